@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+# MONARCH_UCX
+# Sets UCX_PREFIX, UCX_VERSION, UCX_CPPFLAGS and UCX_LDFLAGS. The plugin
+# depends on UCX's private layouts, so an unknown version is an error.
+AC_DEFUN([MONARCH_UCX], [
+AC_ARG_WITH([ucx],
+            [AS_HELP_STRING([--with-ucx=PREFIX],
+                            [where UCX is installed (default: where ucx_info is)])])
+AS_CASE([${with_ucx-yes}],
+        [no], [AC_MSG_ERROR([a UCX plugin cannot be built without UCX])],
+        [yes], [UCX_PREFIX=$(command -v ucx_info || echo /usr/bin/ucx_info)
+                UCX_PREFIX=$(readlink -f "$UCX_PREFIX")
+                UCX_PREFIX=${UCX_PREFIX%/*/*}],
+        [UCX_PREFIX=$(readlink -m "$with_ucx")])
+MONARCH_PREFIX_FLAGS([UCX])
+
+AC_MSG_CHECKING([the version of UCX in $UCX_PREFIX])
+monarch_header=$UCX_PREFIX/include/uct/api/version.h
+AS_IF([test ! -r "$monarch_header"],
+      [AC_MSG_RESULT([none])
+       AC_MSG_ERROR([no UCX headers in $UCX_PREFIX; name UCX's prefix with --with-ucx=PREFIX])])
+UCX_VERSION=$(sed -n 's/.*define UCT_VERNO_STRING *"\(.*\)".*/\1/p' "$monarch_header")
+AC_MSG_RESULT([$UCX_VERSION])
+AS_CASE([$UCX_VERSION],
+        [1.18.*|1.19.*|1.20.*|1.21.*|1.22.*], [],
+        [AC_MSG_ERROR([UCX $UCX_VERSION in $UCX_PREFIX is not supported; use --with-ucx=PREFIX to name one from 1.18 to 1.22])])
+AC_SUBST([UCX_VERSION])
+
+MONARCH_TRY_LINK([libuct], [$UCX_CPPFLAGS], [$UCX_LDFLAGS -luct -lucs],
+                 [#include <uct/api/uct.h>], [uct_query_components(0, 0);], [],
+                 [AC_MSG_ERROR([cannot link to the UCX in $UCX_PREFIX; see config.log])])
+])

@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+# MONARCH_VERBS
+# Sets VERBS_PREFIX, VERBS_CPPFLAGS and VERBS_LDFLAGS, and the conditionals and
+# defines HAVE_MLX5 and HAVE_EFA.
+AC_DEFUN([MONARCH_VERBS], [
+AC_ARG_WITH([verbs],
+            [AS_HELP_STRING([--with-verbs=PREFIX],
+                            [where rdma-core is installed (default: beside UCX,
+                             else /usr)])])
+AS_CASE([${with_verbs-yes}],
+        [no], [AC_MSG_ERROR([every transport needs libibverbs])],
+        [yes], [VERBS_PREFIX=/usr
+                AS_IF([test -r "$UCX_PREFIX/include/infiniband/verbs.h"],
+                      [VERBS_PREFIX=$UCX_PREFIX])],
+        [VERBS_PREFIX=$(readlink -m "$with_verbs")])
+MONARCH_PREFIX_FLAGS([VERBS])
+
+MONARCH_TRY_LINK([libibverbs], [$VERBS_CPPFLAGS], [$VERBS_LDFLAGS -libverbs],
+                 [#include <infiniband/verbs.h>],
+                 [ibv_query_gid_ex(0, 0, 0, 0, 0); ibv_is_fork_initialized();], [],
+                 [AC_MSG_ERROR([no rdma-core 35 or later in $VERBS_PREFIX; install libibverbs-dev, or use --with-verbs=PREFIX])])
+
+_MONARCH_PROVIDER([mlx5], [MLX5], [mlx5dv_create_qp(0, 0, 0)])
+_MONARCH_PROVIDER([efa], [EFA], [efadv_create_qp_ex(0, 0, 0, 0)])
+])
+
+# _MONARCH_PROVIDER(name, NAME, CALL)
+AC_DEFUN([_MONARCH_PROVIDER], [
+AC_ARG_WITH([$1],
+            [AS_HELP_STRING([--without-$1],
+                            [leave out the transport that needs lib$1])])
+$1_summary="no (--without-$1)"
+AS_IF([test "$with_$1" != no],
+      [MONARCH_TRY_LINK([lib$1], [$VERBS_CPPFLAGS], [$VERBS_LDFLAGS -l$1 -libverbs],
+                        [#include <infiniband/$1dv.h>], [$3;],
+                        [$1_summary=yes
+                         AC_DEFINE([HAVE_$2], [1], [Define if lib$1 is used.])],
+                        [MONARCH_LEFT_OUT([$1], [rdma-core has no lib$1])])])
+AM_CONDITIONAL([HAVE_$2], [test "$$1_summary" = yes])
+])
