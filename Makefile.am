@@ -8,9 +8,12 @@ endif
 
 EXTRA_DIST = \
 	LICENSE \
+	README.md \
 	autogen.sh \
+	contrib/demo \
 	contrib/lib \
 	contrib/run-on \
+	contrib/vm \
 	test/lib \
 	test/suites
 

@@ -42,7 +42,7 @@ need_packages() {
 }
 
 conda_tool() {
-    type -P micromamba mamba conda | head -n 1 | grep .
+    type -P micromamba || type -P mamba || type -P conda
 }
 
 # conda_prefix NAME PACKAGE...: makes $deps/NAME.

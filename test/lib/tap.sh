@@ -7,6 +7,7 @@ set -uo pipefail
 # shellcheck source=contrib/lib/common.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../../contrib/lib/common.sh"
 load_build
+PATH=$root/test/lib/bin:$PATH
 
 # Seconds after which `on` and `bounded` give a command up as hung.
 case_limit=120

@@ -10,7 +10,7 @@ run_suite() {
     printf '#!/usr/bin/env bash\n. %q\n%s\n' "$root/test/lib/tap.sh" "$1" \
         >"$scratch/sample.sh"
     chmod +x "$scratch/sample.sh"
-    MONARCH_SUITE_DIR=$scratch MONARCH_LOGS=$scratch \
+    MONARCH_SUITE_PATH=$scratch MONARCH_LOGS=$scratch \
         "$root/test/lib/run-suites" "${@:2}"
 }
 

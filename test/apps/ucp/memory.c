@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* One-sided cases: put, get, fence and atomic operations. */
+
+#include "cases.h"
+
+/* A region on each side, open to the other. */
+typedef struct {
+    peer_t *peer;
+    void *local;
+    ucp_mem_h memh;
+    uint64_t remote;
+    ucp_rkey_h rkey;
+} window_t;
+
+static void window_open(window_t *window, peer_t *peer, size_t size)
+{
+    void *local                       = check_alloc(size);
+    const ucp_mem_map_params_t params = {
+            .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                          UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+            .address = local,
+            .length  = size + CHECK_GUARD};
+    const ucp_memh_pack_params_t pack_params              = {0};
+    const ucp_memh_buffer_release_params_t release_params = {0};
+    uint64_t address = (uintptr_t)local, *remote_address;
+    void *key, *remote_key;
+    size_t key_size;
+
+    window->peer  = peer;
+    window->local = local;
+    CHECK_UCS(ucp_mem_map(peer->context, &params, &window->memh));
+    CHECK_UCS(ucp_memh_pack(window->memh, &pack_params, &key, &key_size));
+    remote_key     = peer_exchange(peer, key, key_size);
+    remote_address = peer_exchange(peer, &address, sizeof(address));
+    window->remote = *remote_address;
+    CHECK_UCS(ucp_ep_rkey_unpack(peer->ep, remote_key, &window->rkey));
+    free(remote_address);
+    free(remote_key);
+    ucp_memh_buffer_release(key, &release_params);
+}
+
+static void window_close(window_t *window)
+{
+    peer_barrier(window->peer);
+    ucp_rkey_destroy(window->rkey);
+    CHECK_UCS(ucp_mem_unmap(window->peer->context, window->memh));
+    free(window->local);
+}
+
+static void window_flush(const window_t *window)
+{
+    CHECK_DONE(window->peer,
+               ucp_ep_flush_nbx(window->peer->ep, &peer_no_param));
+}
+
+/* Writes the window and reads it back, with only a fence between the two. */
+static void put_and_get(const window_t *window, size_t size, uint64_t seed)
+{
+    peer_t *peer = window->peer;
+    ucs_status_ptr_t put;
+
+    check_fill(peer->out, size, seed);
+    check_clear(peer->in, size);
+    put = ucp_put_nbx(peer->ep, peer->out, size, window->remote, window->rkey,
+                      &peer_no_param);
+    CHECK_UCS(ucp_worker_fence(peer->worker));
+    CHECK_DONE(peer, ucp_get_nbx(peer->ep, peer->in, size, window->remote,
+                                 window->rkey, &peer_no_param));
+    CHECK_DONE(peer, put);
+    CHECK_MESSAGE(peer->in, size, seed);
+    window_flush(window);
+}
+
+void case_rma(peer_t *peer)
+{
+    window_t window;
+
+    window_open(&window, peer, peer->options->max_size);
+    check_for_each_size(size, peer->options->max_size) {
+        put_and_get(&window, size, (size * 2) + peer->is_leader);
+        peer_barrier(peer);
+        CHECK_MESSAGE(window.local, size, (size * 2) + !peer->is_leader);
+        peer_barrier(peer);
+    }
+    window_close(&window);
+}
+
+/* The follower is blocked on the socket; run first, it has never progressed. */
+void case_passive(peer_t *peer)
+{
+    const size_t max_size = peer->options->max_size;
+    char token            = 0;
+    window_t window;
+
+    window_open(&window, peer, max_size);
+    if (peer->is_leader) {
+        peer_hear(peer, &token, 1);
+        check_for_each_size(size, max_size) {
+            put_and_get(&window, size, size);
+        }
+        peer_tell(peer, &token, 1);
+    } else {
+        peer_tell(peer, &token, 1);
+        peer_hear(peer, &token, 1);
+        CHECK_MESSAGE(window.local, max_size, max_size);
+    }
+    window_close(&window);
+}
+
+typedef union {
+    uint32_t u32;
+    uint64_t u64;
+} operand_t;
+
+static operand_t to_operand(size_t width, uint64_t value)
+{
+    return (width == sizeof(uint32_t)) ? (operand_t){.u32 = value} :
+                                         (operand_t){.u64 = value};
+}
+
+static uint64_t from_operand(size_t width, const operand_t *operand)
+{
+    return (width == sizeof(uint32_t)) ? operand->u32 : operand->u64;
+}
+
+/* With `fetch`, returns what was there. A compare-swap compares with `value`.
+ */
+static uint64_t atomic(const window_t *window, ucp_atomic_op_t op, size_t width,
+                       bool fetch, uint64_t value, uint64_t swap)
+{
+    operand_t operand               = to_operand(width, value);
+    operand_t reply                 = to_operand(width, swap);
+    const ucp_request_param_t param = {
+            .op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE |
+                            (fetch ? UCP_OP_ATTR_FIELD_REPLY_BUFFER : 0),
+            .datatype     = ucp_dt_make_contig(width),
+            .reply_buffer = &reply};
+
+    CHECK_DONE(window->peer,
+               ucp_atomic_op_nbx(window->peer->ep, op, &operand, 1,
+                                 window->remote, window->rkey, &param));
+    return from_operand(width, &reply);
+}
+
+static uint64_t
+apply(ucp_atomic_op_t op, uint64_t old, uint64_t value, uint64_t swap)
+{
+    switch (op) {
+    case UCP_ATOMIC_OP_ADD:
+        return old + value;
+    case UCP_ATOMIC_OP_AND:
+        return old & value;
+    case UCP_ATOMIC_OP_OR:
+        return old | value;
+    case UCP_ATOMIC_OP_XOR:
+        return old ^ value;
+    case UCP_ATOMIC_OP_SWAP:
+        return value;
+    default:
+        return (old == value) ? swap : old;
+    }
+}
+
+/* Each side runs the same operations on the other's word, against a local one.
+ */
+static void check_atomics(peer_t *peer, size_t width)
+{
+    const uint64_t mask = UINT64_MAX >> (64 - (8 * width));
+    uint64_t expected   = 0, value, swap, found;
+    window_t window;
+    bool fetch;
+
+    window_open(&window, peer, sizeof(operand_t));
+    for (size_t round = 0; round < peer->options->rounds; ++round) {
+        for (ucp_atomic_op_t op = 0; op < UCP_ATOMIC_OP_LAST; ++op) {
+            fetch = (round % 2) || (op == UCP_ATOMIC_OP_SWAP) ||
+                    (op == UCP_ATOMIC_OP_CSWAP);
+            swap  = check_word(round, op + 100) & mask;
+            value = ((op == UCP_ATOMIC_OP_CSWAP) && (round % 2)) ?
+                            expected :
+                            (check_word(round, op) & mask);
+
+            found = atomic(&window, op, width, fetch, value, swap);
+            if (fetch) {
+                CHECK_EQUAL(found, expected);
+            }
+            expected = apply(op, expected, value, swap) & mask;
+            CHECK_UCS(ucp_worker_fence(peer->worker));
+        }
+    }
+
+    window_flush(&window);
+    peer_barrier(peer);
+    CHECK_EQUAL(from_operand(width, window.local), expected);
+    CHECK_MESSAGE((char *)window.local + width, 0, 0);
+    window_close(&window);
+}
+
+void case_atomics32(peer_t *peer)
+{
+    check_atomics(peer, sizeof(uint32_t));
+}
+
+void case_atomics64(peer_t *peer)
+{
+    check_atomics(peer, sizeof(uint64_t));
+}
