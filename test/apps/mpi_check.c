@@ -73,24 +73,21 @@ static void test_unexpected(void)
 /* All ranks flood rank 0, which must see each one's messages in order. */
 static void test_order(void)
 {
-    const int count = rounds * 50;
-    MPI_Status status;
-    int *next, number;
+    int number;
 
-    if (rank != 0) {
-        for (number = 0; number < count; ++number) {
-            MPI_Send(&number, 1, MPI_INT, 0, 2, MPI_COMM_WORLD);
+    for (int i = 0; i < (rounds * 50); ++i) {
+        if (rank != 0) {
+            MPI_Send(&i, 1, MPI_INT, 0, 2, MPI_COMM_WORLD);
+            continue;
         }
-        return;
-    }
 
-    next = check_alloc(ranks * sizeof(*next));
-    for (int i = 0; i < (count * (ranks - 1)); ++i) {
-        MPI_Recv(&number, 1, MPI_INT, MPI_ANY_SOURCE, 2, MPI_COMM_WORLD,
-                 &status);
-        CHECK_EQUAL(number, next[status.MPI_SOURCE]++);
+        /* MPICH 5.0 can hang on MPI_ANY_SOURCE, even over UCX's tcp. */
+        for (int source = 1; source < ranks; ++source) {
+            MPI_Recv(&number, 1, MPI_INT, source, 2, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+            CHECK_EQUAL(number, i);
+        }
     }
-    free(next);
 }
 
 static void check_broadcast(size_t size, int root)

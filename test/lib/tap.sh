@@ -51,6 +51,15 @@ require() {
     finish
 }
 
+# enter_guest rxe[,option=value...]: starts the suite again in a Soft-RoCE guest,
+# so that all its cases share one boot. There, commands need no `on`.
+enter_guest() {
+    [[ -z ${MONARCH_IN_GUEST-} ]] || return 0
+    require "$(type -P qemu-system-x86_64)" "QEMU is not installed"
+    rm -rf "$scratch"
+    MONARCH_IN_GUEST=yes exec "$root/contrib/run-on" "$1" -- "$0"
+}
+
 # bounded COMMAND...
 bounded() {
     timeout --verbose --kill-after=10 "$case_limit" "$@"
@@ -61,8 +70,16 @@ on() {
     bounded "$root/contrib/run-on" "$1" -- env "${@:2}"
 }
 
+# selected NAME: MONARCH_CASES, if set, is a regex of the cases to run.
+selected() {
+    [[ $1 =~ ${MONARCH_CASES-} ]]
+}
+
 capture() {
-    ("$@") >"$output" 2>&1 </dev/null
+    local start=$SECONDS status=0
+    ("$@") >"$output" 2>&1 </dev/null || status=$?
+    ((SECONDS - start < 3)) || echo "took $((SECONDS - start)) s:"
+    return "$status"
 }
 
 # check NAME COMMAND...: the command, or shell function, succeeds.
@@ -74,6 +91,7 @@ check() {
 check_prints() {
     local name=$1 regex=$2 status=0
     shift 2
+    selected "$name" || return 0
     capture "$@" || status=$?
     if ((status != 0)); then
         fail "$name" "exit status $status from: $*"
@@ -89,6 +107,7 @@ check_prints() {
 check_fails() {
     local name=$1 regex=$2 status=0
     shift 2
+    selected "$name" || return 0
     capture "$@" || status=$?
     if ((status == 0 || (status >= 124 && status <= 128 + 64))); then
         fail "$name" "exit status $status, not a clean failure, from: $*"

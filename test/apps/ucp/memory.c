@@ -21,8 +21,6 @@ static void window_open(window_t *window, peer_t *peer, size_t size)
                           UCP_MEM_MAP_PARAM_FIELD_LENGTH,
             .address = local,
             .length  = size + CHECK_GUARD};
-    const ucp_memh_pack_params_t pack_params              = {0};
-    const ucp_memh_buffer_release_params_t release_params = {0};
     uint64_t address = (uintptr_t)local, *remote_address;
     void *key, *remote_key;
     size_t key_size;
@@ -30,14 +28,14 @@ static void window_open(window_t *window, peer_t *peer, size_t size)
     window->peer  = peer;
     window->local = local;
     CHECK_UCS(ucp_mem_map(peer->context, &params, &window->memh));
-    CHECK_UCS(ucp_memh_pack(window->memh, &pack_params, &key, &key_size));
+    CHECK_UCS(ucp_rkey_pack(peer->context, window->memh, &key, &key_size));
     remote_key     = peer_exchange(peer, key, key_size);
     remote_address = peer_exchange(peer, &address, sizeof(address));
     window->remote = *remote_address;
     CHECK_UCS(ucp_ep_rkey_unpack(peer->ep, remote_key, &window->rkey));
     free(remote_address);
     free(remote_key);
-    ucp_memh_buffer_release(key, &release_params);
+    ucp_rkey_buffer_release(key);
 }
 
 static void window_close(window_t *window)
