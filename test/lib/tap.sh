@@ -52,7 +52,7 @@ require() {
 }
 
 # enter_guest rxe[,option=value...]: starts the suite again in a Soft-RoCE guest,
-# so that all its cases share one boot. There, commands need no `on`.
+# so that all its cases share one boot.
 enter_guest() {
     [[ -z ${MONARCH_IN_GUEST-} ]] || return 0
     require "$(type -P qemu-system-x86_64)" "QEMU is not installed"
@@ -65,9 +65,14 @@ bounded() {
     timeout --verbose --kill-after=10 "$case_limit" "$@"
 }
 
-# on DEVICE [VARIABLE=value...] COMMAND...: on a fabric of its own.
+# on DEVICE [VARIABLE=value...] COMMAND...: on a fabric of its own, or with the
+# DEVICE `guest` on the one that enter_guest gave.
 on() {
-    bounded "$root/contrib/run-on" "$1" -- env "${@:2}"
+    if [[ $1 == guest ]]; then
+        bounded env "${@:2}"
+    else
+        bounded "$root/contrib/run-on" "$1" -- env "${@:2}"
+    fi
 }
 
 # selected NAME: MONARCH_CASES, if set, is a regex of the cases to run.

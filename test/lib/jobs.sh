@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=bash
+# End-to-end jobs, for the suites on the models and in the guest. UCX_TLS names
+# no transport but the plugin's, and the device's counters must show the traffic.
+
+# shellcheck source=test/lib/tap.sh
+. "$(dirname "${BASH_SOURCE[0]}")/tap.sh"
+
+case_limit=60
+rc_transports=(monarch_v ${have_mlx5:+monarch_x})
+ucp_cases=(wakeup tag am stream rma atomics32 atomics64)
+
+# UCX warns of leaked objects, unused settings and errors that it rides out.
+without_warnings() {
+    local log=$scratch/job status=0
+    "$@" >"$log" 2>&1 || status=$?
+    cat "$log"
+    ((status == 0)) || return "$status"
+    ! grep -qE 'UCX +(WARN|ERROR)' "$log"
+}
+
+# job DEVICE TRANSPORTS CONDITION [VARIABLE=value...] COMMAND...
+job() {
+    on "$1" UCX_TLS="$2" counted "$3" env "${@:4}"
+}
+
+# check_job NAME DEVICE TRANSPORTS CONDITION [VARIABLE=value...] COMMAND...
+check_job() {
+    check "$1" without_warnings job "${@:2}"
+}
+
+# check_perftests DEVICE TRANSPORT PORT COUNTER: each iteration adds to COUNTER.
+check_perftests() {
+    local iterations=200 test
+    local run=("$1" "$2" "$4 >= $iterations" launch perftest -n "$iterations" -w 10 -f)
+
+    for test in am_lat am_bw put_lat put_bw 'get -D zcopy' fadd cswap; do
+        # shellcheck disable=SC2086
+        check_job "$2: ucx_perftest -t $test" "${run[@]}" -x "$2" -d "$3" -t $test
+    done
+    for test in tag_lat 'tag_bw -s 65536' 'ucp_put_bw -s 4096' ucp_get ucp_am_bw; do
+        # shellcheck disable=SC2086
+        check_job "$2: ucx_perftest -t $test" "${run[@]}" -t $test
+    done
+}
