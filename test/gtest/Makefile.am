@@ -1,1 +1,47 @@
 # SPDX-License-Identifier: BSD-3-Clause
+check_PROGRAMS = monarch_gtest
+
+# Optimising the tests would take longer than running them. These come after
+# the user's flags, where AM_CXXFLAGS would come before.
+CXXCOMPILE = $(CXX) $(DEFS) $(AM_CPPFLAGS) $(CPPFLAGS) $(AM_CXXFLAGS) \
+	$(CXXFLAGS) -U_FORTIFY_SOURCE -O0 -g1
+
+AM_CPPFLAGS = -I$(top_srcdir)/contrib/nicsim $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
+AM_CXXFLAGS = -std=gnu++17 $(WARN_FLAGS)
+AM_LDFLAGS = -no-install $(UCX_LDFLAGS) $(VERBS_LDFLAGS)
+LDADD = -luct -lucs -libverbs -ldl $(GTEST_LIBS)
+
+monarch_gtest_SOURCES = \
+	harness/buffer.cc \
+	harness/check.cc \
+	harness/check.h \
+	harness/child.cc \
+	harness/child.h \
+	harness/echo_peer.cc \
+	harness/endpoint.cc \
+	harness/entity.cc \
+	harness/entity.h \
+	harness/log.cc \
+	harness/log.h \
+	harness/main.cc \
+	harness/model.cc \
+	harness/model.h \
+	harness/operation.cc \
+	harness/operation.h \
+	harness/registry.cc \
+	harness/registry.h \
+	harness/scope.cc \
+	harness/scope.h \
+	harness/shape.cc \
+	harness/sleeper.cc \
+	harness/sleeper.h \
+	harness/stream.cc \
+	harness/stream.h \
+	harness/uct_v2.h \
+	test_atomics.cc \
+	test_events.cc \
+	test_flush.cc \
+	test_messages.cc \
+	test_operations.cc \
+	test_pending.cc \
+	test_random.cc

@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Atomics, whether the device has them or they are built from compare-swap. */
+
+#include "harness/model.h"
+#include "harness/stream.h"
+
+#include <algorithm>
+
+namespace
+{
+
+/* Several initiators, each with a word for every result, and one target. */
+struct contest {
+    contest(uct_atomic_op_t opcode, size_t rounds_each)
+        : target(open_entity()), memory(target.alloc(64)), rounds(rounds_each)
+    {
+        require(target, shape(ATOMIC_FETCH, opcode));
+        for (endpoint *&ep : eps) {
+            ep = &connect(open_entity(), target);
+        }
+        results = &target.alloc(SIDES * rounds * sizeof(uint64_t));
+
+        /* All read the word before any writes it, so compare-swaps do fail */
+        model::set_pace(model::pace::stepped);
+    }
+
+    void
+    fetch(size_t side, size_t round, uct_atomic_op_t opcode, uint64_t operand)
+    {
+        operation op =
+                atomic(opcode, memory.remote(), operand, &result(side, round));
+
+        op.comp = &make<completion>();
+        comps.push_back(op.comp);
+        CHECK_STATUS(post(*eps[side], op), UCS_INPROGRESS);
+    }
+
+    uint64_t &result(size_t side, size_t round) const
+    {
+        return results->word((side * rounds) + round);
+    }
+
+    void finish()
+    {
+        for (endpoint *ep : eps) {
+            flush(*ep);
+        }
+        for (const completion *comp : comps) {
+            CHECK_EQ(comp->calls, 1);
+            CHECK_OK(comp->status());
+        }
+    }
+
+    /* The results and the word's last value are 0, 1, 2 and so on, once each */
+    void check_all_values_seen() const
+    {
+        std::vector<uint64_t> values = {memory.word(0)};
+
+        for (size_t i = 0; i < SIDES * rounds; ++i) {
+            values.push_back(results->word(i));
+        }
+        std::sort(values.begin(), values.end());
+        for (size_t i = 0; i < values.size(); ++i) {
+            CHECK_EQ(values[i], i);
+        }
+    }
+
+    static constexpr size_t SIDES = 4;
+    entity &target;
+    buffer &memory;
+    size_t rounds;
+    endpoint *eps[SIDES] = {};
+    buffer *results      = nullptr;
+    std::vector<completion *> comps;
+};
+
+} // namespace
+
+UCT_TEST(atomics, edge_values, ALL)
+{
+    const uint64_t values[] = {0, 1, UINT32_MAX, 0x0123456789abcdef,
+                               UINT64_MAX};
+    entity &sender          = open_entity();
+    entity &target          = open_entity();
+    endpoint &ep            = connect(sender, target);
+    buffer &local           = sender.alloc(8);
+    buffer &remote          = target.alloc(8);
+
+    require(sender, shape(ATOMIC_POST, UCT_ATOMIC_OP_ADD));
+    model::set_pace(model::pace::stepped);
+    for (const shape &form : atomic_shapes(sender)) {
+        note context(form.name());
+        for (size_t i = 0; i < scaled(25); ++i) {
+            operation op(form, local, remote.remote());
+            store_word(remote.data, form.length, values[i % 5]);
+            uint64_t old = load_word(remote.data, form.length);
+            op.operand   = values[i / 5];
+            op.compare = (i % 2) ? old : (old ^ (uint64_t(1) << (i * 5 % 32)));
+            perform(ep, op);
+            flush(ep);
+
+            CHECK_EQ(load_word(remote.data, form.length),
+                     atomic_result(form, old, op.operand, op.compare));
+            if (form.kind == ATOMIC_FETCH) {
+                CHECK_EQ(load_word(local.data, form.length), old);
+            }
+        }
+    }
+}
+
+/* UCP takes a lane for atomics only if it has every one of them */
+UCT_TEST(atomics, all_of_64_bits_or_none, ONE_MODE)
+{
+    const uint64_t POSTED =
+            UCS_BIT(UCT_ATOMIC_OP_ADD) | UCS_BIT(UCT_ATOMIC_OP_AND) |
+            UCS_BIT(UCT_ATOMIC_OP_OR) | UCS_BIT(UCT_ATOMIC_OP_XOR);
+    const entity &side = open_entity();
+    const auto &cap    = side.attr.cap;
+    bool any           = side.has(UCT_IFACE_FLAG_ATOMIC_DEVICE) ||
+               side.has(UCT_IFACE_FLAG_ATOMIC_CPU);
+
+    CHECK_EQ(cap.atomic64.op_flags & POSTED, any ? POSTED : 0);
+    CHECK_EQ(cap.atomic64.fop_flags, any ? UCS_MASK(UCT_ATOMIC_OP_LAST) : 0);
+    CHECK(any || (cap.atomic32.fop_flags == 0));
+}
+
+/* On one word, with no wait between them, they act in the order of posting */
+UCT_TEST(atomics, in_order_on_one_word, ALL)
+{
+    contest run(UCT_ATOMIC_OP_SWAP, scaled(300));
+    std::vector<uint64_t> expected;
+    random_source random;
+    uint64_t value = 0;
+
+    for (size_t i = 0; i < run.rounds; ++i) {
+        auto opcode      = uct_atomic_op_t(random.below(UCT_ATOMIC_OP_CSWAP));
+        uint64_t operand = random.next();
+
+        if ((opcode == UCT_ATOMIC_OP_SWAP) || random.below(2)) {
+            run.fetch(0, i, opcode, operand);
+            expected.push_back(value);
+        } else {
+            post(*run.eps[0], atomic(opcode, run.memory.remote(), operand));
+            expected.push_back(0);
+        }
+        value = atomic_result(shape(ATOMIC_POST, opcode), value, operand, 0);
+    }
+
+    run.finish();
+    CHECK_EQ(run.memory.word(0), value);
+    for (size_t i = 0; i < run.rounds; ++i) {
+        CHECK_EQ(run.result(0, i), expected[i]);
+    }
+}
+
+UCT_TEST(contention, add, ALL)
+{
+    contest run(UCT_ATOMIC_OP_ADD, scaled(200));
+
+    for (size_t i = 0; i < contest::SIDES * run.rounds; ++i) {
+        run.fetch(i % contest::SIDES, i / contest::SIDES, UCT_ATOMIC_OP_ADD, 1);
+    }
+    run.finish();
+    run.check_all_values_seen();
+}
+
+UCT_TEST(contention, swap, ALL)
+{
+    contest run(UCT_ATOMIC_OP_SWAP, scaled(100));
+
+    for (size_t i = 0; i < contest::SIDES * run.rounds; ++i) {
+        run.fetch(i % contest::SIDES, i / contest::SIDES, UCT_ATOMIC_OP_SWAP,
+                  i + 1);
+    }
+    run.finish();
+    run.check_all_values_seen();
+}
+
+/* Each side owns 16 bits of the word, so it knows what it must find in them */
+UCT_TEST(contention, and_or_xor, ALL)
+{
+    contest run(UCT_ATOMIC_OP_XOR, scaled(100));
+    std::vector<uint64_t> expected;
+    random_source random;
+    uint64_t value = 0;
+    auto mask_of = [](size_t side) { return uint64_t(0xffff) << (16 * side); };
+
+    for (size_t i = 0; i < contest::SIDES * run.rounds; ++i) {
+        size_t side = i % contest::SIDES;
+        auto opcode = uct_atomic_op_t(
+                random.between(UCT_ATOMIC_OP_AND, UCT_ATOMIC_OP_XOR));
+        uint64_t operand = random.next() & mask_of(side);
+
+        if (opcode == UCT_ATOMIC_OP_AND) {
+            operand |= ~mask_of(side);
+        }
+        run.fetch(side, i / contest::SIDES, opcode, operand);
+        expected.push_back(value & mask_of(side));
+        value = atomic_result(shape(ATOMIC_POST, opcode), value, operand, 0);
+    }
+
+    run.finish();
+    CHECK_EQ(run.memory.word(0), value);
+    for (size_t i = 0; i < expected.size(); ++i) {
+        size_t side = i % contest::SIDES;
+        CHECK_EQ(run.result(side, i / contest::SIDES) & mask_of(side),
+                 expected[i]);
+    }
+}
+
+/* No add may be lost between the two halves of an operation that is emulated */
+UCT_TEST(contention, xor_against_add, ALL)
+{
+    const uint64_t TOP = uint64_t(1) << 63;
+    contest run(UCT_ATOMIC_OP_XOR, scaled(100) | 1);
+
+    for (size_t round = 0; round < run.rounds; ++round) {
+        post(*run.eps[0], atomic(UCT_ATOMIC_OP_XOR, run.memory.remote(), TOP));
+        for (size_t side = 1; side < contest::SIDES; ++side) {
+            post(*run.eps[side],
+                 atomic(UCT_ATOMIC_OP_ADD, run.memory.remote(), 1));
+        }
+    }
+    run.finish();
+    CHECK_EQ(run.memory.word(0), TOP + ((contest::SIDES - 1) * run.rounds));
+}

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The event descriptor. A lost wake-up shows as a wait that times out. */
+
+#include "harness/sleeper.h"
+#include "harness/stream.h"
+
+#include <sched.h>
+
+UCT_TEST(events, advertised, ONE_MODE)
+{
+    const uint64_t NEEDED = UCT_IFACE_FLAG_EVENT_FD |
+                            UCT_IFACE_FLAG_EVENT_SEND_COMP |
+                            UCT_IFACE_FLAG_EVENT_RECV;
+
+    CHECK_EQ(open_entity().attr.cap.event_flags & NEEDED, NEEDED);
+}
+
+UCT_TEST(events, idle_iface_stays_asleep, ALL)
+{
+    stream &traffic = open_stream();
+
+    exercise(traffic);
+    settle();
+    sleeper &sender = make<sleeper>(traffic.ep.owner);
+    sleeper &target = make<sleeper>(traffic.target);
+    settle();
+    CHECK_EQ(sender.wake_ups, 0);
+    CHECK_EQ(target.wake_ups, 0);
+}
+
+/* The first message finds an iface that has only ever been armed */
+UCT_TEST(events, each_message_wakes_the_receiver, ALL)
+{
+    stream &traffic = open_stream();
+    sleeper &target = make<sleeper>(traffic.target, UCT_EVENT_RECV);
+
+    for (const shape &form : all_shapes(traffic.ep.owner)) {
+        for (size_t i = 0; form.is_am() && (i < scaled(20)); ++i) {
+            unsigned before = target.wake_ups;
+            traffic.post(form);
+            traffic.finish();
+            CHECK_GE(target.wake_ups, before + 1);
+        }
+    }
+}
+
+UCT_TEST(events, signalled_message_wakes_the_receiver, ALL)
+{
+    stream &traffic = open_stream();
+    buffer &local   = traffic.ep.owner.alloc(100);
+
+    if (!(traffic.target.attr.cap.event_flags &
+          UCT_IFACE_FLAG_EVENT_RECV_SIG)) {
+        skip("the iface has no event for signalled messages");
+    }
+
+    make<sleeper>(traffic.target, UCT_EVENT_RECV_SIG);
+    for (op_kind kind : {AM_BCOPY, AM_ZCOPY}) {
+        operation op(shape(kind, local.length), local, {});
+        op.am_flags = UCT_SEND_FLAG_SIGNALED;
+        perform(traffic.ep, op);
+        CHECK_EQ(receive(traffic.target).size(), local.length);
+    }
+}
+
+UCT_TEST(events, each_completion_wakes_the_sender, ALL)
+{
+    stream &traffic = open_stream();
+    sleeper &sender = make<sleeper>(traffic.ep.owner);
+
+    for (const shape &form : all_shapes(traffic.ep.owner)) {
+        note context(form.name());
+        traffic.post_or_queue(form);
+        sender.fall_asleep();
+        WAIT_FOR((traffic.queued() == 0) && (traffic.outstanding() == 0));
+        traffic.finish();
+    }
+}
+
+/* It is either refused, or the descriptor fires: the message is never missed */
+UCT_TEST(events, arming_with_a_message_waiting, ALL)
+{
+    stream &traffic = open_stream().warm_up();
+    entity &target  = traffic.target;
+    sleeper &asleep = make<sleeper>(target, UCT_EVENT_RECV);
+
+    for (size_t i = 0; i < scaled(20); ++i) {
+        send(traffic.ep, pattern(8, i));
+        for (waiter limit("the descriptor"); !asleep.has_fired();) {
+            limit.remaining_ms();
+            sched_yield();
+        }
+
+        ucs_status_t status = uct_iface_event_arm(target.iface, UCT_EVENT_RECV);
+        CHECK((status == UCS_ERR_BUSY) || asleep.has_fired());
+        asleep.fall_asleep();
+        CHECK_BYTES(receive(target), pattern(8, i));
+    }
+}
+
+/* Connecting, credits and the pending queue all move on wake-ups alone */
+UCT_TEST(events, both_sides_asleep, ALL)
+{
+    stream &forward = open_stream("FC_WND_SIZE=16 TX_QUEUE_LEN=32");
+    stream &back    = open_stream_back(forward);
+    sleeper &near   = make<sleeper>(forward.ep.owner);
+    sleeper &far    = make<sleeper>(forward.target);
+
+    for (const shape &form : all_shapes(forward.target)) {
+        forward.post_or_queue(form, scaled(40));
+        back.post_or_queue(form, scaled(40));
+    }
+    near.fall_asleep();
+    far.fall_asleep();
+    forward.finish();
+    back.finish();
+}
+
+UCT_TEST(events, ping_pong_asleep, ALL)
+{
+    stream &forward = open_stream();
+    stream &back    = open_stream_back(forward);
+
+    make<sleeper>(forward.ep.owner);
+    make<sleeper>(forward.target);
+    for (size_t i = 0; i < scaled(100); ++i) {
+        for (stream *traffic : {&forward, &back}) {
+            send(traffic->ep, pattern(i, i));
+            CHECK_BYTES(receive(traffic->target), pattern(i, i));
+        }
+    }
+}
