@@ -12,6 +12,9 @@ AM_LDFLAGS = -no-install $(UCX_LDFLAGS) $(VERBS_LDFLAGS)
 LDADD = -luct -lucs -libverbs -ldl $(GTEST_LIBS)
 
 monarch_gtest_SOURCES = \
+	../chaos/chaos.h \
+	../chaos/director.cc \
+	../chaos/worker.cc \
 	harness/buffer.cc \
 	harness/check.cc \
 	harness/check.h \

@@ -41,14 +41,28 @@ remote_memory remote_memory::operator+(size_t offset) const
     return {address + offset, rkey};
 }
 
-buffer::buffer(entity &parent, size_t size, unsigned access)
+buffer::buffer(entity &parent, size_t size, unsigned access, int fd)
     : owner(parent),
-      data(static_cast<uint8_t *>(mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
+      data(static_cast<uint8_t *>(mmap(
+              nullptr, size, PROT_READ | PROT_WRITE,
+              (fd < 0) ? (MAP_PRIVATE | MAP_ANONYMOUS) : MAP_SHARED, fd, 0))),
       length(size)
 {
     CHECK(data != MAP_FAILED);
-    CHECK_OK(uct_md_mem_reg(owner.md, data, length, access, &memh));
+    CHECK_OK(try_register(access));
+}
+
+ucs_status_t buffer::try_register(unsigned access)
+{
+    uct_mem_h registered;
+
+    ucs_status_t status =
+            uct_md_mem_reg(owner.md, data, length, access, &registered);
+    if (status == UCS_OK) {
+        memh   = registered;
+        m_rkey = UCT_INVALID_RKEY;
+    }
+    return status;
 }
 
 buffer::~buffer()

@@ -13,6 +13,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 namespace
 {
@@ -190,6 +191,16 @@ child::child(const char *peer_name)
 
 void child::join(where at)
 {
+    await_status(0, at);
+}
+
+void child::join_killed(where at)
+{
+    await_status(SIGKILL, at);
+}
+
+void child::await_status(int expected, where at)
+{
     int status = -1;
 
     for (waiter waiting("the child to exit", at);
@@ -197,7 +208,9 @@ void child::join(where at)
         waiting.turn();
     }
     pid = -1;
-    check_range(status, 0, relation::eq, "the child's wait status == 0", at);
+    close(std::exchange(m_fd, -1));
+    check_range(status, expected, relation::eq, "that wait status of the child",
+                at);
 }
 
 void child::kill()
@@ -207,6 +220,7 @@ void child::kill()
         waitpid(pid, nullptr, 0);
         pid = -1;
     }
+    close(std::exchange(m_fd, -1));
 }
 
 void child::tear_down(stage)

@@ -49,12 +49,17 @@ public:
 
     /* Wait for it to end, with all its checks passed. */
     void join(where at = {});
+    /* Wait for it to kill itself. */
+    void join_killed(where at = {});
     /* A crash: it gets no chance to say goodbye. */
     void kill();
 
     void tear_down(stage now) override;
 
     pid_t pid = -1;
+
+private:
+    void await_status(int expected, where at);
 };
 
 using peer_body = void (*)(channel &parent);

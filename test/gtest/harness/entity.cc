@@ -288,9 +288,9 @@ endpoint &entity::create_ep(const address *peer, unsigned path)
     return *m_endpoints.back();
 }
 
-buffer &entity::alloc(size_t length, unsigned access)
+buffer &entity::alloc(size_t length, unsigned access, int fd)
 {
-    m_buffers.push_back(&make<buffer>(*this, length, access));
+    m_buffers.push_back(&make<buffer>(*this, length, access, fd));
     return *m_buffers.back();
 }
 

@@ -75,7 +75,8 @@ uct_rkey_t unpack_key(const bytes &packed);
 class buffer : public owned
 {
 public:
-    buffer(entity &parent, size_t size, unsigned access);
+    /* With `fd`, it is that file's content, shared with other processes. */
+    buffer(entity &parent, size_t size, unsigned access, int fd);
     ~buffer() override;
 
     bytes read(size_t offset, size_t count) const;
@@ -86,6 +87,8 @@ public:
     bytes pack_key(unsigned flags = 0) const;
     remote_memory remote();
     void deregister();
+    /* Again, after deregister(). */
+    ucs_status_t try_register(unsigned access = UCT_MD_MEM_ACCESS_ALL);
 
     entity &owner;
     uint8_t *data;
@@ -121,7 +124,8 @@ public:
     try_create_ep(const address *peer, unsigned path, endpoint **ep_p);
     endpoint &create_ep(const address *peer = nullptr, unsigned path = 0);
 
-    buffer &alloc(size_t length, unsigned access = UCT_MD_MEM_ACCESS_ALL);
+    buffer &
+    alloc(size_t length, unsigned access = UCT_MD_MEM_ACCESS_ALL, int fd = -1);
 
     /* Messages with this id go to `handler`, and no longer to the inbox. */
     void set_handler(uint8_t id, const am_handler &handler);

@@ -13,9 +13,6 @@
 namespace
 {
 
-/* A test that hangs inside a call passes no waiter: SIGALRM ends it. */
-const unsigned WAITS_PER_TEST = 6;
-
 class instance : public testing::Test
 {
 public:
@@ -27,7 +24,7 @@ public:
     void TestBody() override
     {
         set_current(m_variant);
-        alarm(WAITS_PER_TEST * unsigned(timeout_seconds()));
+        restart_watchdog();
         outcome result = run_test([this] {
             if (m_test.traits & MODEL) {
                 model::require();

@@ -155,6 +155,11 @@ ucs_status_t completion::status() const
     return m_handle.uct.status;
 }
 
+int completion::count() const
+{
+    return m_handle.uct.count;
+}
+
 ucs_status_t completion::wait(where at)
 {
     for (waiter waiting("a completion", at); calls == 0;) {

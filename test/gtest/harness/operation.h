@@ -85,6 +85,7 @@ public:
 
     uct_completion_t *handle();
     ucs_status_t status() const;
+    int count() const;
     /* Wait for the callback, which must have run once. */
     ucs_status_t wait(where at = {});
     void tear_down(stage now) override;

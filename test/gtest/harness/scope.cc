@@ -16,6 +16,7 @@ namespace
 {
 
 const unsigned SPINS_BEFORE_SLEEP = 16;
+const unsigned WAITS_PER_TEST     = 6;
 const unsigned QUIET_TURNS        = 20;
 
 std::vector<owned *> objects;
@@ -184,6 +185,11 @@ double timeout_seconds()
 {
     static const double seconds = numeric_option("TIMEOUT", "30");
     return seconds;
+}
+
+void restart_watchdog()
+{
+    alarm(WAITS_PER_TEST * unsigned(timeout_seconds()));
 }
 
 waiter::waiter(const char *text, where at)

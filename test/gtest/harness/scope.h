@@ -82,6 +82,9 @@ double now();
 /* How long one wait may take: MONARCH_GTEST_TIMEOUT. */
 double timeout_seconds();
 
+/* A test that hangs inside a call passes no waiter: SIGALRM ends it. */
+void restart_watchdog();
+
 /* A count of iterations, times MONARCH_GTEST_SCALE, and at least 1. */
 size_t scaled(size_t count);
 

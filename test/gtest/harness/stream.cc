@@ -70,9 +70,20 @@ struct stream::record {
 };
 
 stream::stream(endpoint &sender, entity &receiver, size_t capacity)
-    : ep(sender), target(receiver), m_local(sender.owner.alloc(capacity)),
-      m_remote(receiver.alloc(capacity)),
-      m_am_id(1 + (receiver.streams++ % (UCT_AM_ID_MAX - 1))),
+    : stream(sender, receiver, receiver.alloc(capacity))
+{
+}
+
+stream::stream(endpoint &sender, entity &receiver, buffer &remote)
+    : stream(sender, receiver, sender.owner.alloc(remote.length), remote.data,
+             remote.remote())
+{
+}
+
+stream::stream(endpoint &sender, entity &receiver, buffer &local, uint8_t *view,
+               remote_memory remote)
+    : ep(sender), target(receiver), m_local(local), m_view(view),
+      m_remote(remote), m_am_id(1 + (receiver.streams++ % (UCT_AM_ID_MAX - 1))),
       m_random(receiver.streams)
 {
 }
@@ -100,11 +111,11 @@ stream::record &stream::prepare(const shape &form)
     entry.offset  = m_used + GUARD +
                    (m_random.below(8) & (form.is_atomic() ? -form.length : 7));
     entry.data = pattern(form.length, m_random.next());
-    op.remote  = m_remote.remote() + entry.offset;
+    op.remote  = m_remote + entry.offset;
     op.am_id   = m_am_id;
     op.header.assign(entry.data.data(), entry.data.data() + form.header);
     memset(m_local.data + entry.slot, BACKGROUND, slot_size(form));
-    memset(m_remote.data + entry.slot, BACKGROUND, slot_size(form));
+    memset(m_view + entry.slot, BACKGROUND, slot_size(form));
 
     /* The pieces lie backwards, so that reading across their ends shows */
     size_t payload = form.length - form.header;
@@ -120,7 +131,7 @@ stream::record &stream::prepare(const shape &form)
     }
 
     if (form.is_get() || form.is_atomic()) {
-        m_remote.write(entry.offset, entry.data);
+        std::copy(entry.data.begin(), entry.data.end(), m_view + entry.offset);
     }
     if (form.is_atomic()) {
         op.operand = m_random.next();
@@ -246,17 +257,32 @@ void stream::finish(where at)
     verify(at);
 }
 
-void stream::verify_record(const record &entry, size_t &messages) const
+/* What holds whether the operation succeeded or not. */
+void stream::verify_untouched(const record &entry) const
 {
-    const shape &form    = entry.op.form;
-    const size_t end     = entry.offset + form.length;
-    const size_t limit   = entry.slot + slot_size(form);
-    const bytes received = m_remote.read(entry.offset, form.length);
+    const shape &form  = entry.op.form;
+    const size_t end   = entry.offset + form.length;
+    const size_t limit = entry.slot + slot_size(form);
 
-    for (const uint8_t *base : {m_local.data, m_remote.data}) {
+    CHECK_EQ(entry.comp.calls, entry.awaits_callback());
+    CHECK_EQ(entry.comp.count(), !entry.comp.calls);
+    for (const uint8_t *base : {m_local.data, m_view}) {
         CHECK(is_background(base + entry.slot, base + entry.offset));
         CHECK(is_background(base + end, base + limit));
     }
+
+    /* The device wrote nothing after the completion */
+    if (entry.comp.calls > 0) {
+        bytes local = gather(entry.op.iov);
+        CHECK_BYTES(local, bytes(local.size(), SCRIBBLE));
+    }
+}
+
+void stream::verify_record(const record &entry, size_t &messages) const
+{
+    const shape &form    = entry.op.form;
+    const uint8_t *place = m_view + entry.offset;
+    const bytes received(place, place + form.length);
 
     if (form.is_am()) {
         CHECK_BYTES(target.inbox[m_am_id].at(messages++), entry.data);
@@ -292,8 +318,7 @@ void stream::verify(where at)
             }
 
             if (!guarded([&] {
-                    CHECK_EQ(entry.comp.calls, entry.awaits_callback());
-                    CHECK_EQ(entry.comp.handle()->count, !entry.comp.calls);
+                    verify_untouched(entry);
                     CHECK_OK(entry.comp.status());
                     verify_record(entry, messages);
                 })) {
@@ -328,9 +353,14 @@ size_t stream::finish_broken(where at)
         const shape &form = entry.op.form;
         note context(format("operation %zu, %s", i, form.name().c_str()));
 
-        CHECK_EQ(entry.comp.calls, entry.awaits_callback());
-        CHECK_EQ(entry.comp.handle()->count, !entry.comp.calls);
+        verify_untouched(entry);
         errors += entry.comp.status() != UCS_OK;
+
+        /* Nor did it read a source after the completion */
+        for (size_t j = 0; form.is_put() && (j < form.length); ++j) {
+            uint8_t byte = m_view[entry.offset + j];
+            CHECK((byte == entry.data[j]) || (byte == BACKGROUND));
+        }
         if (form.is_am() ? (messages < arrived()) :
                            ((entry.comp.calls > 0) && !form.is_put() &&
                             (entry.comp.status() == UCS_OK))) {
@@ -352,6 +382,12 @@ void stream::restart()
     }
     m_used = 0;
     target.inbox[m_am_id].clear();
+}
+
+void stream::purge()
+{
+    CHECK_EQ(purge_pending(ep).size(), m_queued);
+    m_queued = 0;
 }
 
 size_t stream::posted() const

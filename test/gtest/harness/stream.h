@@ -19,6 +19,12 @@ public:
     /* Up to 31 streams at a time may send messages to one target. */
     stream(endpoint &sender, entity &receiver,
            size_t capacity = DEFAULT_CAPACITY);
+    /*
+     * To another process: `view` is its memory at `remote`, mapped here too,
+     * and the caller copies what it receives to the inbox of `receiver`.
+     */
+    stream(endpoint &sender, entity &receiver, buffer &local, uint8_t *view,
+           remote_memory remote);
     ~stream() override;
 
     /* One attempt. An operation that is refused must have no effect. */
@@ -48,6 +54,9 @@ public:
      */
     size_t finish_broken(where at = {});
 
+    /* Take back all that post_or_queue() has queued. */
+    void purge();
+
     size_t posted() const;
     size_t queued() const;
     /* Accepted with a completion that has not been called yet */
@@ -61,14 +70,18 @@ public:
 private:
     struct record;
 
+    stream(endpoint &sender, entity &receiver, buffer &remote);
+
     bool has_room(const shape &form) const;
     record &prepare(const shape &form);
     void on_local_completion(record &entry);
     void verify_record(const record &entry, size_t &messages) const;
+    void verify_untouched(const record &entry) const;
     void restart();
 
     buffer &m_local;
-    buffer &m_remote;
+    uint8_t *m_view;
+    remote_memory m_remote;
     uint8_t m_am_id;
     random_source m_random;
     std::vector<record *> m_records;
