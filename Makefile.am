@@ -1,21 +1,37 @@
 # SPDX-License-Identifier: BSD-3-Clause
 ACLOCAL_AMFLAGS = -I config/m4
 
-SUBDIRS = src/uct/ib/monarch contrib/nicsim test/apps
+SUBDIRS = src/uct/ib/monarch contrib/nicsim examples test/apps
 if HAVE_GTEST
 SUBDIRS += test/gtest
 endif
 
+dist_doc_DATA = README.md
+
 EXTRA_DIST = \
 	LICENSE \
-	README.md \
 	autogen.sh \
+	contrib/conda \
 	contrib/demo \
 	contrib/lib \
 	contrib/run-on \
 	contrib/vm \
+	debian \
+	docs \
 	test/lib \
-	test/suites
+	test/suites \
+	ucx-monarch.spec
+
+AM_DISTCHECK_CONFIGURE_FLAGS = --with-ucx='$(UCX_PREFIX)' --with-verbs='$(VERBS_PREFIX)'
+
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(docdir)/docs'
+	$(INSTALL_DATA) $(srcdir)/docs/*.md '$(DESTDIR)$(docdir)/docs'
+
+uninstall-local:
+	for page in $(srcdir)/docs/*.md; do \
+	    rm -f '$(DESTDIR)$(docdir)'/docs/"$${page##*/}"; \
+	done
 
 # What the suites run, built but not run; `programs` is without the slow
 # monarch_gtest.

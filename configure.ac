@@ -23,6 +23,8 @@ MONARCH_SANITIZER
 
 AC_CONFIG_FILES([Makefile
                  config/build.sh
+                 ucx-monarch.spec
+                 examples/Makefile
                  src/uct/ib/monarch/Makefile
                  contrib/nicsim/Makefile
                  test/gtest/Makefile

@@ -16,6 +16,10 @@ AS_CASE([${with_verbs-yes}],
         [VERBS_PREFIX=$(readlink -m "$with_verbs")])
 MONARCH_PREFIX_FLAGS([VERBS])
 
+AS_IF([test "$VERBS_PREFIX" != "$UCX_PREFIX" && test "$UCX_PREFIX" != /usr &&
+       test -r "$UCX_PREFIX/include/infiniband/verbs.h"],
+      [AC_MSG_ERROR([the rdma-core in $UCX_PREFIX would hide that in $VERBS_PREFIX; leave out --with-verbs])])
+
 MONARCH_TRY_LINK([libibverbs], [$VERBS_CPPFLAGS], [$VERBS_LDFLAGS -libverbs],
                  [#include <infiniband/verbs.h>],
                  [ibv_query_gid_ex(0, 0, 0, 0, 0); ibv_is_fork_initialized();], [],

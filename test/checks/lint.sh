@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
-# Layout, shell scripts and licence lines of every file in the repository.
+# Layout, includes, shell scripts and licence lines of every file in the repository.
 # time-limit: 200
 # shellcheck source=test/lib/tap.sh
 . "$(dirname "$0")/../lib/tap.sh"
@@ -15,6 +15,33 @@ have_licence_lines() {
         "${scripts[@]}" '*.am' '*.ac' '*.m4' '*.awk' '*.py' | grep .
 }
 
+# includes_point_down DIRECTORY
+includes_point_down() {
+    cd "$1" && find . -name '*.[ch]' -printf '%P\n' -o -name '*.inl' -printf '%P\n' |
+        xargs awk -f "$root/test/lib/includes.awk" || return 1
+}
+
+# The model is an independent check only while it borrows nothing.
+model_stands_alone() {
+    ! git grep -nE '^ *# *include.*(monarch|<uc[mpst]/|src/)' contrib/nicsim
+}
+
+versions_agree() {
+    local version
+    version=$(sed -n 's/^AC_INIT(.*\[\(.*\)\])$/\1/p' configure.ac)
+    head -n 1 debian/changelog | grep -F "($version)" &&
+        grep -Fx "  version: $version" contrib/conda/recipe.yaml
+}
+
+mkdir -p "$scratch"/upward/{md,rc}
+touch "$scratch/upward/rc/ep.h"
+echo '#include "../rc/ep.h"' >"$scratch/upward/md/md.c"
+
+check "includes point one way" includes_point_down src/uct/ib/monarch
+check_fails "an include that points up is found" 'md must not include from rc' \
+    includes_point_down "$scratch/upward"
+check "the models share no header with the plugin" model_stands_alone
+check "the packages have the project's version" versions_agree
 check "clang-format" clang-format --dry-run --Werror "${c_files[@]}"
 check "shellcheck" shellcheck "${scripts[@]}"
 check "licence lines" have_licence_lines

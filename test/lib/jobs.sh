@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # End-to-end jobs, for the suites on the models and in the guest. UCX_TLS names
 # no transport but the plugin's, and the device's counters must show the traffic.
 
@@ -42,4 +42,10 @@ check_perftests() {
         # shellcheck disable=SC2086
         check_job "$2: ucx_perftest -t $test" "${run[@]}" -t $test
     done
+}
+
+# check_hello NAME [VARIABLE=value...] PROGRAM: runs examples/hello.c.
+check_hello() {
+    check_prints "$1" '^Hello from the other process$' \
+        without_warnings job mlx5 monarch 'wqes_send > 0' "${@:2}"
 }

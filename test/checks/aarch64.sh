@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: BSD-3-Clause
+# The plugin compiles for aarch64, with its barriers. It is not linked or run.
+# time-limit: 200
+# shellcheck source=test/lib/variants.sh
+. "$(dirname "$0")/../lib/variants.sh"
+
+cross_compile() {
+    check "aarch64: $1" aarch64-linux-gnu-gcc "${@:3}" -g0 -S "$2" \
+        -o "$scratch/${1//\//-}.s"
+}
+
+for_each_source 'src/*' cross_compile
+
+# No model can see a missing barrier.
+for barrier in 'dmb\s+oshst' 'dsb\s+st' 'dmb\s+(oshld|ld)'; do
+    check "aarch64: monarch_x has ${barrier/\\s+/ }" \
+        grep -Eq "$barrier" "$scratch"/*-rc-mlx5-*.s
+done
+finish

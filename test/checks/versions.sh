@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: BSD-3-Clause
+# Older releases of UCX and rdma-core, clang, and a plugin in the wrong UCX.
+# time-limit: 500
+# shellcheck source=test/lib/variants.sh
+. "$(dirname "$0")/../lib/variants.sh"
+
+releases=(1.18 1.19 1.20)
+plugin_directory=src/uct/ib/monarch/.libs
+
+# Without conda's rdma-core beside it, UCX is paired with the system's.
+fetch_ucx() {
+    locked "$deps/.lock" conda_prefix "ucx-$1" --no-deps "ucx=$1"
+}
+
+# check_release RELEASE TRANSPORTS CONFIGURE-OPTION...
+check_release() {
+    local name="UCX $1${3:+, ${*:3}}" transport
+    fetch_ucx "$1"
+    check "$name: builds" build_variant "ucx-$1" --with-ucx="$deps/ucx-$1" \
+        CFLAGS=-O0 "${@:3}"
+    use_variant "ucx-$1"
+    for transport in $2; do
+        check_job "$name: UCP over $transport" mlx5 "$transport" \
+            'wqes_send > 0 && wqes_write > 0 && wqes_read > 0' \
+            ucp_check --max-size 300000 --rounds 2 --peer-failure "${ucp_cases[@]}"
+    done
+    check_job "$name: client and server" mlx5 monarch,tcp 'bytes > 1 << 20' \
+        UCX_NET_DEVICES=mlx5_0:1,lo ucp_check --max-size 300000 --server 127.0.0.1 tag
+}
+
+check_release 1.18 'monarch_v monarch_x'
+check_release 1.19 monarch CC=clang --without-mlx5 --without-efa
+check_release 1.20 'monarch_v monarch_x' CC=clang
+
+use_variant ucx-1.18
+check_prints "the system's rdma-core is the one tested" 'libibverbs.* => /(usr/)?lib' \
+    ldd "$MONARCH_BUILD/$plugin_directory/libuct_monarch.so"
+check "the preload library leaves a program without UCX alone" \
+    on host sh -c 'grep monarch_preload /proc/$$/maps && ! grep libuc /proc/$$/maps'
+
+# declines PLUGIN-BUILD PROGRAM-BUILD: one line, and TCP carries the traffic.
+declines() {
+    local log=$scratch/declined
+    MONARCH_BUILD=$2 on host UCX_PLUGIN_PATH="$1/$plugin_directory" \
+        LD_PRELOAD="$1/$plugin_directory/libmonarch_preload.so" \
+        UCX_NET_DEVICES=lo UCX_TLS=tcp ucx_perftest -l -t tag_lat -n 10 -w 1 >"$log" 2>&1
+    local status=$?
+    cat "$log"
+    ((status == 0)) && [[ $(grep -cE 'UCX +(WARN|ERROR)' "$log") == 1 ]] &&
+        grep -q 'built for UCX' "$log"
+}
+
+declare -A builds=([${ucx_version%.*}]=$build)
+for release in "${releases[@]}"; do
+    builds[$release]=$variants/ucx-$release
+done
+for built in "${!builds[@]}"; do
+    for running in "${!builds[@]}"; do
+        [[ $built == "$running" ]] ||
+            check "a plugin for $built declines in UCX $running" \
+                declines "${builds[$built]}" "${builds[$running]}"
+    done
+done
+
+cd "$scratch" || exit
+fetch_ucx 1.17
+check_fails "configure refuses UCX 1.17" 'UCX 1\.17.* is not supported' \
+    "$root/configure" --with-ucx="$deps/ucx-1.17"
+mkdir -p future/include/uct/api
+echo '#define UCT_VERNO_STRING "1.23.0"' >future/include/uct/api/version.h
+check_fails "configure refuses an unknown UCX" 'UCX 1\.23.* is not supported' \
+    "$root/configure" --with-ucx="$scratch/future"
+finish

@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=bash
+# For the checks that build the project again, in another way.
+
+# shellcheck source=test/lib/jobs.sh
+. "$(dirname "${BASH_SOURCE[0]}")/jobs.sh"
+# shellcheck source=contrib/lib/setup.sh
+. "$root/contrib/lib/setup.sh"
+
+variants=$build/variants
+
+# build_variant NAME CONFIGURE-OPTION...
+build_variant() {
+    mkdir -p "$variants/$1"
+    cd "$variants/$1" || return
+    [[ -e Makefile ]] || "$root/configure" --quiet --without-gtest --without-mpi \
+        --with-ucx="$ucx_prefix" "${@:2}" || return
+    make --silent programs
+}
+
+# use_variant NAME: the jobs that follow run on that build.
+use_variant() {
+    export MONARCH_BUILD=$variants/$1
+}
+
+# Prints each compilation in the build as a directory, a tab, and the compiler's
+# arguments in shell words, of which the last is the source.
+compilations() {
+    local old='-o Makefile -o config.h -o config/build.sh'
+    # shellcheck disable=SC2086
+    LC_ALL=C make -C "$build" --dry-run --always-make $old AM_MAKEFLAGS="$old" \
+        V=1 CC=COMPILER CXX=COMPILER all-programs |
+        awk -F "'" '/Entering directory/ { directory = $2 }
+            /COMPILER .* -c / {
+                sub(/.*COMPILER /, ""); sub(/-MT .* -c -o [^ ]+/, "")
+                sub(/ *&&\\$/, ""); print directory "\t" $0
+            }'
+}
+
+# for_each_source PATTERN FUNCTION: once for each source whose name in the tree
+# matches, calls FUNCTION NAME FILE COMPILER-FLAG... in its build directory.
+for_each_source() {
+    local -A seen
+    local directory arguments words=() file name
+    while IFS=$'\t' read -r directory arguments; do
+        cd "$directory" || return
+        eval "words=($arguments)"
+        file=$(realpath "${words[-1]}")
+        name=${file#"$root"/}
+        # shellcheck disable=SC2053
+        [[ -z ${seen[$name]-} && $name == $1 ]] || continue
+        seen[$name]=yes
+        "$2" "$name" "$file" "${words[@]:0:${#words[@]}-1}"
+    done < <(compilations)
+}
