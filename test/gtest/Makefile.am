@@ -43,8 +43,12 @@ monarch_gtest_SOURCES = \
 	harness/uct_v2.h \
 	test_atomics.cc \
 	test_events.cc \
+	test_failure.cc \
 	test_flush.cc \
+	test_memory.cc \
 	test_messages.cc \
+	test_network.cc \
 	test_operations.cc \
 	test_pending.cc \
-	test_random.cc
+	test_random.cc \
+	test_teardown.cc

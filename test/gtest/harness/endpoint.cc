@@ -10,13 +10,19 @@ endpoint::endpoint(entity &parent, uct_ep_h ep) : owner(parent), handle(ep)
 {
 }
 
+ucs_status_t endpoint::try_get_address(address &result) const
+{
+    result = owner.get_address();
+    result.ep.resize(owner.attr.ep_addr_len);
+    return uct_ep_get_address(
+            handle, reinterpret_cast<uct_ep_addr_t *>(result.ep.data()));
+}
+
 address endpoint::get_address() const
 {
-    address result = owner.get_address();
+    address result;
 
-    result.ep.resize(owner.attr.ep_addr_len);
-    CHECK_OK(uct_ep_get_address(
-            handle, reinterpret_cast<uct_ep_addr_t *>(result.ep.data())));
+    CHECK_OK(try_get_address(result));
     return result;
 }
 
@@ -52,6 +58,29 @@ ucs_status_t endpoint::wait_error(where at)
     return status;
 }
 
+ucs_status_t endpoint::check_until_error(where at)
+{
+    double next = 0;
+
+    for (waiter waiting("a keepalive to fail", at); errors.empty();
+         waiting.turn()) {
+        if (now() > next) {
+            CHECK_OK(uct_ep_check(handle, 0, nullptr));
+            next = now() + 0.01;
+        }
+    }
+    return wait_error(at);
+}
+
+ucs_status_t endpoint::first_error(where at)
+{
+    ucs_status_t status = try_send(*this, {});
+
+    return ((status == UCS_OK) || (status == UCS_ERR_NO_RESOURCE)) ?
+                   wait_error(at) :
+                   status;
+}
+
 void endpoint::destroy()
 {
     if (handle != nullptr) {
@@ -75,11 +104,12 @@ void endpoint::tear_down(stage now)
 
 endpoint &connect_pair(entity &from, entity &to, unsigned path)
 {
-    endpoint &near = from.create_ep(nullptr, path);
-    endpoint &far  = to.create_ep(nullptr, path);
+    endpoint &near       = from.create_ep(nullptr, path);
+    endpoint &far        = to.create_ep(nullptr, path);
+    address near_address = near.get_address();
 
     CHECK_OK(near.connect_to_ep(far.get_address()));
-    CHECK_OK(far.connect_to_ep(near.get_address()));
+    CHECK_OK(far.connect_to_ep(near_address));
     near.partner = &far;
     far.partner  = &near;
     return near;

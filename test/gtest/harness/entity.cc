@@ -331,6 +331,16 @@ ucs_status_t entity::on_ep_error(void *arg, uct_ep_h ep, ucs_status_t status)
     return UCS_OK;
 }
 
+std::string impatient()
+{
+    if (!current().is(RC)) {
+        return "";
+    }
+    return model::present() ?
+                   "TIMEOUT=5ms RETRY_COUNT=2 CONNECT_TIMEOUT=500ms" :
+                   "TIMEOUT=100ms RETRY_COUNT=3 CONNECT_TIMEOUT=2s";
+}
+
 entity &open_entity(const entity_params &params, where at)
 {
     entity &opened = make<entity>();

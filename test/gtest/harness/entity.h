@@ -39,12 +39,18 @@ class endpoint : public owned
 public:
     endpoint(entity &parent, uct_ep_h ep);
 
+    ucs_status_t try_get_address(address &result) const;
     address get_address() const;
     ucs_status_t connect_to_ep(const address &peer);
     bool is_connected_to(const address &peer) const;
 
     /* Wait for the error handler, and take what it was given. */
     ucs_status_t wait_error(where at = {});
+    /* The same with keepalives, for one that may have nothing in flight. */
+    ucs_status_t check_until_error(where at = {});
+
+    /* Try a message, which must end in an error either way, and return that. */
+    ucs_status_t first_error(where at = {});
 
     /* Purges its pending requests first. */
     void destroy();
@@ -164,6 +170,9 @@ private:
     std::vector<endpoint *> m_endpoints;
     std::vector<buffer *> m_buffers;
 };
+
+/* Settings with which a peer that is gone is given up soon. */
+std::string impatient();
 
 entity &open_entity(const entity_params &params = {}, where at = {});
 

@@ -106,6 +106,18 @@ std::vector<nicsim_srq_info_t> srqs()
     return list(NICSIM_HOOK(list_srqs));
 }
 
+nicsim_qp_info_t sender_qp()
+{
+    CHECK_EQ(rc_qps().size(), 2);
+    return rc_qps().front();
+}
+
+nicsim_qp_info_t target_qp()
+{
+    CHECK_EQ(rc_qps().size(), 2);
+    return rc_qps().back();
+}
+
 void fail_qp(uint32_t qpn)
 {
     require();

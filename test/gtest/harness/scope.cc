@@ -6,6 +6,7 @@
 #include "registry.h"
 
 #include <dirent.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -68,21 +69,6 @@ int64_t count_descriptors()
     }
     closedir(dir);
     return count;
-}
-
-/* What a test must give back. */
-std::string holdings()
-{
-    std::string text = format("descriptors=%ld", count_descriptors());
-
-    if (model::present()) {
-        for (const char *name :
-             {"live_contexts", "live_pds", "live_mrs", "live_cqs", "live_srqs",
-              "live_qps", "live_ahs", "live_channels", "live_uars"}) {
-            text += format(" %s=%ld", name, model::counter(name));
-        }
-    }
-    return text;
 }
 
 void run_and_release(const std::function<void()> &body)
@@ -169,6 +155,15 @@ void settle()
         } else {
             ++quiet;
             usleep(model::present() ? 100 : 1000);
+        }
+    }
+}
+
+void progress_for(double seconds)
+{
+    for (double end = now() + seconds; now() < end;) {
+        if (progress() == 0) {
+            usleep(200);
         }
     }
 }
@@ -263,9 +258,34 @@ bytes pattern(size_t length, uint64_t seed)
     return data;
 }
 
+int64_t heap_bytes()
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    skip("the sanitizer has a heap of its own");
+#else
+    struct mallinfo2 info = mallinfo2();
+
+    return int64_t(info.uordblks + info.hblkhd);
+#endif
+}
+
 void set_env(const std::string &name, const std::string &value)
 {
     make<env_change>(name, value);
+}
+
+std::string holdings()
+{
+    std::string text = format("descriptors=%ld", count_descriptors());
+
+    if (model::present()) {
+        for (const char *name :
+             {"live_contexts", "live_pds", "live_mrs", "live_cqs", "live_srqs",
+              "live_qps", "live_ahs", "live_channels", "live_uars"}) {
+            text += format(" %s=%ld", name, model::counter(name));
+        }
+    }
+    return text;
 }
 
 outcome run_test(const std::function<void()> &body)

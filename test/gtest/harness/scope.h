@@ -54,6 +54,9 @@ unsigned progress();
  */
 void settle();
 
+/* Progress for this long, where what is tested is a timer. */
+void progress_for(double seconds);
+
 /* Progress until the condition holds. */
 #define WAIT_FOR(_condition) \
     for (waiter waiting(#_condition); !(_condition); waiting.turn()) { \
@@ -104,8 +107,14 @@ private:
 /* Bytes that differ from one seed, and one position, to the next. */
 bytes pattern(size_t length, uint64_t seed);
 
+/* Bytes that malloc() has handed out. Skips the test under a sanitizer. */
+int64_t heap_bytes();
+
 /* Set an environment variable until the test ends. */
 void set_env(const std::string &name, const std::string &value);
+
+/* What a test must give back: descriptors, and objects of the model. */
+std::string holdings();
 
 /*
  * Run a test and tear it down. It fails if it leaves a warning, an endpoint

@@ -241,6 +241,15 @@ size_t stream::fill(const shape &form)
     return count;
 }
 
+void stream::load(size_t count)
+{
+    for (size_t i = 0; i < count; ++i) {
+        for (const shape &form : all_shapes(ep.owner)) {
+            post_or_queue(form);
+        }
+    }
+}
+
 stream &stream::warm_up()
 {
     post(small_put(ep.owner));
@@ -426,6 +435,24 @@ stream &open_stream(const entity_params &params, size_t capacity)
     entity &from = open_entity(params);
 
     return open_stream(from, open_entity(params), capacity);
+}
+
+stream &open_fragile(entity &from, entity &to)
+{
+    stream &traffic = open_stream(from, to).warm_up();
+
+    if (traffic.ep.partner != nullptr) {
+        traffic.ep.partner->may_fail = true;
+    }
+    traffic.ep.on_error = [&traffic](ucs_status_t) { traffic.purge(); };
+    return traffic;
+}
+
+stream &open_fragile(const entity_params &params)
+{
+    entity &from = open_entity(params);
+
+    return open_fragile(from, open_entity(params));
 }
 
 stream &open_stream_back(stream &forward)

@@ -39,6 +39,9 @@ public:
     /* Post with no progress until there is no resource; returns how many. */
     size_t fill(const shape &form);
 
+    /* Offer `count` of each operation, with no progress. */
+    void load(size_t count = 1);
+
     /* Carry one operation, so that the connection is made. */
     stream &warm_up();
 
@@ -98,6 +101,13 @@ stream &open_stream(entity &from, entity &to,
 /* The same between two new entities with the same settings. */
 stream &open_stream(const entity_params &params = {},
                     size_t capacity             = stream::DEFAULT_CAPACITY);
+
+/*
+ * A connected stream that is meant to break: its error handler purges it, and
+ * the far end of a pair may fail too.
+ */
+stream &open_fragile(entity &from, entity &to);
+stream &open_fragile(const entity_params &params = {});
 
 /* A stream in the opposite direction. */
 stream &open_stream_back(stream &forward);
