@@ -41,10 +41,12 @@ monarch_gtest_SOURCES = \
 	harness/stream.cc \
 	harness/stream.h \
 	harness/uct_v2.h \
+	test_addressing.cc \
 	test_atomics.cc \
 	test_events.cc \
 	test_failure.cc \
 	test_flush.cc \
+	test_footprint.cc \
 	test_memory.cc \
 	test_messages.cc \
 	test_network.cc \

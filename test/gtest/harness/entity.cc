@@ -253,11 +253,9 @@ std::string entity::why_unreachable(const address &peer, bool same_device) const
     return reason;
 }
 
-ucs_status_t
-entity::try_create_ep(const address *peer, unsigned path, endpoint **ep_p)
+uct_ep_params_t entity::ep_params(const address *peer, unsigned path) const
 {
     uct_ep_params_t params = {};
-    uct_ep_h ep;
 
     params.field_mask =
             UCT_EP_PARAM_FIELD_IFACE | UCT_EP_PARAM_FIELD_PATH_INDEX;
@@ -271,6 +269,14 @@ entity::try_create_ep(const address *peer, unsigned path, endpoint **ep_p)
         params.iface_addr =
                 reinterpret_cast<const uct_iface_addr_t *>(peer->iface.data());
     }
+    return params;
+}
+
+ucs_status_t
+entity::try_create_ep(const address *peer, unsigned path, endpoint **ep_p)
+{
+    uct_ep_params_t params = ep_params(peer, path);
+    uct_ep_h ep;
 
     ucs_status_t status = uct_ep_create(&params, &ep);
     if (status == UCS_OK) {

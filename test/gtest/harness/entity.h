@@ -126,6 +126,7 @@ public:
     why_unreachable(const address &peer, bool same_device = false) const;
 
     /* To `peer`'s iface, or with NULL one that awaits connect_to_ep(). */
+    uct_ep_params_t ep_params(const address *peer, unsigned path) const;
     ucs_status_t
     try_create_ep(const address *peer, unsigned path, endpoint **ep_p);
     endpoint &create_ep(const address *peer = nullptr, unsigned path = 0);
