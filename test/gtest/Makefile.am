@@ -43,10 +43,12 @@ monarch_gtest_SOURCES = \
 	harness/uct_v2.h \
 	test_addressing.cc \
 	test_atomics.cc \
+	test_devices.cc \
 	test_events.cc \
 	test_failure.cc \
 	test_flush.cc \
 	test_footprint.cc \
+	test_handshake.cc \
 	test_memory.cc \
 	test_messages.cc \
 	test_network.cc \

@@ -196,10 +196,10 @@ void set_current(const variant &chosen)
     current_variant = chosen;
 }
 
-resource other_device()
+resource other_device(const std::string &transport)
 {
     for (const resource &found : list_resources()) {
-        if ((current().transport == found.desc.tl_name) &&
+        if ((transport == found.desc.tl_name) &&
             (current().device != found.desc.dev_name)) {
             return found;
         }

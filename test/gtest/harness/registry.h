@@ -75,7 +75,7 @@ const variant &current();
 void set_current(const variant &chosen);
 
 /* The same transport on another device. Skips the test if there is none. */
-resource other_device();
+resource other_device(const std::string &transport = current().transport);
 
 /* The value of MONARCH_GTEST_<name>. */
 std::string suite_option(const char *name, const char *fallback);
