@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What the devices of a fabric are like, and which faults they have. */
+
+#ifndef NICSIM_OPTIONS_H_
+#define NICSIM_OPTIONS_H_
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MAX_DEVICES     16
+#define MAX_LIST_LENGTH 16
+
+enum { LINK_IB, LINK_ROCE };
+enum { VENDOR_NATIVE, VENDOR_OTHER };
+enum { PORT_UP, PORT_DOWN };
+enum { OUTAGE_NONE, OUTAGE_SHORT, OUTAGE_LONG };
+enum { DELAY_NONE, DELAY_BRIEF, DELAY_HOLD };
+enum { DOORBELL_SAMPLE, DOORBELL_TRAP };
+enum { REPLY_HOST, REPLY_BIG_ENDIAN };
+enum { MEMLOCK_NEVER, MEMLOCK_ALWAYS, MEMLOCK_AUTO };
+
+typedef enum {
+    GID_HOLE,
+    GID_LOCAL_V1,
+    GID_LOCAL_V2,
+    GID_IP4_V1,
+    GID_IP4_V2,
+    GID_IP6_V1,
+    GID_IP6_V2
+} gid_kind_t;
+
+/* Each field is an option of the same name; see docs/nicsim.md. */
+typedef struct {
+    uint64_t devices, step, seed, memlock;
+    uint64_t link, mtu, speed, subnet, lmc;
+    uint64_t pkeys[MAX_LIST_LENGTH], gids[MAX_LIST_LENGTH];
+    uint64_t srq, ud, atomics, masked_atomics, bf, max_inline, sge;
+    uint64_t max_qp, max_mr, atomic_reply, vendor, wr_api;
+    uint64_t dmabuf, odp, devx, tm;
+    uint64_t doorbell, srq_shuffle, defer_reads, delay_writes, late_events;
+    uint64_t reuse_qpn, reuse_keys, ud_loss, ud_repeat, ud_reorder;
+    uint64_t port, outage, fatal, fail_call, fail_wqe, fail_status;
+} config_t;
+
+typedef struct {
+    config_t all; /* what was set without naming a device */
+    config_t device[MAX_DEVICES];
+} options_t;
+
+void options_init(options_t *options);
+
+/* Apply "name[@N]=value,...". Prints why, if it returns false. */
+bool options_parse(options_t *options, const char *text, bool at_launch);
+
+#endif
