@@ -41,14 +41,10 @@ check "the preload library leaves a program without UCX alone" \
 
 # declines PLUGIN-BUILD PROGRAM-BUILD: one line, and TCP carries the traffic.
 declines() {
-    local log=$scratch/declined
     MONARCH_BUILD=$2 on host UCX_PLUGIN_PATH="$1/$plugin_directory" \
         LD_PRELOAD="$1/$plugin_directory/libmonarch_preload.so" \
-        UCX_NET_DEVICES=lo UCX_TLS=tcp ucx_perftest -l -t tag_lat -n 10 -w 1 >"$log" 2>&1
-    local status=$?
-    cat "$log"
-    ((status == 0)) && [[ $(grep -cE 'UCX +(WARN|ERROR)' "$log") == 1 ]] &&
-        grep -q 'built for UCX' "$log"
+        UCX_NET_DEVICES=lo UCX_TLS=tcp ucx_perftest -l -t tag_lat -n 10 -w 1 &&
+        (($(warnings) == 1))
 }
 
 declare -A builds=([${ucx_version%.*}]=$build)
@@ -58,7 +54,7 @@ done
 for built in "${!builds[@]}"; do
     for running in "${!builds[@]}"; do
         [[ $built == "$running" ]] ||
-            check "a plugin for $built declines in UCX $running" \
+            check_prints "a plugin for $built declines in UCX $running" 'built for UCX' \
                 declines "${builds[$built]}" "${builds[$running]}"
     done
 done

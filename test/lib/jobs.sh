@@ -10,13 +10,14 @@ case_limit=60
 rc_transports=(monarch_v ${have_mlx5:+monarch_x})
 ucp_cases=(wakeup tag am stream rma atomics32 atomics64)
 
-# UCX warns of leaked objects, unused settings and errors that it rides out.
+# Counts those in the output of the current check. UCX warns of leaked objects,
+# unused settings and errors that it rides out.
+warnings() {
+    grep -cE 'UCX +(WARN|ERROR)' "$output"
+}
+
 without_warnings() {
-    local log=$scratch/job status=0
-    "$@" >"$log" 2>&1 || status=$?
-    cat "$log"
-    ((status == 0)) || return "$status"
-    ! grep -qE 'UCX +(WARN|ERROR)' "$log"
+    "$@" && (($(warnings) == 0))
 }
 
 # job DEVICE TRANSPORTS CONDITION [VARIABLE=value...] COMMAND...

@@ -82,7 +82,9 @@ selected() {
 
 capture() {
     local start=$SECONDS status=0
-    ("$@") >"$output" 2>&1 </dev/null || status=$?
+    # Appending keeps the lines of several processes whole.
+    : >"$output"
+    ("$@") >>"$output" 2>&1 </dev/null || status=$?
     ((SECONDS - start < 3)) || echo "took $((SECONDS - start)) s:"
     return "$status"
 }
