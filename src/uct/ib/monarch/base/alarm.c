@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "base/alarm.h"
+
+#include <sys/timerfd.h>
+
+static void
+uct_monarch_alarm_ring(int fd, ucs_event_set_types_t events, void *arg)
+{
+    uct_monarch_alarm_t *alarm = arg;
+    uint64_t expirations;
+
+    pthread_mutex_lock(alarm->lock);
+    if (read(fd, &expirations, sizeof(expirations)) > 0) {
+        alarm->when = INFINITY;
+        alarm->cb(alarm, uct_monarch_now());
+    }
+
+    pthread_mutex_unlock(alarm->lock);
+}
+
+ucs_status_t uct_monarch_alarm_init(uct_monarch_alarm_t *alarm,
+                                    pthread_mutex_t *lock,
+                                    void (*cb)(uct_monarch_alarm_t *, double))
+{
+    ucs_status_t status;
+
+    alarm->fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (alarm->fd < 0) {
+        ucs_error("timerfd_create failed: %m");
+        return UCS_ERR_IO_ERROR;
+    }
+
+    alarm->cb   = cb;
+    alarm->lock = lock;
+    alarm->when = INFINITY;
+    status = uct_monarch_async_add(alarm->fd, uct_monarch_alarm_ring, alarm);
+    if (status != UCS_OK) {
+        close(alarm->fd);
+        alarm->cb = NULL;
+    }
+
+    return status;
+}
+
+void uct_monarch_alarm_cleanup(uct_monarch_alarm_t *alarm)
+{
+    if (alarm->cb != NULL) {
+        ucs_async_remove_handler(alarm->fd, 1);
+        close(alarm->fd);
+    }
+}
+
+void uct_monarch_alarm_set(uct_monarch_alarm_t *alarm, double when)
+{
+    struct itimerspec spec = {.it_interval = {0}};
+
+    if (when < alarm->when) {
+        alarm->when           = when;
+        spec.it_value.tv_sec  = (time_t)when;
+        spec.it_value.tv_nsec = (long)((when - floor(when)) * 1e9);
+        timerfd_settime(alarm->fd, TFD_TIMER_ABSTIME, &spec, NULL);
+    }
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What all transports' endpoints do alike. */
+
+#include "base/iface.h"
+
+void uct_monarch_ep_init(uct_monarch_ep_t *ep, uct_monarch_iface_t *iface)
+{
+    ep->super.iface = &iface->super.super;
+    ep->head        = NULL;
+    ucs_list_head_init(&ep->turn);
+
+    pthread_mutex_lock(&iface->lock);
+    ucs_list_add_tail(&iface->eps, &ep->list);
+    pthread_mutex_unlock(&iface->lock);
+}
+
+void uct_monarch_ep_cleanup(uct_monarch_ep_t *ep)
+{
+    uct_monarch_iface_t *iface = uct_monarch_iface(ep->super.iface);
+
+    uct_monarch_pending_forget(&iface->scheduler, ep);
+
+    pthread_mutex_lock(&iface->lock);
+    ucs_list_del(&ep->list);
+    pthread_mutex_unlock(&iface->lock);
+}
+
+void uct_monarch_ep_report(uct_monarch_ep_t *ep, ucs_status_t status,
+                           const char *text)
+{
+    uct_base_iface_t *iface = &uct_monarch_iface(ep->super.iface)->super;
+    int is_handled;
+
+    is_handled = (iface->err_handler != NULL) &&
+                 (iface->err_handler(iface->err_handler_arg, &ep->super,
+                                     status) == UCS_OK);
+    ucs_log(is_handled ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR, "%s", text);
+}
+
+ucs_status_t uct_monarch_ep_query(uct_ep_h ep, uct_ep_attr_t *attr)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+ucs_status_t uct_monarch_ep_get_device_ep(uct_ep_h ep, void *device_ep_p)
+{
+    return UCS_ERR_UNSUPPORTED;
+}

@@ -1,0 +1,315 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "base/iface.h"
+#include "device/error.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+/* clang-format off */
+ucs_config_field_t uct_monarch_iface_config_table[] = {
+  {"", "ALLOC=thp,mmap,heap", NULL,
+   offsetof(uct_monarch_iface_config_t, super),
+   UCS_CONFIG_TYPE_TABLE(uct_iface_config_table)},
+
+  {"", "", NULL,
+   offsetof(uct_monarch_iface_config_t, port),
+   UCS_CONFIG_TYPE_TABLE(uct_monarch_port_config_table)},
+
+  {"TX_MAX_BUFS", "inf",
+   "Most send buffers of an iface. They also stay within an eighth of the\n"
+   "locked-memory limit.",
+   offsetof(uct_monarch_iface_config_t, tx_max_bufs), UCS_CONFIG_TYPE_ULUNITS},
+
+  {"TX_BUFS_GROW", "32",
+   "Send buffers to add when none is free.",
+   offsetof(uct_monarch_iface_config_t, tx_bufs_grow), UCS_CONFIG_TYPE_UINT},
+
+  {"RX_MAX_BUFS", "inf",
+   "Most receive buffers of an iface, with those that the user holds. They also\n"
+   "stay within three eighths of the locked-memory limit.",
+   offsetof(uct_monarch_iface_config_t, rx_max_bufs), UCS_CONFIG_TYPE_ULUNITS},
+
+  {"RX_BUFS_GROW", "64",
+   "Receive buffers to add when none is free.",
+   offsetof(uct_monarch_iface_config_t, rx_bufs_grow), UCS_CONFIG_TYPE_UINT},
+
+  {NULL}
+};
+/* clang-format on */
+
+static void uct_monarch_iface_close_events(uct_monarch_iface_t *iface)
+{
+    if (iface->event_fd >= 0) {
+        close(iface->event_fd);
+    }
+
+    if (iface->wake_fd >= 0) {
+        close(iface->wake_fd);
+    }
+
+    uct_monarch_destroyed(iface->port.device, "ibv_destroy_comp_channel",
+                          ibv_destroy_comp_channel(iface->channel));
+}
+
+static ucs_status_t uct_monarch_iface_open_events(uct_monarch_iface_t *iface)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    ucs_status_t status;
+
+    iface->channel = ibv_create_comp_channel(iface->port.device->context);
+    if (iface->channel == NULL) {
+        return uct_monarch_call_failed(iface->port.device,
+                                       "ibv_create_comp_channel");
+    }
+
+    iface->wake_fd  = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    iface->event_fd = epoll_create1(EPOLL_CLOEXEC);
+    if ((iface->wake_fd < 0) || (iface->event_fd < 0) ||
+        fcntl(iface->channel->fd, F_SETFL, O_NONBLOCK) ||
+        epoll_ctl(iface->event_fd, EPOLL_CTL_ADD, iface->wake_fd, &event) ||
+        epoll_ctl(iface->event_fd, EPOLL_CTL_ADD, iface->channel->fd, &event)) {
+        status = uct_monarch_call_failed(iface->port.device,
+                                         "making the event descriptor");
+        uct_monarch_iface_close_events(iface);
+        return status;
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t
+uct_monarch_iface_init(uct_monarch_iface_t *iface, const uct_iface_ops_t *ops,
+                       const uct_iface_internal_ops_t *internal_ops,
+                       uct_md_h md, uct_worker_h worker,
+                       const uct_iface_params_t *params,
+                       const uct_monarch_iface_config_t *config)
+{
+    int init_count = 1;
+    ucs_status_t status;
+
+    if (!(params->field_mask & UCT_IFACE_PARAM_FIELD_OPEN_MODE) ||
+        !(params->open_mode & UCT_IFACE_OPEN_MODE_DEVICE)) {
+        ucs_error("monarch opens an iface only on a device");
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    if (uct_monarch_out_of_range("TX_BUFS_GROW", config->tx_bufs_grow, 1,
+                                 65536) ||
+        uct_monarch_out_of_range("RX_BUFS_GROW", config->rx_bufs_grow, 1,
+                                 65536) ||
+        uct_monarch_out_of_range("TX_MAX_BUFS",
+                                 ucs_min(config->tx_max_bufs, UINT_MAX), 1,
+                                 UINT_MAX) ||
+        uct_monarch_out_of_range("RX_MAX_BUFS",
+                                 ucs_min(config->rx_max_bufs, UINT_MAX), 8,
+                                 UINT_MAX)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = uct_base_iface_t_init(&iface->super, &uct_base_iface_t_class,
+                                   &init_count, ops, internal_ops, md, worker,
+                                   params, &config->super, NULL,
+                                   params->mode.device.dev_name);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_monarch_port_init(&iface->port, &uct_monarch_md(md)->device,
+                                   params->mode.device.dev_name, &config->port);
+    if (status != UCS_OK) {
+        goto err_base;
+    }
+
+    status = uct_monarch_iface_open_events(iface);
+    if (status != UCS_OK) {
+        goto err_port;
+    }
+
+    pthread_mutex_init(&iface->lock, NULL);
+    ucs_list_head_init(&iface->eps);
+    ucs_list_head_init(&iface->scheduler.ready);
+    uct_monarch_md_hold(uct_monarch_md(md));
+    return UCS_OK;
+
+err_port:
+    uct_monarch_port_cleanup(&iface->port);
+err_base:
+    ucs_class_call_cleanup_chain(&uct_base_iface_t_class, iface, -1);
+    return status;
+}
+
+void uct_monarch_iface_cleanup(uct_monarch_iface_t *iface)
+{
+    uct_monarch_pool_cleanup(&iface->receiver.pool);
+    pthread_mutex_destroy(&iface->lock);
+    uct_monarch_iface_close_events(iface);
+    uct_monarch_port_cleanup(&iface->port);
+    ucs_class_call_cleanup_chain(&uct_base_iface_t_class, iface, -1);
+    uct_monarch_md_release(uct_monarch_iface_md(iface));
+}
+
+static ucs_status_t
+uct_monarch_iface_drop(void *arg, void *data, size_t length, unsigned flags)
+{
+    return UCS_OK;
+}
+
+void uct_monarch_iface_close(uct_monarch_iface_t *iface,
+                             void (*destroy)(uct_monarch_iface_t *iface))
+{
+    unsigned id;
+
+    uct_base_iface_progress_disable(&iface->super.super,
+                                    UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+    if (uct_monarch_device_is_inherited(iface->port.device)) {
+        return;
+    }
+
+    for (id = 0; id < UCT_AM_ID_MAX; ++id) {
+        iface->super.am[id].cb = uct_monarch_iface_drop;
+    }
+
+    iface->super.err_handler = NULL;
+    iface->destroy           = destroy;
+    uct_monarch_iface_enter(iface);
+    uct_monarch_iface_leave(iface);
+}
+
+unsigned uct_monarch_iface_afford(size_t size, double part, size_t max)
+{
+    /* Below this an iface cannot work, and had better fail as it opens. */
+    const double least = 16;
+    double count = (double)uct_monarch_memlock_limit() * part / (double)size;
+
+    return ucs_min(ucs_max(count, least), (double)ucs_min(max, UINT_MAX));
+}
+
+void uct_monarch_iface_query(uct_monarch_iface_t *iface, uct_iface_attr_t *attr)
+{
+    const uct_monarch_costs_t *costs = iface->costs;
+    size_t mtu = uct_monarch_mtu_bytes(iface->port.address.mtu);
+
+    uct_base_iface_query(&iface->super, attr);
+    attr->cap.am.align_mtu        = mtu;
+    attr->cap.put.align_mtu       = mtu;
+    attr->cap.get.align_mtu       = mtu;
+    attr->cap.am.opt_zcopy_align  = UCT_MONARCH_CACHE_LINE;
+    attr->cap.put.opt_zcopy_align = UCT_MONARCH_CACHE_LINE;
+    attr->cap.get.opt_zcopy_align = UCT_MONARCH_CACHE_LINE;
+    attr->overhead                = costs->post + costs->doorbell;
+    attr->bandwidth.shared        = uct_monarch_port_bandwidth(&iface->port);
+    attr->latency =
+            ucs_linear_func_make(uct_monarch_port_latency(&iface->port), 0);
+    attr->dev_num_paths = iface->port.num_paths;
+}
+
+ucs_status_t
+uct_monarch_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
+{
+    const unsigned buffered =
+            UCS_BIT(UCT_EP_OP_AM_BCOPY) | UCS_BIT(UCT_EP_OP_PUT_BCOPY) |
+            UCS_BIT(UCT_EP_OP_GET_BCOPY) | UCS_BIT(UCT_EP_OP_EAGER_BCOPY);
+    const unsigned zero_copy =
+            UCS_BIT(UCT_EP_OP_AM_ZCOPY) | UCS_BIT(UCT_EP_OP_PUT_ZCOPY) |
+            UCS_BIT(UCT_EP_OP_GET_ZCOPY) | UCS_BIT(UCT_EP_OP_EAGER_ZCOPY) |
+            UCS_BIT(UCT_EP_OP_RNDV_ZCOPY);
+    const uct_monarch_iface_t *iface = uct_monarch_iface(tl_iface);
+    const uct_monarch_costs_t *costs = iface->costs;
+    double bandwidth                 = uct_monarch_port_bandwidth(&iface->port);
+    unsigned op = UCS_BIT(UCS_PARAM_VALUE(UCT_PERF_ATTR_FIELD, attr, operation,
+                                          OPERATION, UCT_EP_OP_LAST));
+
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {
+        attr->send_pre_overhead =
+                costs->post + ((op & buffered) ? costs->buffer : 0);
+    }
+
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_SEND_POST_OVERHEAD) {
+        attr->send_post_overhead =
+                costs->doorbell + ((op & zero_copy) ? costs->complete : 0);
+    }
+
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_RECV_OVERHEAD) {
+        attr->recv_overhead = costs->receive;
+    }
+
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_BANDWIDTH) {
+        attr->bandwidth = (uct_ppn_bandwidth_t){.shared = bandwidth};
+    }
+
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH) {
+        attr->path_bandwidth = (uct_ppn_bandwidth_t){
+                .shared = bandwidth / iface->port.num_paths};
+    }
+
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_LATENCY) {
+        attr->latency =
+                ucs_linear_func_make(uct_monarch_port_latency(&iface->port), 0);
+    }
+
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS) {
+        attr->max_inflight_eps = SIZE_MAX;
+    }
+
+    if (attr->field_mask & UCT_PERF_ATTR_FIELD_FLAGS) {
+        attr->flags = 0;
+    }
+
+    return UCS_OK;
+}
+
+int uct_monarch_iface_reach(uct_monarch_iface_t *iface,
+                            const uct_monarch_address_t *remote,
+                            const uct_iface_is_reachable_params_t *params)
+{
+    char here[UCT_MONARCH_ADDRESS_TEXT], there[UCT_MONARCH_ADDRESS_TEXT];
+    const char *why = uct_monarch_port_reach(&iface->port, remote);
+
+    if ((why == NULL) &&
+        (params->field_mask & UCT_IFACE_IS_REACHABLE_FIELD_SCOPE) &&
+        (params->scope == UCT_IFACE_REACHABILITY_SCOPE_DEVICE) &&
+        !uct_monarch_address_is_same_port(&iface->port.address, remote)) {
+        why = "it is another device";
+    }
+
+    if (why != NULL) {
+        uct_iface_fill_info_str_buf(
+                params, "%s (%s) cannot reach %s: %s", iface->port.name,
+                uct_monarch_address_str(&iface->port.address, here),
+                uct_monarch_address_str(remote, there), why);
+    }
+
+    return why == NULL;
+}
+
+void uct_monarch_iface_wake(uct_monarch_iface_t *iface)
+{
+    uct_monarch_iface_attend(iface);
+    eventfd_write(iface->wake_fd, 1);
+}
+
+ucs_status_t uct_monarch_iface_event_fd_get(uct_iface_h iface, int *fd_p)
+{
+    *fd_p = uct_monarch_iface(iface)->event_fd;
+    return UCS_OK;
+}
+
+void uct_monarch_iface_drain_events(uct_monarch_iface_t *iface,
+                                    void (*cb)(uct_monarch_iface_t *iface,
+                                               struct ibv_cq *cq))
+{
+    struct ibv_cq *cq;
+    eventfd_t count;
+    void *context;
+
+    eventfd_read(iface->wake_fd, &count);
+    while (ibv_get_cq_event(iface->channel, &cq, &context) == 0) {
+        ibv_ack_cq_events(cq, 1);
+        if (cb != NULL) {
+            cb(iface, cq);
+        }
+    }
+}

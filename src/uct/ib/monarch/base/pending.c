@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "base/pending.h"
+
+/* Requests that an endpoint may run in one turn. */
+#define UCT_MONARCH_PENDING_QUANTUM 8
+
+/* Turns in one progress call, so that receiving goes on meanwhile. */
+#define UCT_MONARCH_PENDING_TURNS 256
+
+static uct_pending_req_t *uct_monarch_pending_next(const uct_pending_req_t *req)
+{
+    uct_pending_req_t *next;
+
+    memcpy(&next, req->priv, sizeof(uct_pending_req_t *));
+    return next;
+}
+
+static void
+uct_monarch_pending_link(uct_pending_req_t *req, uct_pending_req_t *next)
+{
+    memcpy(req->priv, &next, sizeof(uct_pending_req_t *));
+}
+
+void uct_monarch_pending_push(uct_monarch_scheduler_t *scheduler,
+                              uct_monarch_ep_t *ep, uct_pending_req_t *req)
+{
+    uct_monarch_pending_link(req, NULL);
+    if (ep->head == NULL) {
+        ep->head = req;
+        ++scheduler->num_waiting;
+    } else {
+        uct_monarch_pending_link(ep->tail, req);
+    }
+
+    ep->tail = req;
+}
+
+static void uct_monarch_pending_put_back(uct_monarch_scheduler_t *scheduler,
+                                         uct_monarch_ep_t *ep,
+                                         uct_pending_req_t *req)
+{
+    if (ep->head == NULL) {
+        uct_monarch_pending_push(scheduler, ep, req);
+    } else {
+        uct_monarch_pending_link(req, ep->head);
+        ep->head = req;
+    }
+}
+
+static uct_pending_req_t *
+uct_monarch_pending_pop(uct_monarch_scheduler_t *scheduler,
+                        uct_monarch_ep_t *ep)
+{
+    uct_pending_req_t *req = ep->head;
+
+    ep->head = uct_monarch_pending_next(req);
+    if (ep->head == NULL) {
+        --scheduler->num_waiting;
+        uct_monarch_unlink(&ep->turn);
+    }
+
+    return req;
+}
+
+void uct_monarch_pending_purge(uct_monarch_scheduler_t *scheduler,
+                               uct_monarch_ep_t *ep,
+                               uct_pending_purge_callback_t cb, void *arg)
+{
+    uct_pending_req_t *req = ep->head, *next;
+
+    if (req == NULL) {
+        return;
+    }
+
+    /* A callback may add requests, or destroy the endpoint. */
+    ep->head = NULL;
+    --scheduler->num_waiting;
+    uct_monarch_unlink(&ep->turn);
+    for (; (cb != NULL) && (req != NULL); req = next) {
+        next = uct_monarch_pending_next(req);
+        cb(req, arg);
+    }
+}
+
+void uct_monarch_pending_forget(uct_monarch_scheduler_t *scheduler,
+                                uct_monarch_ep_t *ep)
+{
+    uct_monarch_pending_purge(scheduler, ep, NULL, NULL);
+    if (scheduler->current == ep) {
+        scheduler->current = NULL;
+    }
+}
+
+/* Returns whether a request was refused. `ep` is gone if it is not current. */
+static int uct_monarch_pending_take_turn(uct_monarch_scheduler_t *scheduler,
+                                         uct_monarch_ep_t *ep,
+                                         uct_monarch_verdict_func_t verdict,
+                                         unsigned *count_p)
+{
+    uct_pending_req_t *req;
+    ucs_status_t status;
+    unsigned i;
+
+    for (i = 0; (i < UCT_MONARCH_PENDING_QUANTUM) && (ep->head != NULL); ++i) {
+        if (verdict(ep, 0) != UCT_MONARCH_MAY_SEND) {
+            return 0;
+        }
+
+        /* A request that returns OK may have been freed, or queued anew. */
+        req    = uct_monarch_pending_pop(scheduler, ep);
+        status = req->func(req);
+        *count_p += !UCS_STATUS_IS_ERR(status);
+        if (scheduler->current != ep) {
+            return 0;
+        }
+
+        if (status != UCS_OK) {
+            uct_monarch_pending_put_back(scheduler, ep, req);
+            if (status != UCS_INPROGRESS) {
+                return 1;
+            }
+        }
+    }
+
+    return 0;
+}
+
+unsigned uct_monarch_pending_dispatch(uct_monarch_scheduler_t *scheduler,
+                                      uct_monarch_verdict_func_t verdict,
+                                      int *again_p)
+{
+    unsigned count = 0, turns = 0, before;
+    uct_monarch_verdict_t outcome;
+    ucs_list_link_t later;
+    uct_monarch_ep_t *ep;
+    int was_refused;
+
+    ucs_list_head_init(&later);
+    while (!ucs_list_is_empty(&scheduler->ready)) {
+        if (++turns > UCT_MONARCH_PENDING_TURNS) {
+            *again_p = 1;
+            break;
+        }
+
+        ep     = ucs_list_head(&scheduler->ready, uct_monarch_ep_t, turn);
+        before = count;
+        scheduler->current = ep;
+        was_refused =
+                uct_monarch_pending_take_turn(scheduler, ep, verdict, &count);
+        if (scheduler->current == NULL) {
+            continue;
+        }
+
+        scheduler->current = NULL;
+        outcome            = verdict(ep, was_refused);
+        uct_monarch_unlink(&ep->turn);
+        if ((ep->head == NULL) || (outcome == UCT_MONARCH_EP_IS_BLOCKED)) {
+            continue;
+        }
+
+        if ((outcome == UCT_MONARCH_IFACE_IS_BLOCKED) && (count == before)) {
+            ucs_list_add_head(&scheduler->ready, &ep->turn);
+            break;
+        }
+
+        /* A request may refuse for a reason of its own. */
+        if ((outcome == UCT_MONARCH_MAY_SEND) && was_refused) {
+            ucs_list_add_tail(&later, &ep->turn);
+            *again_p = 1;
+        } else {
+            ucs_list_add_tail(&scheduler->ready, &ep->turn);
+        }
+    }
+
+    ucs_list_splice_tail(&scheduler->ready, &later);
+    return count;
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "base/receive.h"
+
+/*
+ * Without a spare buffer, handlers have to copy. The receive queue thus never
+ * shrinks, however many messages the user holds.
+ */
+static void uct_monarch_receiver_restock(uct_monarch_receiver_t *receiver)
+{
+    receiver->spare = uct_monarch_receiver_get(receiver);
+    receiver->flags = (receiver->spare != NULL) ? UCT_CB_PARAM_FLAG_DESC : 0;
+}
+
+static void uct_monarch_receiver_release(uct_recv_desc_t *self, void *headroom)
+{
+    uct_monarch_receiver_t *receiver =
+            ucs_container_of(self, uct_monarch_receiver_t, release);
+
+    uct_monarch_pool_put(&((uct_monarch_desc_t *)headroom)[-1].super);
+    if (ucs_unlikely(receiver->spare == NULL)) {
+        uct_monarch_receiver_restock(receiver);
+    }
+}
+
+void *
+uct_monarch_receiver_replace(uct_monarch_receiver_t *receiver, void *message)
+{
+    void *spare = receiver->spare;
+
+    /* The handler claims a buffer that it was not offered. */
+    if (spare == NULL) {
+        return message;
+    }
+
+    ucs_derived_of(uct_monarch_receiver_buffer(receiver, message),
+                   uct_monarch_desc_t)
+            ->release = &receiver->release;
+    uct_monarch_receiver_restock(receiver);
+    return spare;
+}
+
+ucs_status_t uct_monarch_receiver_init(uct_monarch_receiver_t *receiver,
+                                       uct_base_iface_t *iface,
+                                       const uct_iface_params_t *params,
+                                       uct_monarch_pool_params_t pool,
+                                       unsigned count)
+{
+    ucs_status_t status;
+
+    receiver->release.cb = uct_monarch_receiver_release;
+    receiver->is_aligned =
+            !!(params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT);
+    receiver->offset = sizeof(uct_monarch_desc_t) +
+                       UCS_PARAM_VALUE(UCT_IFACE_PARAM_FIELD, params,
+                                       rx_headroom, RX_HEADROOM, 0);
+
+    status = uct_iface_param_am_alignment(params, pool.size, receiver->offset,
+                                          receiver->offset, &pool.alignment,
+                                          &pool.align_offset);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    pool.size += receiver->offset;
+    status = uct_monarch_pool_init(&receiver->pool, iface, &pool, count + 1);
+    if (status == UCS_OK) {
+        uct_monarch_receiver_restock(receiver);
+    }
+
+    return status;
+}

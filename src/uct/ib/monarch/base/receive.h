@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Receive buffers, which a message's handler may keep. */
+
+#ifndef UCT_MONARCH_BASE_RECEIVE_H_
+#define UCT_MONARCH_BASE_RECEIVE_H_
+
+#include "base/pool.h"
+
+/* An element: this head, the user's headroom, then the message. */
+typedef struct {
+    uct_monarch_buffer_t super;
+    uct_recv_desc_t *release; /* where uct_iface_release_desc looks */
+} uct_monarch_desc_t;
+
+typedef struct {
+    unsigned flags; /* offers the buffer to the handler if `spare` is there */
+    size_t offset;  /* of the message in an element */
+    void *spare;    /* takes the place of the next buffer that is kept */
+    uct_recv_desc_t release;
+    int is_aligned; /* the user has asked for an alignment */
+    uct_monarch_pool_t pool;
+} uct_monarch_receiver_t;
+
+/* `pool` gives the size of a message, not of an element, and no alignment. */
+ucs_status_t uct_monarch_receiver_init(uct_monarch_receiver_t *receiver,
+                                       uct_base_iface_t *iface,
+                                       const uct_iface_params_t *params,
+                                       uct_monarch_pool_params_t pool,
+                                       unsigned count);
+
+/* Gives `message` to the user for good, and returns a buffer in its place. */
+void *
+uct_monarch_receiver_replace(uct_monarch_receiver_t *receiver, void *message);
+
+/* Outside this file a buffer is known by the address of its message. */
+UCT_MONARCH_INLINE uct_monarch_buffer_t *
+uct_monarch_receiver_buffer(const uct_monarch_receiver_t *receiver,
+                            void *message)
+{
+    return (uct_monarch_buffer_t *)((char *)message - receiver->offset);
+}
+
+UCT_MONARCH_INLINE void *
+uct_monarch_receiver_message(const uct_monarch_receiver_t *receiver,
+                             uct_monarch_buffer_t *buffer)
+{
+    return (buffer == NULL) ? NULL : ((char *)buffer + receiver->offset);
+}
+
+/* Returns NULL if the pool is exhausted. */
+static inline void *uct_monarch_receiver_get(uct_monarch_receiver_t *receiver)
+{
+    return uct_monarch_receiver_message(receiver,
+                                        uct_monarch_pool_get(&receiver->pool));
+}
+
+/* Runs the handler on a message in a buffer. Returns whether it kept that. */
+UCT_MONARCH_INLINE int
+uct_monarch_receiver_deliver(uct_monarch_receiver_t *receiver,
+                             const uct_am_handler_t *handler, void *message,
+                             size_t length)
+{
+    return handler->cb(handler->arg, message, length, receiver->flags) ==
+           UCS_INPROGRESS;
+}
+
+#endif

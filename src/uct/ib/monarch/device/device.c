@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "device/device.h"
+#include "device/error.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+static int uct_monarch_device_is_usable(const struct ibv_device *device)
+{
+    char path[PATH_MAX];
+
+    if ((device->transport_type == IBV_TRANSPORT_IWARP) ||
+        (strlen(device->name) >= UCT_MD_NAME_MAX)) {
+        return 0;
+    }
+
+    /* A container often sees more devices than it was given. */
+    snprintf(path, sizeof(path), "/dev/infiniband/%s", device->dev_name);
+    return access(path, R_OK | W_OK) == 0;
+}
+
+ucs_status_t
+uct_monarch_device_list(uct_md_resource_desc_t **resources_p, unsigned *count_p)
+{
+    uct_md_resource_desc_t *resources;
+    struct ibv_device **devices;
+    int i, total;
+
+    *resources_p = NULL;
+    *count_p     = 0;
+
+    devices = ibv_get_device_list(&total);
+    if (devices == NULL) {
+        ucs_debug("no RDMA devices: %m");
+        return UCS_OK;
+    }
+
+    resources = ucs_calloc(total + 1, sizeof(*resources), "monarch devices");
+    for (i = 0; (resources != NULL) && (i < total); ++i) {
+        if (uct_monarch_device_is_usable(devices[i])) {
+            ucs_strncpy_safe(resources[(*count_p)++].md_name, devices[i]->name,
+                             sizeof(resources->md_name));
+        }
+    }
+
+    ibv_free_device_list(devices);
+    *resources_p = resources;
+    return (resources == NULL) ? UCS_ERR_NO_MEMORY : UCS_OK;
+}
+
+static uct_monarch_listener_t *
+uct_monarch_device_event_listener(const struct ibv_async_event *event)
+{
+    switch (event->event_type) {
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+        return event->element.qp->qp_context;
+    case IBV_EVENT_CQ_ERR:
+        return event->element.cq->cq_context;
+    case IBV_EVENT_SRQ_ERR:
+        return event->element.srq->srq_context;
+    default:
+        return NULL;
+    }
+}
+
+static void
+uct_monarch_device_on_event(int fd, ucs_event_set_types_t events, void *arg)
+{
+    uct_monarch_device_t *device = arg;
+    uct_monarch_listener_t *listener;
+    uct_monarch_watcher_t *watcher;
+    struct ibv_async_event event;
+
+    while (ibv_get_async_event(device->context, &event) == 0) {
+        ucs_debug("%s: %s", device->name, ibv_event_type_str(event.event_type));
+
+        listener = uct_monarch_device_event_listener(&event);
+        if (listener != NULL) {
+            listener->cb(listener, event.event_type);
+        } else if (event.event_type == IBV_EVENT_DEVICE_FATAL) {
+            pthread_mutex_lock(&device->lock);
+            ucs_list_for_each(watcher, &device->watchers, list) {
+                watcher->listener.cb(&watcher->listener, event.event_type);
+            }
+            pthread_mutex_unlock(&device->lock);
+        }
+
+        ibv_ack_async_event(&event);
+    }
+
+    /* The descriptor of a device that was removed stays readable for ever. */
+    if (errno == EIO) {
+        ucs_async_modify_handler(fd, UCS_EVENT_SET_EDGE_TRIGGERED);
+    }
+}
+
+ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg)
+{
+    if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) != 0) {
+        ucs_error("cannot make descriptor %d non-blocking: %m", fd);
+        return UCS_ERR_IO_ERROR;
+    }
+
+    return ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD_SPINLOCK, fd,
+                                       UCS_EVENT_SET_EVREAD, cb, arg, NULL);
+}
+
+/* sysfs gives the mask in hexadecimal, with commas, highest CPU first. */
+static void uct_monarch_device_read_cpus(uct_monarch_device_t *device,
+                                         const char *directory)
+{
+    char path[PATH_MAX + 16], text[1024];
+    unsigned cpu = 0, digit, bit;
+    ssize_t length;
+    int fd;
+
+    memset(&device->local_cpus, 0xff, sizeof(device->local_cpus));
+    snprintf(path, sizeof(path), "%s/local_cpus", directory);
+    fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        return;
+    }
+
+    length = read(fd, text, sizeof(text));
+    close(fd);
+    if (length > 0) {
+        UCS_CPU_ZERO(&device->local_cpus);
+    }
+
+    while (length-- > 0) {
+        if (isxdigit(text[length])) {
+            digit = isdigit(text[length]) ? (text[length] - '0') :
+                                            (tolower(text[length]) - 'a' + 10);
+            ucs_for_each_bit(bit, digit) {
+                UCS_CPU_SET(cpu + bit, &device->local_cpus);
+            }
+            cpu += 4;
+        }
+    }
+}
+
+static void uct_monarch_device_locate(uct_monarch_device_t *device)
+{
+    const char *class_path = device->context->device->ibdev_path;
+    char buffer[PATH_MAX];
+    const char *path;
+
+    path                  = ucs_topo_resolve_sysfs_path(class_path, buffer);
+    device->sys_dev       = ucs_topo_get_sysfs_dev(device->name, path, 20);
+    device->pci_bandwidth = ucs_topo_get_pci_bw(device->name, path);
+    uct_monarch_device_read_cpus(device, (path != NULL) ? path : class_path);
+}
+
+static struct ibv_context *uct_monarch_device_open_context(const char *name)
+{
+    struct ibv_context *context = NULL;
+    struct ibv_device **devices, **device;
+    int error = ENODEV;
+
+    devices = ibv_get_device_list(NULL);
+    if (devices == NULL) {
+        return NULL;
+    }
+
+    for (device = devices; *device != NULL; ++device) {
+        if (!strcmp((*device)->name, name)) {
+            context = ibv_open_device(*device);
+            error   = errno;
+            break;
+        }
+    }
+
+    ibv_free_device_list(devices);
+    errno = error;
+    return context;
+}
+
+ucs_status_t
+uct_monarch_device_open(uct_monarch_device_t *device, const char *name)
+{
+    ucs_status_t status;
+
+    /* Before Linux 5.12, a fork takes registered pages from under the NIC. */
+    if ((ibv_is_fork_initialized() == IBV_FORK_DISABLED) &&
+        (ibv_fork_init() != 0)) {
+        ucs_diag("%s: memory was registered before ibv_fork_init, so this "
+                 "process must not fork",
+                 name);
+    }
+
+    memset(device, 0, sizeof(*device));
+    ucs_strncpy_safe(device->name, name, sizeof(device->name));
+    device->owner   = getpid();
+    device->context = uct_monarch_device_open_context(name);
+    if (device->context == NULL) {
+        ucs_diag("%s: cannot open the device: %m", name);
+        return UCS_ERR_NO_DEVICE;
+    }
+
+    errno = ibv_query_device_ex(device->context, NULL, &device->attr_ex);
+    if (errno != 0) {
+        status = uct_monarch_call_failed(device, "ibv_query_device_ex");
+        goto err_close;
+    }
+
+    device->attr = device->attr_ex.orig_attr;
+    uct_monarch_device_locate(device);
+    pthread_mutex_init(&device->lock, NULL);
+    ucs_list_head_init(&device->watchers);
+
+    status = uct_monarch_async_add(device->context->async_fd,
+                                   uct_monarch_device_on_event, device);
+    if (status != UCS_OK) {
+        goto err_close;
+    }
+
+    return UCS_OK;
+
+err_close:
+    ibv_close_device(device->context);
+    return status;
+}
+
+void uct_monarch_device_close(uct_monarch_device_t *device)
+{
+    ucs_async_remove_handler(device->context->async_fd, 1);
+    pthread_mutex_destroy(&device->lock);
+    ibv_close_device(device->context);
+}
+
+void uct_monarch_device_watch(uct_monarch_device_t *device,
+                              uct_monarch_watcher_t *watcher)
+{
+    pthread_mutex_lock(&device->lock);
+    ucs_list_add_tail(&device->watchers, &watcher->list);
+    pthread_mutex_unlock(&device->lock);
+}
+
+void uct_monarch_device_unwatch(uct_monarch_device_t *device,
+                                uct_monarch_watcher_t *watcher)
+{
+    pthread_mutex_lock(&device->lock);
+    ucs_list_del(&watcher->list);
+    pthread_mutex_unlock(&device->lock);
+}

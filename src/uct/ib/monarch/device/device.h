@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* An open RDMA device and its asynchronous events. */
+
+#ifndef UCT_MONARCH_DEVICE_DEVICE_H_
+#define UCT_MONARCH_DEVICE_DEVICE_H_
+
+#include "ucx/util.h"
+
+#include <ucs/async/async_fwd.h>
+
+#include <infiniband/verbs.h>
+#include <pthread.h>
+#include <unistd.h>
+
+typedef struct uct_monarch_listener uct_monarch_listener_t;
+
+/*
+ * Hears events on the async thread. It is the context of a QP, CQ or SRQ, whose
+ * destruction waits for the callback: do not destroy one under a lock that the
+ * callback takes.
+ */
+struct uct_monarch_listener {
+    void (*cb)(uct_monarch_listener_t *listener, enum ibv_event_type event);
+};
+
+/* Hears that the whole device has failed. */
+typedef struct {
+    uct_monarch_listener_t listener;
+    ucs_list_link_t list;
+} uct_monarch_watcher_t;
+
+typedef struct {
+    struct ibv_context *context;
+    struct ibv_device_attr_ex attr_ex;
+    struct ibv_device_attr attr;
+    char name[IBV_SYSFS_NAME_MAX];
+    ucs_sys_device_t sys_dev;
+    double pci_bandwidth;
+    ucs_cpu_set_t local_cpus;
+    pid_t owner;
+    int said_memlock; /* the locked-memory message was logged */
+    pthread_mutex_t lock;
+    ucs_list_link_t watchers;
+} uct_monarch_device_t;
+
+/* Lists the devices that this process may open and that are not iWARP. */
+ucs_status_t uct_monarch_device_list(uct_md_resource_desc_t **resources_p,
+                                     unsigned *count_p);
+
+ucs_status_t
+uct_monarch_device_open(uct_monarch_device_t *device, const char *name);
+
+void uct_monarch_device_close(uct_monarch_device_t *device);
+
+void uct_monarch_device_watch(uct_monarch_device_t *device,
+                              uct_monarch_watcher_t *watcher);
+
+void uct_monarch_device_unwatch(uct_monarch_device_t *device,
+                                uct_monarch_watcher_t *watcher);
+
+/* A forked child shares the kernel's objects, and must not tear them down. */
+static inline int
+uct_monarch_device_is_inherited(const uct_monarch_device_t *device)
+{
+    return device->owner != getpid();
+}
+
+/* Makes a descriptor non-blocking and serves it on the async thread. */
+ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg);
+
+#endif

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a device's errors mean to UCX and to a person. */
+
+#ifndef UCT_MONARCH_DEVICE_ERROR_H_
+#define UCT_MONARCH_DEVICE_ERROR_H_
+
+#include "device/device.h"
+
+/* Logs a failed libibverbs call from errno, and returns its status. */
+ucs_status_t
+uct_monarch_call_failed(uct_monarch_device_t *device, const char *call);
+
+/* The same for a call that had to lock about `length` more bytes. */
+ucs_status_t uct_monarch_locking_failed(uct_monarch_device_t *device,
+                                        const char *call, size_t length);
+
+ucs_status_t uct_monarch_errno_status(int error);
+
+/* Reports the result of a call that destroys an object. */
+void uct_monarch_destroyed(const uct_monarch_device_t *device, const char *call,
+                           int error);
+
+/* The locked-memory limit that binds this process, or SIZE_MAX. */
+size_t uct_monarch_memlock_limit(void);
+
+ucs_status_t uct_monarch_wc_status(enum ibv_wc_status status);
+
+/* The likely cause of a failed request, with the remedy if there is one. */
+const char *uct_monarch_wc_cause(enum ibv_wc_status status);
+
+#endif

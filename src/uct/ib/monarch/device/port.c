@@ -1,0 +1,409 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "device/port.h"
+#include "device/error.h"
+
+#include <endian.h>
+#include <stdio.h>
+
+/* RoCE v2 takes its UDP source port from here, or from the flow label. */
+#define UCT_MONARCH_ROCE_UDP_BASE 0xc000
+
+/* DSCP 26 with ECN, which lossless RoCE fabrics commonly use. */
+#define UCT_MONARCH_ROCE_TRAFFIC_CLASS 106
+
+/* In the order of enum ibv_mtu. */
+static const char *uct_monarch_mtu_names[] = {"default", "256",  "512", "1024",
+                                              "2048",    "4096", NULL};
+
+static const char *uct_monarch_reachability_names[] = {"all", "route", NULL};
+
+/* clang-format off */
+ucs_config_field_t uct_monarch_port_config_table[] = {
+  {"GID_INDEX", "auto",
+   "Entry of the port's GID table to send from. 'auto' takes a global address\n"
+   "before a link-local one, RoCE v2 before v1, and IPv4 before IPv6, among those\n"
+   "that the peer can answer.",
+   offsetof(uct_monarch_port_config_t, gid_index), UCS_CONFIG_TYPE_ULUNITS},
+
+  {"SL", "auto",
+   "InfiniBand service level or Ethernet priority, 0..15. 'auto' is 0.",
+   offsetof(uct_monarch_port_config_t, sl), UCS_CONFIG_TYPE_ULUNITS},
+
+  {"TRAFFIC_CLASS", "auto",
+   "Traffic class of routed packets, 0..255; on RoCE v2, the DSCP and ECN bits.\n"
+   "'auto' is 106 on RoCE v2 and 0 elsewhere.",
+   offsetof(uct_monarch_port_config_t, traffic_class), UCS_CONFIG_TYPE_ULUNITS},
+
+  {"HOP_LIMIT", "255",
+   "Routers that a packet may cross, 1..255.",
+   offsetof(uct_monarch_port_config_t, hop_limit), UCS_CONFIG_TYPE_UINT},
+
+  {"PKEY", "auto",
+   "Partition to join, 0x1..0x7fff. 'auto' takes the first in which the port is a\n"
+   "full member.",
+   offsetof(uct_monarch_port_config_t, pkey), UCS_CONFIG_TYPE_HEX},
+
+  {"PATH_MTU", "default",
+   "Largest packet payload. 'default' is the port's. A connection uses the smaller\n"
+   "value of its two ends.",
+   offsetof(uct_monarch_port_config_t, path_mtu),
+   UCS_CONFIG_TYPE_ENUM(uct_monarch_mtu_names)},
+
+  {"NUM_PATHS", "auto",
+   "Connections that UCP may spread over between two ports. They differ in the UDP\n"
+   "source port on RoCE v2 and in the LID's path bits on InfiniBand. 'auto' is 2\n"
+   "from 400 Gb/s and 1 below.",
+   offsetof(uct_monarch_port_config_t, num_paths), UCS_CONFIG_TYPE_ULUNITS},
+
+  {"IS_GLOBAL", "n",
+   "Send the global route header on InfiniBand also where the port does not need it.",
+   offsetof(uct_monarch_port_config_t, is_global), UCS_CONFIG_TYPE_BOOL},
+
+  {"ROCE_REACHABILITY_MODE", "route",
+   "Which RoCE v2 peers count as reachable: 'route', those to which the kernel has\n"
+   "a route from the port's network interface, or 'all'.",
+   offsetof(uct_monarch_port_config_t, reachability),
+   UCS_CONFIG_TYPE_ENUM(uct_monarch_reachability_names)},
+
+  {NULL}
+};
+/* clang-format on */
+
+static void uct_monarch_port_name(const uct_monarch_device_t *device,
+                                  unsigned num, char name[UCT_DEVICE_NAME_MAX])
+{
+    ucs_snprintf_safe(name, UCT_DEVICE_NAME_MAX, "%s:%u", device->name, num);
+}
+
+static int uct_monarch_port_has_gid(uct_monarch_device_t *device, unsigned num,
+                                    unsigned length)
+{
+    struct ibv_gid_entry entry;
+    unsigned index;
+
+    for (index = 0; index < length; ++index) {
+        if (!ibv_query_gid_ex(device->context, num, index, &entry, 0)) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+ucs_status_t uct_monarch_port_list(uct_monarch_device_t *device,
+                                   uct_tl_device_resource_t **ports_p,
+                                   unsigned *count_p)
+{
+    uct_tl_device_resource_t *ports, *port;
+    struct ibv_port_attr attr;
+    unsigned num;
+
+    ports = ucs_calloc(device->attr.phys_port_cnt + 1, sizeof(*ports),
+                       "monarch ports");
+    if (ports == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    for (port = ports, num = 1; num <= device->attr.phys_port_cnt; ++num) {
+        if (ibv_query_port(device->context, num, &attr) ||
+            (attr.state != IBV_PORT_ACTIVE) ||
+            !uct_monarch_port_has_gid(device, num, attr.gid_tbl_len)) {
+            ucs_debug("%s:%u is down or has no GID", device->name, num);
+            continue;
+        }
+
+        uct_monarch_port_name(device, num, port->name);
+        port->type       = UCT_DEVICE_TYPE_NET;
+        port->sys_device = device->sys_dev;
+        ++port;
+    }
+
+    *ports_p = ports;
+    *count_p = port - ports;
+    return UCS_OK;
+}
+
+/* Bytes per second on the wire. */
+static double uct_monarch_port_rate(const uct_monarch_port_t *port)
+{
+    /* By the bit that is set in active_speed and in active_width. */
+    static const double lane_gbits[] = {2, 4, 8, 10, 13.64, 25, 50, 100, 200};
+    static const unsigned lanes[]    = {1, 4, 8, 12, 2};
+    unsigned speed                   = __builtin_ffs(port->attr.active_speed);
+    unsigned width                   = __builtin_ffs(port->attr.active_width);
+
+    /* A speed above NDR does not fit into active_speed. */
+    if ((speed == 0) || (speed > ucs_static_array_size(lane_gbits))) {
+        speed = ucs_static_array_size(lane_gbits);
+    }
+
+    if ((width == 0) || (width > ucs_static_array_size(lanes))) {
+        width = 1;
+    }
+
+    return lane_gbits[speed - 1] * lanes[width - 1] * 1e9 / 8;
+}
+
+double uct_monarch_port_bandwidth(const uct_monarch_port_t *port)
+{
+    /* Link, network and transport headers, and checksums, of one packet. */
+    double headers = uct_monarch_port_is_roce(port) ? 82 : 26;
+    double mtu     = uct_monarch_mtu_bytes(port->address.mtu);
+
+    return ucs_min(uct_monarch_port_rate(port) * mtu / (mtu + headers),
+                   port->device->pci_bandwidth);
+}
+
+double uct_monarch_port_latency(const uct_monarch_port_t *port)
+{
+    return uct_monarch_port_is_roce(port) ? 800e-9 : 600e-9;
+}
+
+static ucs_status_t
+uct_monarch_port_choose_pkey(uct_monarch_port_t *port, unsigned wanted)
+{
+    UCS_STRING_BUFFER_ONSTACK(usable, 256);
+    unsigned index, pkey, best = 0;
+    __be16 entry;
+
+    for (index = 0; (index < port->attr.pkey_tbl_len) && !(best & 0x8000);
+         ++index) {
+        if (ibv_query_pkey(port->device->context, port->num, index, &entry) ||
+            !(be16toh(entry) & 0x7fff)) {
+            continue;
+        }
+
+        pkey = be16toh(entry);
+        ucs_string_buffer_appendf(&usable, "0x%x, ", pkey & 0x7fff);
+        if (((wanted == UCS_HEXUNITS_AUTO) || (wanted == (pkey & 0x7fff))) &&
+            ((best == 0) || (pkey & 0x8000))) {
+            best             = pkey;
+            port->pkey_index = index;
+        }
+    }
+
+    if ((best == 0) && (wanted != UCS_HEXUNITS_AUTO)) {
+        return uct_monarch_bad_setting(
+                "PKEY", "=0x%x is not a partition of %s; allowed are %sauto",
+                wanted, port->name, ucs_string_buffer_cstr(&usable));
+    }
+
+    /* A port without a table is in the default partition. */
+    port->address.pkey = htole16((best != 0) ? best : 0xffff);
+    return UCS_OK;
+}
+
+static size_t uct_monarch_or_auto(size_t value, size_t automatic)
+{
+    return (value == UCS_ULUNITS_AUTO) ? automatic : value;
+}
+
+static ucs_status_t
+uct_monarch_port_configure(uct_monarch_port_t *port,
+                           const uct_monarch_port_config_t *config)
+{
+    int is_v2 = port->address.flags &
+                (UCT_MONARCH_ADDRESS_IPV4_V2 | UCT_MONARCH_ADDRESS_GID_V2);
+    size_t sl            = uct_monarch_or_auto(config->sl, 0);
+    size_t traffic_class = uct_monarch_or_auto(
+            config->traffic_class, is_v2 ? UCT_MONARCH_ROCE_TRAFFIC_CLASS : 0);
+    size_t num_paths = uct_monarch_or_auto(
+            config->num_paths, (uct_monarch_port_rate(port) >= 50e9) ? 2 : 1);
+    unsigned mtu = config->path_mtu ? config->path_mtu : port->attr.active_mtu;
+
+    if (uct_monarch_out_of_range("SL", sl, 0, 15) ||
+        uct_monarch_out_of_range("TRAFFIC_CLASS", traffic_class, 0, 255) ||
+        uct_monarch_out_of_range("HOP_LIMIT", config->hop_limit, 1, 255) ||
+        uct_monarch_out_of_range("NUM_PATHS", num_paths, 1,
+                                 UCT_MONARCH_PORT_MAX_PATHS) ||
+        uct_monarch_out_of_range(
+                "PATH_MTU", uct_monarch_mtu_bytes(mtu), 256,
+                uct_monarch_mtu_bytes(port->attr.active_mtu))) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    port->sl            = sl;
+    port->traffic_class = traffic_class;
+    port->hop_limit     = config->hop_limit;
+    port->num_paths     = num_paths;
+    port->check_route   = config->reachability;
+    port->address.mtu   = mtu;
+    if (!uct_monarch_port_is_roce(port)) {
+        port->address.lid = htole16(port->attr.lid);
+        if (config->is_global || (port->attr.flags & IBV_QPF_GRH_REQUIRED)) {
+            port->address.flags |= UCT_MONARCH_ADDRESS_GRH;
+        }
+    }
+
+    return uct_monarch_port_choose_pkey(port, config->pkey);
+}
+
+ucs_status_t
+uct_monarch_port_init(uct_monarch_port_t *port, uct_monarch_device_t *device,
+                      const char *name, const uct_monarch_port_config_t *config)
+{
+    ucs_status_t status;
+
+    memset(port, 0, sizeof(*port));
+    port->device        = device;
+    port->gid_index     = config->gid_index;
+    port->address.flags = UCT_MONARCH_ADDRESS_OURS;
+    do {
+        if (port->num++ == device->attr.phys_port_cnt) {
+            ucs_error("%s has no port called %s", device->name, name);
+            return UCS_ERR_NO_DEVICE;
+        }
+
+        uct_monarch_port_name(device, port->num, port->name);
+    } while (strcmp(port->name, name) != 0);
+
+    errno = ibv_query_port(device->context, port->num, &port->attr);
+    if (errno != 0) {
+        return uct_monarch_call_failed(device, "ibv_query_port");
+    }
+
+    status = uct_monarch_gid_table_read(&port->gids, device, port->num,
+                                        port->attr.gid_tbl_len);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_monarch_gid_table_choose(&port->gids, port->name,
+                                          config->gid_index, &port->address);
+    if (status == UCS_OK) {
+        status = uct_monarch_port_configure(port, config);
+    }
+
+    if (status != UCS_OK) {
+        uct_monarch_gid_table_free(&port->gids);
+        return status;
+    }
+
+    pthread_mutex_init(&port->lock, NULL);
+    return UCS_OK;
+}
+
+void uct_monarch_port_cleanup(uct_monarch_port_t *port)
+{
+    pthread_mutex_destroy(&port->lock);
+    uct_monarch_gid_table_free(&port->gids);
+}
+
+static int
+uct_monarch_port_has_route(unsigned if_index, const union ibv_gid *target)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } address = {.v6 = {0}};
+
+    if (uct_monarch_gid_is_ipv4(target)) {
+        address.v4.sin_family = AF_INET;
+        memcpy(&address.v4.sin_addr, target->raw + 12, 4);
+    } else {
+        address.v6.sin6_family = AF_INET6;
+        memcpy(&address.v6.sin6_addr, target->raw, 16);
+    }
+
+    return uct_monarch_route_exists(if_index, &address.any);
+}
+
+const char *uct_monarch_port_reach(uct_monarch_port_t *port,
+                                   const uct_monarch_address_t *remote)
+{
+    const struct ibv_gid_entry *entry;
+    uct_monarch_route_t route;
+    unsigned if_index;
+    const char *why;
+
+    why = uct_monarch_address_route(&port->address, remote, &route);
+    if ((why != NULL) || !port->check_route ||
+        (route.type != IBV_GID_TYPE_ROCE_V2) ||
+        uct_monarch_gid_is_link_local(route.target.raw) ||
+        uct_monarch_address_is_same_port(&port->address, remote)) {
+        return why;
+    }
+
+    pthread_mutex_lock(&port->lock);
+    entry    = uct_monarch_gid_table_find(&port->gids, &route);
+    if_index = (entry != NULL) ? entry->ndev_ifindex : 0;
+    pthread_mutex_unlock(&port->lock);
+
+    if ((if_index != 0) &&
+        !uct_monarch_port_has_route(if_index, &route.target)) {
+        return "the kernel has no route from this port's network interface "
+               "(see 'ip route' and UCX_MONARCH_ROCE_REACHABILITY_MODE)";
+    }
+
+    return NULL;
+}
+
+/* A GID can move to another entry when a link goes down and comes back. */
+static int uct_monarch_port_find_source(uct_monarch_port_t *port,
+                                        const uct_monarch_route_t *route)
+{
+    const struct ibv_gid_entry *known;
+    uct_monarch_gid_table_t fresh;
+    struct ibv_gid_entry entry;
+    size_t index;
+
+    pthread_mutex_lock(&port->lock);
+    known = uct_monarch_gid_table_find(&port->gids, route);
+    index = (port->gid_index != UCS_ULUNITS_AUTO) ? port->gid_index :
+            (known != NULL)                       ? known->gid_index :
+                                                    0;
+    if (ibv_query_gid_ex(port->device->context, port->num, index, &entry, 0) ||
+        !uct_monarch_gid_is_source(&entry, route)) {
+        if (uct_monarch_gid_table_read(&fresh, port->device, port->num,
+                                       port->attr.gid_tbl_len) == UCS_OK) {
+            uct_monarch_gid_table_free(&port->gids);
+            port->gids = fresh;
+        }
+
+        known = uct_monarch_gid_table_find(&port->gids, route);
+        index = (known != NULL) ? known->gid_index : SIZE_MAX;
+    }
+
+    pthread_mutex_unlock(&port->lock);
+    return (index == SIZE_MAX) ? -1 : (int)index;
+}
+
+const char *uct_monarch_port_path(uct_monarch_port_t *port,
+                                  const uct_monarch_address_t *remote,
+                                  unsigned path_index, struct ibv_ah_attr *attr)
+{
+    uct_monarch_route_t route;
+    const char *why;
+    int source;
+
+    why = uct_monarch_address_route(&port->address, remote, &route);
+    if (why != NULL) {
+        return why;
+    }
+
+    *attr = (struct ibv_ah_attr){.sl = port->sl, .port_num = port->num};
+    if (uct_monarch_port_is_roce(port)) {
+        /* With no flow label, the kernel makes one from the two QP numbers. */
+        attr->dlid = UCT_MONARCH_ROCE_UDP_BASE | path_index;
+    } else {
+        attr->src_path_bits = path_index & UCS_MASK(port->attr.lmc);
+        attr->dlid          = le16toh(remote->lid) | attr->src_path_bits;
+    }
+
+    if (route.is_global) {
+        source = uct_monarch_port_find_source(port, &route);
+        if (source < 0) {
+            return "the local port has lost its address; is the link down?";
+        }
+
+        attr->is_global         = 1;
+        attr->grh.dgid          = route.target;
+        attr->grh.sgid_index    = source;
+        attr->grh.hop_limit     = port->hop_limit;
+        attr->grh.traffic_class = port->traffic_class;
+    }
+
+    return NULL;
+}

@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "md/md.h"
+#include "device/error.h"
+
+/* clang-format off */
+ucs_config_field_t uct_monarch_md_config_table[] = {
+  {"MEM_REG_OVERHEAD", "16us",
+   "Time that UCP should expect one memory registration to take.",
+   offsetof(uct_monarch_md_config_t, reg_overhead), UCS_CONFIG_TYPE_TIME},
+
+  {"MEM_REG_GROWTH", "0.06ns",
+   "Time that UCP should expect each byte to add to a registration.",
+   offsetof(uct_monarch_md_config_t, reg_growth), UCS_CONFIG_TYPE_TIME},
+
+  {NULL}
+};
+/* clang-format on */
+
+static ucs_status_t uct_monarch_md_query(uct_md_h tl_md, uct_md_attr_v2_t *attr)
+{
+    const uct_monarch_md_t *md = uct_monarch_md(tl_md);
+
+    uct_md_base_md_query(attr);
+    attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_MEMH |
+                  UCT_MD_FLAG_NEED_RKEY | UCT_MD_FLAG_INVALIDATE |
+                  UCT_MD_FLAG_INVALIDATE_RMA | UCT_MD_FLAG_INVALIDATE_AMO;
+    attr->max_reg          = md->device.attr.max_mr_size;
+    attr->reg_mem_types    = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    attr->cache_mem_types  = attr->reg_mem_types;
+    attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    attr->reg_cost         = md->reg_cost;
+    attr->rkey_packed_size = sizeof(uint64_t);
+    attr->local_cpus       = md->device.local_cpus;
+    return UCS_OK;
+}
+
+static ucs_status_t uct_monarch_md_add_flush_mr(uct_monarch_md_t *md)
+{
+    size_t page = sysconf(_SC_PAGESIZE);
+    void *buffer;
+
+    /* A region's address on the NIC and in memory agree within a page. */
+    buffer = aligned_alloc(page, page);
+    if (buffer == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    memset(buffer, 0, page);
+    md->flush_mr = ibv_reg_mr_iova2(md->pd, buffer, sizeof(uint64_t), 0,
+                                    IBV_ACCESS_REMOTE_READ);
+    if (md->flush_mr == NULL) {
+        free(buffer);
+        return uct_monarch_locking_failed(&md->device, "ibv_reg_mr", page);
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t uct_monarch_md_flush_key(uct_monarch_md_t *md, uint32_t *rkey_p)
+{
+    ucs_status_t status = UCS_OK;
+
+    pthread_mutex_lock(&md->device.lock);
+    if (md->flush_mr == NULL) {
+        status = uct_monarch_md_add_flush_mr(md);
+    }
+
+    if (status == UCS_OK) {
+        *rkey_p = md->flush_mr->rkey;
+    }
+
+    pthread_mutex_unlock(&md->device.lock);
+    return status;
+}
+
+void uct_monarch_md_hold(uct_monarch_md_t *md)
+{
+    __atomic_add_fetch(&md->refcount, 1, __ATOMIC_RELAXED);
+}
+
+void uct_monarch_md_release(uct_monarch_md_t *md)
+{
+    void *buffer;
+
+    if ((__atomic_sub_fetch(&md->refcount, 1, __ATOMIC_ACQ_REL) > 0) ||
+        uct_monarch_device_is_inherited(&md->device)) {
+        return;
+    }
+
+    if (md->flush_mr != NULL) {
+        buffer = md->flush_mr->addr;
+        uct_monarch_destroyed(&md->device, "ibv_dereg_mr",
+                              ibv_dereg_mr(md->flush_mr));
+        free(buffer);
+    }
+
+    uct_monarch_destroyed(&md->device, "ibv_dealloc_pd",
+                          ibv_dealloc_pd(md->pd));
+    uct_monarch_device_close(&md->device);
+    free(md);
+}
+
+static void uct_monarch_md_close(uct_md_h md)
+{
+    uct_monarch_md_release(uct_monarch_md(md));
+}
+
+static ucs_status_t
+uct_monarch_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
+                         ucs_memory_type_t mem_type, ucs_sys_device_t sys_dev,
+                         unsigned flags, const char *name, uct_mem_h *memh_p)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+static ucs_status_t uct_monarch_md_mem_free(uct_md_h md, uct_mem_h memh)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+static ucs_status_t uct_monarch_md_mem_advise(uct_md_h md, uct_mem_h memh,
+                                              void *address, size_t length,
+                                              unsigned advice)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+static ucs_status_t uct_monarch_md_mem_query(uct_md_h md, const void *address,
+                                             size_t length, void *attr)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+static ucs_status_t uct_monarch_md_mem_attach(uct_md_h md, const void *buffer,
+                                              void *params, uct_mem_h *memh_p)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+static ucs_status_t uct_monarch_md_detect(uct_md_h md, const void *address,
+                                          size_t length,
+                                          ucs_memory_type_t *mem_type_p)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+static ucs_status_t uct_monarch_md_mem_elem_pack(uct_md_h md, uct_mem_h memh,
+                                                 uct_rkey_t rkey, void *elem)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+static const uct_monarch_md_ops_t uct_monarch_md_ops = {
+        .close              = uct_monarch_md_close,
+        .query              = uct_monarch_md_query,
+        .mem_alloc          = uct_monarch_md_mem_alloc,
+        .mem_free           = uct_monarch_md_mem_free,
+        .mem_advise         = uct_monarch_md_mem_advise,
+        .mem_reg            = uct_monarch_mem_reg,
+        .mem_dereg          = uct_monarch_mem_dereg,
+        .mem_query          = uct_monarch_md_mem_query,
+        .mkey_pack          = uct_monarch_mkey_pack,
+        .mem_attach         = uct_monarch_md_mem_attach,
+        .detect_memory_type = uct_monarch_md_detect,
+        .mem_elem_pack      = uct_monarch_md_mem_elem_pack};
+
+ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
+                                 const uct_md_config_t *tl_config,
+                                 uct_md_h *md_p)
+{
+    const uct_monarch_md_config_t *config =
+            ucs_derived_of(tl_config, const uct_monarch_md_config_t);
+    uct_monarch_md_t *md;
+    ucs_status_t status;
+
+    md = calloc(1, sizeof(*md));
+    if (md == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_monarch_device_open(&md->device, name);
+    if (status != UCS_OK) {
+        goto err_free;
+    }
+
+    md->pd = ibv_alloc_pd(md->device.context);
+    if (md->pd == NULL) {
+        status = uct_monarch_call_failed(&md->device, "ibv_alloc_pd");
+        goto err_close;
+    }
+
+    md->super.ops       = &uct_monarch_md_ops;
+    md->super.component = component;
+    md->cookie          = uct_monarch_random();
+    md->refcount        = 1;
+    md->reg_cost =
+            ucs_linear_func_make(config->reg_overhead, config->reg_growth);
+    *md_p = &md->super;
+    return UCS_OK;
+
+err_close:
+    uct_monarch_device_close(&md->device);
+err_free:
+    free(md);
+    return status;
+}

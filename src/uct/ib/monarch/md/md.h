@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The memory domain: one device, its protection domain, and memory keys. */
+
+#ifndef UCT_MONARCH_MD_MD_H_
+#define UCT_MONARCH_MD_MD_H_
+
+#include "device/device.h"
+
+/*
+ * The kernel may give a new region the key of one that was invalidated. So that
+ * the old key then reaches nothing, the NIC knows each region at its address
+ * plus an epoch, which each invalidation advances. A remote key carries the
+ * epoch in the same bits.
+ */
+#define UCT_MONARCH_EPOCH_STEP UCS_BIT(48)
+#define UCT_MONARCH_EPOCH_MASK (UCS_MASK(15) << 48)
+
+typedef struct {
+    uct_md_config_t super;
+    double reg_overhead;
+    double reg_growth;
+} uct_monarch_md_config_t;
+
+extern ucs_config_field_t uct_monarch_md_config_table[];
+
+typedef struct {
+    uint64_t epoch;
+    uint32_t lkey;
+    uint32_t rkey;
+    struct ibv_mr *mr;
+} uct_monarch_memh_t;
+
+typedef struct {
+    struct uct_md super;
+    uct_monarch_device_t device;
+    struct ibv_pd *pd;
+    uint64_t epoch;
+    uint32_t cookie; /* tells this domain from all others, past and present */
+    unsigned refcount;
+    ucs_linear_func_t reg_cost;
+    struct ibv_mr *flush_mr;
+    int has_rc; /* 0 until it is known, then 1 or -1 */
+} uct_monarch_md_t;
+
+ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
+                                 const uct_md_config_t *config, uct_md_h *md_p);
+
+/* An iface that is closed from its own callback outlives the user's handle. */
+void uct_monarch_md_hold(uct_monarch_md_t *md);
+void uct_monarch_md_release(uct_monarch_md_t *md);
+
+/* The key of eight bytes at address 0, which peers read to flush writes. */
+ucs_status_t uct_monarch_md_flush_key(uct_monarch_md_t *md, uint32_t *rkey_p);
+
+ucs_status_t uct_monarch_mem_reg(uct_md_h md, void *address, size_t length,
+                                 const uct_md_mem_reg_params_t *params,
+                                 uct_mem_h *memh_p);
+
+ucs_status_t
+uct_monarch_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params);
+
+ucs_status_t
+uct_monarch_mkey_pack(uct_md_h md, uct_mem_h memh, void *address, size_t length,
+                      const uct_md_mkey_pack_params_t *params, void *buffer);
+
+ucs_status_t uct_monarch_rkey_unpack(uct_component_t *component,
+                                     const void *buffer, const void *params,
+                                     uct_rkey_t *rkey_p, void **handle_p);
+
+UCT_MONARCH_INLINE uint64_t
+uct_monarch_local_address(const uct_monarch_memh_t *memh, const void *buffer)
+{
+    return (uintptr_t)buffer + memh->epoch;
+}
+
+UCT_MONARCH_INLINE uint64_t uct_monarch_remote_address(uint64_t address,
+                                                       uct_rkey_t rkey)
+{
+    return address + (rkey & UCT_MONARCH_EPOCH_MASK);
+}
+
+static inline uct_monarch_md_t *uct_monarch_md(uct_md_h md)
+{
+    return ucs_derived_of(md, uct_monarch_md_t);
+}
+
+#endif

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "ucx/util.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+void uct_monarch_log_bad_setting(const char *name, const char *format, ...)
+{
+    char text[768];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(text, sizeof(text), format, args);
+    va_end(args);
+    ucs_error("UCX_MONARCH_%s%s", name, text);
+}
+
+int uct_monarch_out_of_range(const char *name, double value, double min,
+                             double max)
+{
+    if ((value >= min) && (value <= max)) {
+        return 0;
+    }
+
+    uct_monarch_log_bad_setting(name,
+                                "=%.10g is outside the allowed range, "
+                                "%.10g..%.10g",
+                                value, min, max);
+    return 1;
+}
+
+uint64_t uct_monarch_random(void)
+{
+    uint64_t value = 0;
+
+    if (getrandom(&value, sizeof(value), GRND_NONBLOCK) != sizeof(value)) {
+        return ucs_generate_uuid((uintptr_t)&value);
+    }
+
+    return value;
+}
+
+int uct_monarch_route_exists(unsigned if_index, const struct sockaddr *address)
+{
+    return ucs_netlink_route_exists(if_index, address, NULL) ||
+           (ucs_netlink_get_local_route_ndev_index(address) > 0);
+}

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What every layer needs from UCS, and the few helpers that UCS keeps private.
+ */
+
+#ifndef UCT_MONARCH_UCX_UTIL_H_
+#define UCT_MONARCH_UCX_UTIL_H_
+
+#include "ucx/abi.h"
+
+#include <ucs/debug/log_def.h>
+#include <ucs/sys/math.h>
+#include <ucs/sys/string.h>
+#include <ucs/type/param.h>
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define UCT_MONARCH_INLINE static inline __attribute__((always_inline))
+#define UCT_MONARCH_COLD   __attribute__((cold, noinline))
+#define UCT_MONARCH_PACKED __attribute__((packed))
+
+#define UCT_MONARCH_CACHE_LINE 64
+
+UCT_MONARCH_INLINE size_t uct_monarch_align_up(size_t value, size_t power_of_2)
+{
+    return (value + power_of_2 - 1) & ~(power_of_2 - 1);
+}
+
+/* Seconds since some fixed moment. */
+static inline double uct_monarch_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (1e-9 * (double)now.tv_nsec);
+}
+
+/* Report that one of the operations behind a completion has ended. */
+UCT_MONARCH_INLINE void
+uct_monarch_complete(uct_completion_t *comp, ucs_status_t status)
+{
+    uct_completion_update_status(comp, status);
+    if (--comp->count == 0) {
+        comp->func(comp);
+    }
+}
+
+/* Refuse a setting, by its name without the prefix. */
+#define uct_monarch_bad_setting(_name, _format, ...) \
+    (uct_monarch_log_bad_setting(_name, _format, ##__VA_ARGS__), \
+     UCS_ERR_INVALID_PARAM)
+
+void uct_monarch_log_bad_setting(const char *name, const char *format, ...)
+        UCS_F_PRINTF(2, 3);
+
+/* Returns nonzero, and says so, if a setting is outside its range. */
+int uct_monarch_out_of_range(const char *name, double value, double min,
+                             double max);
+
+/* Unpredictable bits. */
+uint64_t uct_monarch_random(void);
+
+/* Whether the kernel can route to an address from a network interface. */
+int uct_monarch_route_exists(unsigned if_index, const struct sockaddr *address);
+
+#endif
