@@ -103,8 +103,9 @@ static bool force_range(const process_t *process, direction_t direction,
         return false;
     }
 
-    result = (direction == TO_HOST) ? pwrite(fd, buffer, length, (off_t)address) :
-                                      pread(fd, buffer, length, (off_t)address);
+    result = (direction == TO_HOST) ?
+                     pwrite(fd, buffer, length, (off_t)address) :
+                     pread(fd, buffer, length, (off_t)address);
     close(fd);
     return result == (ssize_t)length;
 }

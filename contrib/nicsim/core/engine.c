@@ -31,8 +31,8 @@ void engine_wake_qp(qp_t *qp)
         return;
     }
 
-    qp->is_awake   = true;
-    qp->next_awake = 0;
+    qp->is_awake                                = true;
+    qp->next_awake                              = 0;
     *(owner->first_awake ? &fabric->qps[owner->last_awake].next_awake :
                            &owner->first_awake) = qp->object.index;
     owner->last_awake                           = qp->object.index;
@@ -97,10 +97,12 @@ static unsigned run_once(void)
     }
 
     work += model->run_rest();
-    for_each_object(cq_t, cq, KIND_CQ, self) {
+    for_each_object(cq_t, cq, KIND_CQ, self)
+    {
         work += events_deliver(&cq->object, &cq->events);
     }
-    for_each_object(context_t, context, KIND_CONTEXT, self) {
+    for_each_object(context_t, context, KIND_CONTEXT, self)
+    {
         work += events_deliver(&context->object, &context->events);
     }
     return work;
@@ -142,7 +144,8 @@ static void ask_for_prompt_wakeups(void)
     }
 }
 
-/* No doorbell can wake the thread, so it looks less often the longer it idles. */
+/* No doorbell can wake the thread, so it looks less often the longer it idles.
+ */
 static uint64_t sleep_time(uint64_t idle_time)
 {
     uint64_t time = MIN_SLEEP + (idle_time / 16);
@@ -220,7 +223,7 @@ static void __attribute__((destructor)) engine_stop(void)
 unsigned engine_step(void)
 {
     static const struct timespec pause = {.tv_nsec = STEP_SWEEP_PAUSE};
-    unsigned total = 0, work;
+    unsigned total                     = 0, work;
 
     is_stepped = fabric->options.all.step;
     step_time  = fabric_time();

@@ -100,8 +100,8 @@ bool events_notify(cq_t *cq)
 }
 
 /* Both kinds of event start with the cookie. */
-static uint32_t withdraw(const event_file_t *file, size_t size, uint64_t cookie,
-                         uint32_t sent)
+static uint32_t
+withdraw(const event_file_t *file, size_t size, uint64_t cookie, uint32_t sent)
 {
     static struct ib_uverbs_async_event_desc kept[MAX_QUEUED];
     unsigned count = 0;

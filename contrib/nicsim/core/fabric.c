@@ -29,7 +29,8 @@ void *map_pages(size_t length, int protection, int fd, off_t offset)
 {
     int flags = (fd < 0) ? (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) :
                            MAP_SHARED;
-    long address = syscall(SYS_mmap, NULL, length, protection, flags, fd, offset);
+    long address =
+            syscall(SYS_mmap, NULL, length, protection, flags, fd, offset);
 
     return (address == -1) ? NULL : POINTER(address);
 }
@@ -133,8 +134,8 @@ void fabric_unlock(void)
 
 uint32_t fabric_random(uint32_t limit)
 {
-    fabric->random = (fabric->random * 6364136223846793005ul) +
-                     1442695040888963407ul;
+    fabric->random =
+            (fabric->random * 6364136223846793005ul) + 1442695040888963407ul;
     return ((fabric->random >> 32) * limit) >> 32;
 }
 

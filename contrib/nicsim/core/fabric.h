@@ -99,7 +99,7 @@ extern int fabric_fd;
 extern process_t *self;
 
 /* Of any kind of object. */
-#define CONFIG(_object) (&fabric->options.device[(_object)->object.device])
+#define CONFIG(_object)   (&fabric->options.device[(_object)->object.device])
 #define COUNTERS(_object) (&fabric->counters[(_object)->object.device])
 #define OWNER(_object)    (&fabric->processes[(_object)->object.process])
 

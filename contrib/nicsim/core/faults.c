@@ -13,8 +13,10 @@
 
 static void announce(unsigned device, enum ibv_event_type type)
 {
-    for_each_process(process) {
-        for_each_object(context_t, context, KIND_CONTEXT, process) {
+    for_each_process(process)
+    {
+        for_each_object(context_t, context, KIND_CONTEXT, process)
+        {
             if (context->is_ready && (context->object.device == device)) {
                 events_raise(&context->object, &context->events, type);
             }
@@ -25,8 +27,10 @@ static void announce(unsigned device, enum ibv_event_type type)
 static void fail_device(unsigned device)
 {
     announce(device, IBV_EVENT_DEVICE_FATAL);
-    for_each_process(process) {
-        for_each_object(qp_t, qp, KIND_QP, process) {
+    for_each_process(process)
+    {
+        for_each_object(qp_t, qp, KIND_QP, process)
+        {
             if (qp->object.device == device) {
                 qp_fail(qp);
             }
@@ -74,7 +78,8 @@ void faults_apply(const options_t *options)
         change_device(device, &options->device[device]);
     }
 
-    for_each_process(process) {
+    for_each_process(process)
+    {
         process_kick(process);
     }
 }

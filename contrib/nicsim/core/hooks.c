@@ -47,9 +47,11 @@ static void count_posted_receives(void)
         fabric->counters[device].posted_receives = 0;
     }
 
-    for_each_process(process) {
+    for_each_process(process)
+    {
         for (unsigned i = 0; i < ARRAY_SIZE(kinds); ++i) {
-            for_each_object(object_t, object, kinds[i], process) {
+            for_each_object(object_t, object, kinds[i], process)
+            {
                 fabric->counters[object->device].posted_receives +=
                         model->posted_receives(object);
             }
@@ -111,8 +113,8 @@ int nicsim_take_violation(nicsim_violation_t *taken)
         *taken = fabric->violations[0];
         memmove(fabric->violations, fabric->violations + 1,
                 (kept - 1) * sizeof(*taken));
-        fabric->violations[kept - 1] = (nicsim_violation_t){
-                "more", "too many violations to keep"};
+        fabric->violations[kept - 1] =
+                (nicsim_violation_t){"more", "too many violations to keep"};
         --fabric->violation_count;
     }
     fabric_unlock();
@@ -143,31 +145,32 @@ static void describe_qp(const object_t *object, void *output)
     const struct ib_uverbs_modify_qp *attr = &qp->attr;
     nicsim_qp_info_t *info                 = output;
 
-    *info = (nicsim_qp_info_t){.device          = object->device,
-                               .qpn             = qp->qpn,
-                               .type            = qp->type,
-                               .state           = qp->state,
-                               .send_cqn        = qp->send_cq,
-                               .recv_cqn        = qp->recv_cq,
-                               .srqn            = qp->srq,
-                               .max_send_wr     = qp->cap.max_send_wr,
-                               .max_send_sge    = qp->cap.max_send_sge,
-                               .max_recv_sge    = qp->cap.max_recv_sge,
-                               .max_inline      = qp->cap.max_inline_data,
-                               .sq_size         = qp->sq_size,
-                               .rq_size         = qp->rq_size,
-                               .posted_receives = model->posted_receives(object),
-                               .bytes           = qp->bytes,
-                               .access          = attr->qp_access_flags,
-                               .qkey            = attr->qkey,
-                               .dest_qpn        = attr->dest_qp_num,
-                               .sq_psn          = attr->sq_psn,
-                               .rq_psn          = attr->rq_psn,
-                               .timeout         = attr->timeout,
-                               .retry_count     = attr->retry_cnt,
-                               .rnr_retry       = attr->rnr_retry,
-                               .min_rnr_timer   = attr->min_rnr_timer,
-                               .max_rd_atomic   = attr->max_rd_atomic,
+    *info = (nicsim_qp_info_t){.device       = object->device,
+                               .qpn          = qp->qpn,
+                               .type         = qp->type,
+                               .state        = qp->state,
+                               .send_cqn     = qp->send_cq,
+                               .recv_cqn     = qp->recv_cq,
+                               .srqn         = qp->srq,
+                               .max_send_wr  = qp->cap.max_send_wr,
+                               .max_send_sge = qp->cap.max_send_sge,
+                               .max_recv_sge = qp->cap.max_recv_sge,
+                               .max_inline   = qp->cap.max_inline_data,
+                               .sq_size      = qp->sq_size,
+                               .rq_size      = qp->rq_size,
+                               .posted_receives =
+                                       model->posted_receives(object),
+                               .bytes              = qp->bytes,
+                               .access             = attr->qp_access_flags,
+                               .qkey               = attr->qkey,
+                               .dest_qpn           = attr->dest_qp_num,
+                               .sq_psn             = attr->sq_psn,
+                               .rq_psn             = attr->rq_psn,
+                               .timeout            = attr->timeout,
+                               .retry_count        = attr->retry_cnt,
+                               .rnr_retry          = attr->rnr_retry,
+                               .min_rnr_timer      = attr->min_rnr_timer,
+                               .max_rd_atomic      = attr->max_rd_atomic,
                                .max_dest_rd_atomic = attr->max_dest_rd_atomic,
                                .mtu                = qp_mtu(qp),
                                .pkey_index         = attr->pkey_index,
@@ -187,13 +190,13 @@ static void describe_cq(const object_t *object, void *output)
 {
     const cq_t *cq = (const cq_t *)object;
 
-    *(nicsim_cq_info_t *)output = (nicsim_cq_info_t){
-            .device      = object->device,
-            .cqn         = object->index,
-            .size        = cq->size,
-            .cqe_size    = cq->entry_size,
-            .produced    = cq->produced,
-            .has_channel = (cq->channel != 0)};
+    *(nicsim_cq_info_t *)output =
+            (nicsim_cq_info_t){.device      = object->device,
+                               .cqn         = object->index,
+                               .size        = cq->size,
+                               .cqe_size    = cq->entry_size,
+                               .produced    = cq->produced,
+                               .has_channel = (cq->channel != 0)};
 }
 
 static void describe_srq(const object_t *object, void *output)
@@ -215,7 +218,8 @@ static size_t list(kind_t kind, void (*describe)(const object_t *, void *),
 
     enter();
     if (self != NULL) {
-        for_each_object(object_t, object, kind, self) {
+        for_each_object(object_t, object, kind, self)
+        {
             if (count < max) {
                 describe(object, (char *)output + (count * size));
             }

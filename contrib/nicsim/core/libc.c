@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The calls by which libibverbs reaches the kernel. A device is a memfd, so mmap
- * needs no hook.
+ * The calls by which libibverbs reaches the kernel. A device is a memfd, so
+ * mmap needs no hook.
  */
 
 #undef _FORTIFY_SOURCE /* it defines some of these inline */
@@ -150,8 +150,8 @@ EXPORT int __xstat(int version __attribute__((unused)), const char *path,
     return stat(path, status);
 }
 
-EXPORT int __fxstat(int version __attribute__((unused)), int fd,
-                    struct stat *status)
+EXPORT int
+__fxstat(int version __attribute__((unused)), int fd, struct stat *status)
 {
     return fstat(fd, status);
 }

@@ -43,7 +43,8 @@ bool limits_before_qp(struct ibv_context *context, const struct ibv_qp_cap *cap,
 
     if (uses_wr_api && !has_wr_api(context)) {
         return false;
-    } else if (cap->max_inline_data > device_config(context->device)->max_inline) {
+    } else if (cap->max_inline_data >
+               device_config(context->device)->max_inline) {
         errno = EINVAL;
         return false;
     }
@@ -56,23 +57,23 @@ bool limits_before_qp(struct ibv_context *context, const struct ibv_qp_cap *cap,
 struct ibv_qp *limits_after_qp(struct ibv_qp *qp, struct ibv_qp_cap *cap)
 {
     qp_requested_cap = NULL;
-    if ((qp != NULL) &&
-        (cap->max_inline_data > device_config(qp->context->device)->max_inline)) {
+    if ((qp != NULL) && (cap->max_inline_data >
+                         device_config(qp->context->device)->max_inline)) {
         cap->max_inline_data = device_config(qp->context->device)->max_inline;
     }
     return qp;
 }
 
-EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd,
-                                    struct ibv_qp_init_attr *attr)
+EXPORT struct ibv_qp *
+ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
     return limits_before_qp(pd->context, &attr->cap, false) ?
                    limits_after_qp(VERBS(ibv_create_qp)(pd, attr), &attr->cap) :
                    NULL;
 }
 
-static struct ibv_qp *create_qp_ex(struct ibv_context *context,
-                                   struct ibv_qp_init_attr_ex *attr)
+static struct ibv_qp *
+create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
     return limits_before_qp(context, &attr->cap,
                             attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ?
@@ -81,14 +82,14 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context,
                    NULL;
 }
 
-static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context,
-                                      struct ibv_cq_init_attr_ex *attr)
+static struct ibv_cq_ex *
+create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
     return has_wr_api(context) ? provider.create_cq_ex(context, attr) : NULL;
 }
 
-static struct ibv_td *alloc_td(struct ibv_context *context,
-                               struct ibv_td_init_attr *attr)
+static struct ibv_td *
+alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
 {
     return has_wr_api(context) ? provider.alloc_td(context, attr) : NULL;
 }

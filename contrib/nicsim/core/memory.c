@@ -1,15 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "memory.h"
-#include "process.h"
+#include "maps.h"
 #include "uverbs.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <rdma/ib_user_ioctl_cmds.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -18,7 +16,7 @@
 
 #define MAX_POPULATED_LENGTH (4ul << 20)
 #define MAX_INDIRECTION      4
-#define REMOTE_CHANGE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+#define REMOTE_CHANGE        (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
 static uint64_t page_offset(uint64_t address)
 {
@@ -67,36 +65,28 @@ int memory_pin_ring(object_t *object, uint64_t address, uint64_t length)
     return error;
 }
 
+typedef struct {
+    uint64_t start, end; /* of what is not yet known to be accessible */
+    bool writable;
+} search_t;
+
+static bool cover(const mapping_t *mapping, void *argument)
+{
+    search_t *search = argument;
+
+    if ((mapping->start <= search->start) && (search->start < mapping->end) &&
+        (search->writable ? mapping->is_writable : mapping->is_readable)) {
+        search->start = mapping->end;
+    }
+    return search->start < search->end;
+}
+
 static bool is_mapped(uint64_t address, uint64_t length, bool writable)
 {
-    int fd       = openat(AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    uint64_t end = address + length;
-    char buffer[4096], line[64], *rest;
-    size_t used = 0;
-    ssize_t count;
+    search_t search = {address, address + length, writable};
 
-    while ((address < end) && ((count = read(fd, buffer, sizeof(buffer))) > 0)) {
-        for (ssize_t i = 0; i < count; ++i) {
-            uint64_t low, high;
-
-            if (buffer[i] != '\n') {
-                line[used] = buffer[i];
-                used += (used < sizeof(line) - 1);
-                continue;
-            }
-
-            line[used] = '\0';
-            used       = 0;
-            low        = strtoul(line, &rest, 16);
-            high       = strtoul(rest + 1, &rest, 16);
-            if ((low <= address) && (address < high) &&
-                (writable ? (rest[2] == 'w') : (rest[1] == 'r'))) {
-                address = high;
-            }
-        }
-    }
-    close(fd);
-    return address >= end;
+    maps_visit(cover, &search);
+    return search.start >= search.end;
 }
 
 /* Faulting the pages in is the quick way to know, unless there are many. */
@@ -192,7 +182,8 @@ static bool translate(span_t *span, uint32_t pd, layout_entry_t range,
         return span_append(span, POINTER(mr->address + offset), range.length);
     }
 
-    /* Remote rights are the outer key's alone, but its parts must be writable. */
+    /* Remote rights are the outer key's alone, but its parts must be writable.
+     */
     access = (access & (REMOTE_CHANGE | IBV_ACCESS_LOCAL_WRITE)) ?
                      IBV_ACCESS_LOCAL_WRITE :
                      0;
@@ -223,13 +214,13 @@ bool mr_translate(span_t *span, uint32_t pd, uint32_t key, uint64_t iova,
            translate(span, pd, (layout_entry_t){iova, length, key}, access, 0);
 }
 
-static int check_request(const context_t *context, uint32_t pd,
-                         const mr_t *request)
+static int
+check_request(const context_t *context, uint32_t pd, const mr_t *request)
 {
     uint32_t known = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
-                     REMOTE_CHANGE | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |
-                     IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB |
-                     IBV_ACCESS_OPTIONAL_RANGE;
+                     REMOTE_CHANGE | IBV_ACCESS_MW_BIND |
+                     IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
+                     IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE;
     bool is_on_demand = request->access & IBV_ACCESS_ON_DEMAND;
     bool is_implicit  = is_on_demand && (request->address == 0) &&
                        (request->length == UINT64_MAX);
@@ -252,8 +243,8 @@ static int check_request(const context_t *context, uint32_t pd,
     return 0;
 }
 
-static mr_t *mr_create_direct(context_t *context, uint32_t pd,
-                              const mr_t *request)
+static mr_t *
+mr_create_direct(context_t *context, uint32_t pd, const mr_t *request)
 {
     mr_t *mr = mr_create(context, pd);
 
@@ -301,18 +292,41 @@ int command_reg_mr(const command_t *command)
     return uverbs_finish(&mr->object, error);
 }
 
+int command_dereg_mr(const command_t *command)
+{
+    const struct ib_uverbs_dereg_mr *in = command->in;
+    const mr_t *mr = object_lookup(KIND_MR, in->mr_handle, command->context);
+
+    for_each_object(layout_t, layout, KIND_LAYOUT, self)
+    {
+        for (unsigned i = 0; (mr != NULL) && (i < layout->count); ++i) {
+            if (layout->entries[i].key == mr->key) {
+                violation(&mr->object, "key-order",
+                          "key 0x%x was released before an indirect key that "
+                          "uses it",
+                          mr->key);
+                break;
+            }
+        }
+    }
+    return uverbs_destroy(command->context, KIND_MR, in->mr_handle);
+}
+
 /* Any file that can be mapped stands for a dma-buf; a memfd will do. */
 int method_reg_dmabuf_mr(context_t *context, method_call_t *call)
 {
     int fd      = attr_value(call, UVERBS_ATTR_REG_DMABUF_MR_FD);
     uint32_t pd = attr_value(call, UVERBS_ATTR_REG_DMABUF_MR_PD_HANDLE);
-    mr_t *mr, request = {
-            .access  = attr_value(call, UVERBS_ATTR_REG_DMABUF_MR_ACCESS_FLAGS),
-            .iova    = attr_value(call, UVERBS_ATTR_REG_DMABUF_MR_IOVA),
-            .address = attr_value(call, UVERBS_ATTR_REG_DMABUF_MR_OFFSET),
-            .length  = attr_value(call, UVERBS_ATTR_REG_DMABUF_MR_LENGTH)};
-    uint64_t size = page_span(request.address, request.length);
-    int error     = check_request(context, pd, &request);
+    mr_t *mr,
+            request = {.access = attr_value(
+                               call, UVERBS_ATTR_REG_DMABUF_MR_ACCESS_FLAGS),
+                       .iova = attr_value(call, UVERBS_ATTR_REG_DMABUF_MR_IOVA),
+                       .address = attr_value(call,
+                                             UVERBS_ATTR_REG_DMABUF_MR_OFFSET),
+                       .length  = attr_value(call,
+                                             UVERBS_ATTR_REG_DMABUF_MR_LENGTH)};
+    uint64_t size   = page_span(request.address, request.length);
+    int error       = check_request(context, pd, &request);
     off_t file_size;
     char *pages;
 
@@ -361,8 +375,8 @@ int method_advise_mr(context_t *context, method_call_t *call)
     uint32_t flags  = attr_value(call, UVERBS_ATTR_ADVISE_MR_FLAGS);
     bool writes     = (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE);
     size_t size;
-    const struct ibv_sge *list = attr_buffer(call, UVERBS_ATTR_ADVISE_MR_SGE_LIST,
-                                             &size);
+    const struct ibv_sge *list =
+            attr_buffer(call, UVERBS_ATTR_ADVISE_MR_SGE_LIST, &size);
 
     if (!CONFIG(context)->odp ||
         (advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)) {
@@ -384,7 +398,8 @@ int method_advise_mr(context_t *context, method_call_t *call)
             return EPERM;
         }
 
-        /* Without FLUSH the work is left to the background, and so its errors. */
+        /* Without FLUSH the work is left to the background, and so its errors.
+         */
         if (mr_translate(&span, pd, sge->lkey, sge->addr, sge->length, 0) &&
             ((advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) ||
              is_accessible(mr->address + (sge->addr - mr->iova), sge->length,

@@ -23,6 +23,7 @@ bool mr_translate(span_t *span, uint32_t pd, uint32_t key, uint64_t iova,
                   uint64_t length, uint32_t access);
 
 int command_reg_mr(const command_t *command);
+int command_dereg_mr(const command_t *command);
 int method_reg_dmabuf_mr(context_t *context, method_call_t *call);
 int method_advise_mr(context_t *context, method_call_t *call);
 

@@ -23,7 +23,7 @@ typedef struct ib_uverbs_ioctl_hdr method_call_t;
 typedef struct {
     uint16_t object_id, method_id;
     int (*run)(context_t *context, method_call_t *call);
-    bool releases; /* such a call is never made to fail */
+    bool is_spared; /* by faults, as whatever frees an object is */
 } method_t;
 
 /*
@@ -40,7 +40,8 @@ typedef struct {
     void (*query_device)(const config_t *config,
                          struct ib_uverbs_ex_query_device_resp *attr);
     int (*alloc_pd)(object_t *pd, const command_t *command);
-    int (*create_ah)(ah_t *ah, const address_t *address, const command_t *command);
+    int (*create_ah)(ah_t *ah, const address_t *address,
+                     const command_t *command);
     int (*create_cq)(cq_t *cq, const command_t *command);
     int (*create_srq)(srq_t *srq, const command_t *command);
     int (*create_qp)(qp_t *qp, const command_t *command);

@@ -82,10 +82,10 @@ void *object_create(kind_t kind, const context_t *context)
             .generation = generation,
             .index      = index,
             .prev       = self->last[kind],
-            .context    = (kind == KIND_CONTEXT) ? index : context->object.index,
-            .process    = self - fabric->processes,
-            .kind       = kind,
-            .device     = context->object.device};
+            .context = (kind == KIND_CONTEXT) ? index : context->object.index,
+            .process = self - fabric->processes,
+            .kind    = kind,
+            .device  = context->object.device};
 
     *(object->prev ? &slot(kind, object->prev)->next : &self->first[kind]) =
             index;

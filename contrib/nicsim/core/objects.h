@@ -35,8 +35,8 @@ typedef enum {
 #define MAX_LAYOUT_ENTRIES 64
 
 typedef struct {
-    uint64_t serial; /* unique in the fabric; 0 in a free slot */
-    uint64_t pinned; /* bytes, charged to RLIMIT_MEMLOCK */
+    uint64_t serial;     /* unique in the fabric; 0 in a free slot */
+    uint64_t pinned;     /* bytes, charged to RLIMIT_MEMLOCK */
     uint32_t generation; /* of the slot; outlives the object */
     uint32_t index, prev, next;
     uint32_t context;
@@ -82,6 +82,7 @@ typedef struct {
 typedef struct {
     object_t object;
     char *page; /* the model's own mapping */
+    bool is_trapped;
     MODEL_STATE(192);
 } uar_t;
 
@@ -170,7 +171,7 @@ void object_free(object_t *object);
 
 /* Oldest first. The body must not free `_var`. */
 #define for_each_object(_type, _var, _kind, _process) \
-    for (_type *_var = object_find(_kind, (_process)->first[_kind]); \
+    for (_type *_var        = object_find(_kind, (_process)->first[_kind]); \
          _var != NULL; _var = object_find(_kind, ((object_t *)_var)->next))
 
 #endif

@@ -121,8 +121,8 @@ static bool parse_number(const char *text, uint64_t *value_p)
     return true;
 }
 
-static bool parse_word(const option_t *option, const char *word,
-                       uint64_t *value_p)
+static bool
+parse_word(const option_t *option, const char *word, uint64_t *value_p)
 {
     const char *choice = option->choices;
     uint64_t number;
@@ -147,8 +147,8 @@ static bool parse_word(const option_t *option, const char *word,
     return false;
 }
 
-static bool set_field(const option_t *option, config_t *config,
-                      const char *value)
+static bool
+set_field(const option_t *option, config_t *config, const char *value)
 {
     uint64_t *field = (uint64_t *)((char *)config + option->offset);
     unsigned length = (option->flags & LIST) ? MAX_LIST_LENGTH : 1;
@@ -168,8 +168,8 @@ static bool set_field(const option_t *option, config_t *config,
     return true;
 }
 
-static bool set_everywhere(const option_t *option, options_t *options,
-                           const char *value)
+static bool
+set_everywhere(const option_t *option, options_t *options, const char *value)
 {
     for (unsigned i = 0; i < MAX_DEVICES; ++i) {
         set_field(option, &options->device[i],

@@ -11,14 +11,41 @@
 #define MAX_DEVICES     16
 #define MAX_LIST_LENGTH 16
 
-enum { LINK_IB, LINK_ROCE };
-enum { VENDOR_NATIVE, VENDOR_OTHER };
-enum { PORT_UP, PORT_DOWN };
-enum { OUTAGE_NONE, OUTAGE_SHORT, OUTAGE_LONG };
-enum { DELAY_NONE, DELAY_BRIEF, DELAY_HOLD };
-enum { DOORBELL_SAMPLE, DOORBELL_TRAP };
-enum { REPLY_HOST, REPLY_BIG_ENDIAN };
-enum { MEMLOCK_NEVER, MEMLOCK_ALWAYS, MEMLOCK_AUTO };
+enum {
+    LINK_IB,
+    LINK_ROCE
+};
+enum {
+    VENDOR_NATIVE,
+    VENDOR_OTHER
+};
+enum {
+    PORT_UP,
+    PORT_DOWN
+};
+enum {
+    OUTAGE_NONE,
+    OUTAGE_SHORT,
+    OUTAGE_LONG
+};
+enum {
+    DELAY_NONE,
+    DELAY_BRIEF,
+    DELAY_HOLD
+};
+enum {
+    DOORBELL_SAMPLE,
+    DOORBELL_TRAP
+};
+enum {
+    REPLY_HOST,
+    REPLY_BIG_ENDIAN
+};
+enum {
+    MEMLOCK_NEVER,
+    MEMLOCK_ALWAYS,
+    MEMLOCK_AUTO
+};
 
 typedef enum {
     GID_HOLE,

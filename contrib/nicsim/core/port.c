@@ -33,7 +33,10 @@ void port_query(unsigned device, struct ib_uverbs_query_port_resp *attr)
         uint8_t width, speed;
     } rates[] = {{10, 1, 4},  {25, 1, 32},  {40, 2, 4},   {50, 1, 64},
                  {56, 2, 16}, {100, 2, 32}, {200, 2, 64}, {400, 2, 128}};
-    enum { PHYSICAL_DISABLED = 3, PHYSICAL_LINK_UP = 5 };
+    enum {
+        PHYSICAL_DISABLED = 3,
+        PHYSICAL_LINK_UP  = 5
+    };
     const config_t *config = config_of(device);
     bool is_ib             = (config->link == LINK_IB);
     bool is_up             = (config->port == PORT_UP);
@@ -79,7 +82,7 @@ gid_kind_t port_gid(unsigned device, unsigned index, union ibv_gid *gid)
     case GID_LOCAL_V2:
         high = LINK_LOCAL_PREFIX +
                ((config->link == LINK_IB) ? config->subnet : 0);
-        low  = port_guid(device);
+        low = port_guid(device);
         break;
     case GID_IP4_V1:
     case GID_IP4_V2: /* ::ffff:198.18.SUBNET.N, a range kept for tests */

@@ -6,6 +6,7 @@
 #include "memory.h"
 #include "model.h"
 #include "qp.h"
+#include "trap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -111,6 +112,7 @@ void object_destroy(object_t *object)
         break;
     case KIND_UAR:
         if (is_local && (((uar_t *)object)->page != NULL)) {
+            trap_forget((uar_t *)object);
             unmap_pages(((uar_t *)object)->page, getpagesize());
         }
         break;
@@ -152,8 +154,8 @@ void context_destroy(context_t *context)
 
             next = object_find(kind, object->next);
             if (object->context == context->object.index) {
-                COUNTERS(context)->leaked += (owner == self) &&
-                                             (kind >= KIND_PD);
+                COUNTERS(context)->leaked +=
+                        (owner == self) && (kind >= KIND_PD);
                 object_destroy(object);
             }
         }
@@ -162,7 +164,8 @@ void context_destroy(context_t *context)
 
 void process_reap(void)
 {
-    for_each_process(process) {
+    for_each_process(process)
+    {
         context_t *context;
 
         if ((process->pid == 0) || is_alive(process)) {

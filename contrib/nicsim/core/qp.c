@@ -85,7 +85,8 @@ qp_t *qp_find(uint32_t qpn)
 {
     qp_t *qp = object_find(KIND_QP, qpn % ARRAY_SIZE(fabric->qps));
 
-    return ((qp != NULL) && (qp->qpn == qpn) && !OWNER(qp)->is_gone) ? qp : NULL;
+    return ((qp != NULL) && (qp->qpn == qpn) && !OWNER(qp)->is_gone) ? qp :
+                                                                       NULL;
 }
 
 uint32_t qp_mtu(const qp_t *qp)
@@ -154,14 +155,15 @@ static int check_creation(const context_t *context,
     if ((uint64_t)COUNTERS(context)->live_qps >= config->max_qp) {
         process_reap();
     }
-    return ((uint64_t)COUNTERS(context)->live_qps < config->max_qp) ? 0 : ENOMEM;
+    return ((uint64_t)COUNTERS(context)->live_qps < config->max_qp) ? 0 :
+                                                                      ENOMEM;
 }
 
-static int create_qp(const command_t *command,
-                     const struct ib_uverbs_ex_create_qp *in)
+static int
+create_qp(const command_t *command, const struct ib_uverbs_ex_create_qp *in)
 {
     struct ib_uverbs_create_qp_resp *out = command->out;
-    int error = check_creation(command->context, in);
+    int error                            = check_creation(command->context, in);
     qp_t *qp;
 
     if (error != 0) {
@@ -183,9 +185,9 @@ static int create_qp(const command_t *command,
     qp->srq           = in->is_srq ? in->srq_handle : 0;
     qp->signals_all   = in->sq_sig_all;
     qp->events.cookie = in->user_handle;
-    qp->cap = (struct ibv_qp_cap){in->max_send_wr, in->max_recv_wr,
-                                  in->max_send_sge, in->max_recv_sge,
-                                  in->max_inline_data};
+    qp->cap           = (struct ibv_qp_cap){in->max_send_wr, in->max_recv_wr,
+                                            in->max_send_sge, in->max_recv_sge,
+                                            in->max_inline_data};
     if (qp_requested_cap != NULL) {
         qp->cap = *qp_requested_cap;
     }
@@ -204,7 +206,8 @@ static int create_qp(const command_t *command,
     return uverbs_finish(&qp->object, error);
 }
 
-/* After the address of the reply, the plain request is like the extended one. */
+/* After the address of the reply, the plain request is like the extended one.
+ */
 int command_create_qp(const command_t *command)
 {
     const struct ib_uverbs_create_qp *in   = command->in;
@@ -277,8 +280,8 @@ static bool check_values(const qp_t *qp, const struct ib_uverbs_modify_qp *in)
     for (unsigned i = 0; i < ARRAY_SIZE(attributes); ++i) {
         uint32_t bit   = attributes[i].bit;
         uint32_t min   = !!(bit & (IBV_QP_PORT | IBV_QP_PATH_MTU));
-        uint32_t value = attribute_value((const char *)in + attributes[i].offset,
-                                         attributes[i].size);
+        uint32_t value = attribute_value(
+                (const char *)in + attributes[i].offset, attributes[i].size);
 
         if ((in->attr_mask & bit) &&
             ((value < min) || (value > attributes[i].max))) {

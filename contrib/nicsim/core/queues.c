@@ -12,11 +12,11 @@ int command_create_ah(const command_t *command)
 {
     const struct ib_uverbs_create_ah *in = command->in;
     struct ib_uverbs_create_ah_resp *out = command->out;
-    unsigned device   = command->context->object.device;
-    address_t address = {.dlid       = in->attr.dlid,
-                         .sgid_index = in->attr.grh.sgid_index,
-                         .is_global  = in->attr.is_global,
-                         .port_num   = in->attr.port_num};
+    unsigned device                      = command->context->object.device;
+    address_t address                    = {.dlid       = in->attr.dlid,
+                                            .sgid_index = in->attr.grh.sgid_index,
+                                            .is_global  = in->attr.is_global,
+                                            .port_num   = in->attr.port_num};
     int error;
     ah_t *ah;
 
@@ -24,7 +24,8 @@ int command_create_ah(const command_t *command)
     error = port_resolve(device, &address);
     if (error != 0) {
         return error;
-    } else if (object_lookup(KIND_PD, in->pd_handle, command->context) == NULL) {
+    } else if (object_lookup(KIND_PD, in->pd_handle, command->context) ==
+               NULL) {
         return EINVAL;
     }
 
@@ -48,7 +49,8 @@ int command_destroy_ah(const command_t *command)
 
 static uint32_t find_channel(const context_t *context, int fd)
 {
-    for_each_object(channel_t, channel, KIND_CHANNEL, self) {
+    for_each_object(channel_t, channel, KIND_CHANNEL, self)
+    {
         if ((channel->file.user_fd == fd) &&
             (channel->object.context == context->object.index)) {
             return channel->object.index;
@@ -57,8 +59,8 @@ static uint32_t find_channel(const context_t *context, int fd)
     return 0;
 }
 
-static int create_cq(const command_t *command,
-                     const struct ib_uverbs_ex_create_cq *in)
+static int
+create_cq(const command_t *command, const struct ib_uverbs_ex_create_cq *in)
 {
     struct ib_uverbs_create_cq_resp *out = command->out;
     uint32_t channel = find_channel(command->context, in->comp_channel);
@@ -118,8 +120,8 @@ int command_destroy_cq(const command_t *command)
     return uverbs_destroy(command->context, KIND_CQ, in->cq_handle);
 }
 
-static int create_srq(const command_t *command,
-                      const struct ib_uverbs_create_xsrq *in)
+static int
+create_srq(const command_t *command, const struct ib_uverbs_create_xsrq *in)
 {
     struct ib_uverbs_create_srq_resp *out = command->out;
     const context_t *context              = command->context;
@@ -160,11 +162,11 @@ int command_create_srq(const command_t *command)
 {
     const struct ib_uverbs_create_srq *in = command->in;
 
-    return create_srq(command,
-                      &(struct ib_uverbs_create_xsrq){.srq_type = IBV_SRQT_BASIC,
-                                                      .pd_handle = in->pd_handle,
-                                                      .max_wr    = in->max_wr,
-                                                      .max_sge = in->max_sge});
+    return create_srq(
+            command, &(struct ib_uverbs_create_xsrq){.srq_type = IBV_SRQT_BASIC,
+                                                     .pd_handle = in->pd_handle,
+                                                     .max_wr    = in->max_wr,
+                                                     .max_sge   = in->max_sge});
 }
 
 int command_create_xsrq(const command_t *command)

@@ -28,7 +28,8 @@ static void check(bool succeeded)
 /* Makes the directories above the path too. */
 static void make_path(char *path, const char *directory, const char *name)
 {
-    snprintf(path, PATH_MAX, "%s/sys/%s/%s", fabric->directory, directory, name);
+    snprintf(path, PATH_MAX, "%s/sys/%s/%s", fabric->directory, directory,
+             name);
     for (char *slash = path + strlen(fabric->directory);
          (slash = strchr(slash + 1, '/')) != NULL;) {
         *slash = '\0';
@@ -67,7 +68,8 @@ put(const char *directory, const char *name, const char *format, ...)
     }
 
     snprintf(draft, sizeof(draft), "%s/draft", fabric->directory);
-    fd = openat(AT_FDCWD, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    fd = openat(AT_FDCWD, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                0644);
     check((fd >= 0) && (write(fd, line, length) == length) &&
           (rename(draft, path) == 0));
     if (fd >= 0) {
@@ -148,15 +150,16 @@ bool sysfs_write(unsigned device)
     link_to(ib, "device", pci);
     link_to("class/infiniband", name, ib);
 
-    put("class/infiniband_verbs", "abi_version", "%d", IB_USER_VERBS_ABI_VERSION);
+    put("class/infiniband_verbs", "abi_version", "%d",
+        IB_USER_VERBS_ABI_VERSION);
     put(verbs, "ibdev", "%s", name);
     put(verbs, "dev", "%d:%u", UVERBS_MAJOR, UVERBS_FIRST_MINOR + device);
     put(verbs, "abi_version", "%u", model->abi_version);
     link_to(verbs, "device", pci);
 
     if (first_error != 0) {
-        fprintf(stderr, "nicsim: cannot write under %s: %s\n", fabric->directory,
-                strerror(first_error));
+        fprintf(stderr, "nicsim: cannot write under %s: %s\n",
+                fabric->directory, strerror(first_error));
     }
     return first_error == 0;
 }

@@ -32,7 +32,7 @@ typedef struct {
     uint32_t id;
     int (*run)(const command_t *command);
     size_t in_size, out_size; /* of the core's part, in the first ABI */
-    bool releases;
+    bool is_spared;           /* by faults, as whatever frees an object is */
 } handler_t;
 
 static file_t files[MAX_FILES];
@@ -174,13 +174,6 @@ static int dealloc_pd(const command_t *command)
     return uverbs_destroy(command->context, KIND_PD, in->pd_handle);
 }
 
-static int dereg_mr(const command_t *command)
-{
-    const struct ib_uverbs_dereg_mr *in = command->in;
-
-    return uverbs_destroy(command->context, KIND_MR, in->mr_handle);
-}
-
 static int create_comp_channel(const command_t *command)
 {
     struct ib_uverbs_create_comp_channel_resp *out = command->out;
@@ -202,10 +195,11 @@ static int create_comp_channel(const command_t *command)
                          track_file(out->fd, &channel->object));
 }
 
-#define ID(_name)  IB_USER_VERBS_CMD_##_name
-#define EX(_name)  (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##_name)
-#define IN(_name)  sizeof(struct ib_uverbs_##_name)
-#define OUT(_name) sizeof(struct ib_uverbs_##_name##_resp)
+#define ID(_name) IB_USER_VERBS_CMD_##_name
+#define EX(_name) \
+    (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##_name)
+#define IN(_name)   sizeof(struct ib_uverbs_##_name)
+#define OUT(_name)  sizeof(struct ib_uverbs_##_name##_resp)
 #define BOTH(_name) IN(_name), OUT(_name)
 
 static const handler_t handlers[] = {
@@ -216,11 +210,11 @@ static const handler_t handlers[] = {
         {ID(ALLOC_PD), alloc_pd, BOTH(alloc_pd), false},
         {ID(DEALLOC_PD), dealloc_pd, IN(dealloc_pd), 0, true},
         {ID(REG_MR), command_reg_mr, BOTH(reg_mr), false},
-        {ID(DEREG_MR), dereg_mr, IN(dereg_mr), 0, true},
+        {ID(DEREG_MR), command_dereg_mr, IN(dereg_mr), 0, true},
         {ID(CREATE_AH), command_create_ah, BOTH(create_ah), false},
         {ID(DESTROY_AH), command_destroy_ah, IN(destroy_ah), 0, true},
-        {ID(CREATE_COMP_CHANNEL), create_comp_channel, BOTH(create_comp_channel),
-         false},
+        {ID(CREATE_COMP_CHANNEL), create_comp_channel,
+         BOTH(create_comp_channel), false},
         {ID(CREATE_CQ), command_create_cq, BOTH(create_cq), false},
         {EX(CREATE_CQ), command_create_cq_ex, 0, 0, false},
         {ID(DESTROY_CQ), command_destroy_cq, BOTH(destroy_cq), true},
@@ -279,10 +273,10 @@ static bool stops_qp(const handler_t *handler, const command_t *command)
            ((in->qp_state == IBV_QPS_ERR) || (in->qp_state == IBV_QPS_RESET));
 }
 
-static int admit(context_t *context, bool releases, bool needs_device)
+static int admit(context_t *context, bool is_spared, bool needs_device)
 {
     ++COUNTERS(context)->control_calls;
-    if (releases) {
+    if (is_spared) {
         return 0;
     } else if (needs_device && CONFIG(context)->fatal) {
         return EIO;
@@ -309,7 +303,7 @@ int uverbs_write(int fd, const void *buffer)
 
     fabric_lock();
     unpack(&command, handler, header);
-    error = admit(command.context, handler->releases,
+    error = admit(command.context, handler->is_spared,
                   !stops_qp(handler, &command));
     if (error == 0) {
         error = handler->run(&command);
@@ -318,8 +312,8 @@ int uverbs_write(int fd, const void *buffer)
     return error;
 }
 
-static const method_t *find_method(const method_t *method,
-                                   const method_call_t *call)
+static const method_t *
+find_method(const method_t *method, const method_call_t *call)
 {
     for (; method->run != NULL; ++method) {
         if ((method->object_id == call->object_id) &&
@@ -352,7 +346,7 @@ int uverbs_ioctl(int fd, unsigned long request, void *argument)
     }
 
     fabric_lock();
-    error = admit(context, method->releases, true);
+    error = admit(context, method->is_spared, true);
     if (error == 0) {
         error = method->run(context, argument);
     }
@@ -362,8 +356,8 @@ int uverbs_ioctl(int fd, unsigned long request, void *argument)
 
 static int open_context(unsigned device, int *fd_p)
 {
-    context_t *context = object_create(KIND_CONTEXT,
-                                       &(context_t){.object.device = device});
+    context_t *context =
+            object_create(KIND_CONTEXT, &(context_t){.object.device = device});
 
     if (context == NULL) {
         return ENOMEM;

@@ -17,18 +17,18 @@
 #include <unistd.h>
 
 enum {
-    EXIT_VIOLATION = 1,
-    EXIT_USAGE     = 2,
+    EXIT_VIOLATION  = 1,
+    EXIT_USAGE      = 2,
     EXIT_CANNOT_RUN = 126,
-    EXIT_NOT_FOUND = 127,
-    EXIT_SIGNAL    = 128
+    EXIT_NOT_FOUND  = 127,
+    EXIT_SIGNAL     = 128
 };
 
 static pid_t child;
 
 /* What the terminal sends has reached the command already. */
-static void pass_signal(int number, siginfo_t *info,
-                        void *context __attribute__((unused)))
+static void
+pass_signal(int number, siginfo_t *info, void *context __attribute__((unused)))
 {
     if (info->si_code != SI_KERNEL) {
         kill(child, number);
@@ -103,8 +103,8 @@ static int run_command(char **command)
                                (EXIT_SIGNAL + WTERMSIG(status));
 }
 
-static int run_on_fabric(const char *directory, const options_t *options,
-                         char **command)
+static int
+run_on_fabric(const char *directory, const options_t *options, char **command)
 {
     int status;
 

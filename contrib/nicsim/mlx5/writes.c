@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "writes.h"
+#include "../core/engine.h"
+#include "../core/memory.h"
+
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#define QUEUE_SIZE (64ul << 20)
+
+typedef struct {
+    uint64_t since, mr_serial, address, length;
+    uint32_t key;
+    char data[];
+} write_t;
+
+/* One for each target device. It starts afresh whenever it runs empty. */
+static struct {
+    char *buffer;
+    size_t head, tail;
+} queues[MAX_DEVICES];
+
+static size_t room_for(uint64_t length)
+{
+    return sizeof(write_t) + roundup(length, sizeof(uint64_t));
+}
+
+static void land(const write_t *write)
+{
+    const mr_t *mr = mr_find(write->key);
+    span_t target;
+
+    if ((mr != NULL) && (mr->object.serial == write->mr_serial)) {
+        span_init(&target, &mr->object);
+        if (mr_translate(&target, mr->pd, write->key, write->address,
+                         write->length, 0)) {
+            /* The owner may be done with memory whose key it keeps in a cache.
+             */
+            target.is_on_demand = true;
+            dma_scatter(&target, write->data, write->length);
+        }
+    }
+}
+
+static unsigned land_due(unsigned device, uint64_t delay)
+{
+    unsigned count = 0;
+
+    while (queues[device].head != queues[device].tail) {
+        const write_t *write =
+                (void *)(queues[device].buffer + queues[device].head);
+
+        if (!engine_is_due(delay, write->since)) {
+            return count;
+        }
+
+        land(write);
+        queues[device].head += room_for(write->length);
+        ++count;
+    }
+
+    queues[device].head = queues[device].tail = 0;
+    return count;
+}
+
+void writes_push(unsigned device)
+{
+    land_due(device, DELAY_NONE);
+}
+
+unsigned writes_run(void)
+{
+    unsigned count = 0;
+
+    for (unsigned device = 0; device < fabric->options.all.devices; ++device) {
+        count += land_due(device, fabric->options.device[device].delay_writes);
+    }
+    return count;
+}
+
+void writes_forget(void)
+{
+    for (unsigned device = 0; device < MAX_DEVICES; ++device) {
+        queues[device].head = queues[device].tail = 0;
+    }
+}
+
+dma_status_t
+writes_post(const qp_t *peer, const wqe_t *wqe, const span_t *target)
+{
+    unsigned device = peer->object.device;
+    size_t room     = room_for(target->length);
+    bool is_delayed = (CONFIG(peer)->delay_writes != DELAY_NONE);
+    write_t *write;
+
+    /* Relaxed ordering lets a write overtake those before it. */
+    if ((target->length == 0) || target->is_relaxed) {
+        return dma_copy(target, &wqe->local);
+    }
+
+    if (is_delayed && (queues[device].buffer == NULL)) {
+        queues[device].buffer =
+                map_pages(QUEUE_SIZE, PROT_READ | PROT_WRITE, -1, 0);
+    }
+
+    if (!is_delayed || (queues[device].buffer == NULL) ||
+        (room > QUEUE_SIZE - queues[device].tail)) {
+        writes_push(device);
+        return dma_copy(target, &wqe->local);
+    }
+
+    write            = (void *)(queues[device].buffer + queues[device].tail);
+    write->since     = fabric_time();
+    write->key       = be32toh(wqe->remote->rkey);
+    write->mr_serial = mr_find(write->key)->object.serial;
+    write->address   = be64toh(wqe->remote->raddr);
+    write->length    = target->length;
+    if (!dma_gather(write->data, write->length, &wqe->local)) {
+        return DMA_BAD_SOURCE;
+    }
+
+    queues[device].tail += room;
+    return DMA_OK;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * RDMA writes on their way from the responder's device to its memory. With
+ * delay_writes they are acknowledged first, and land in order later.
+ */
+
+#ifndef NICSIM_MLX5_WRITES_H_
+#define NICSIM_MLX5_WRITES_H_
+
+#include "wqe.h"
+
+dma_status_t
+writes_post(const qp_t *peer, const wqe_t *wqe, const span_t *target);
+
+/* Land all that this process has sent to a device, as a read or a CQE does. */
+void writes_push(unsigned device);
+
+/* Land those that are due, and return how many that was. */
+unsigned writes_run(void);
+
+void writes_forget(void);
+
+#endif
