@@ -135,8 +135,8 @@ static uint32_t udp_port(const qp_t *qp)
 
     label ^= label >> 20;
     label ^= label >> 40;
-    return ibv_flow_label_to_udp_sport(dest->flow_label ? dest->flow_label :
-                                                          (label & 0xfffff));
+    return ibv_flow_label_to_udp_sport(
+            dest->flow_label ? dest->flow_label : (label & FLOW_LABEL_MASK));
 }
 
 static void describe_qp(const object_t *object, void *output)

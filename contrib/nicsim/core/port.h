@@ -10,6 +10,7 @@
 #define PORT_NUMBER      1
 #define MAX_MTU          4096
 #define MAX_MESSAGE_SIZE (1u << 30)
+#define FLOW_LABEL_MASK  0xfffff
 #define NO_DEVICE        (-1)
 
 uint64_t port_guid(unsigned device);

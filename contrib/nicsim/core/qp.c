@@ -68,8 +68,7 @@ static const struct {
         ATTRIBUTE(MAX_QP_RD_ATOMIC, max_rd_atomic, MAX_READ_DEPTH),
         ATTRIBUTE(MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, MAX_READ_DEPTH),
         ATTRIBUTE(DEST_QPN, dest_qp_num, QPN_MASK),
-        ATTRIBUTE(AV, dest.sl, 15),
-        ATTRIBUTE(AV, dest.flow_label, 0xfffff)};
+        ATTRIBUTE(AV, dest.sl, 15)};
 
 __thread const struct ibv_qp_cap *qp_requested_cap;
 
@@ -311,6 +310,7 @@ static void store_values(qp_t *qp, const struct ib_uverbs_modify_qp *in)
 
     if (in->attr_mask & IBV_QP_AV) {
         qp->attr.dest = in->dest;
+        qp->attr.dest.flow_label &= FLOW_LABEL_MASK;
     }
     if (in->attr_mask & IBV_QP_SQ_PSN) {
         qp->send_psn = in->sq_psn & PSN_MASK;

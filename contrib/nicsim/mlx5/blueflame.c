@@ -151,7 +151,10 @@ void blueflame_store(uar_t *uar, const store_t *store)
     unsigned half   = (store->offset - REGISTER_OFFSET) / REGISTER_HALF_SIZE;
     burst_t *burst  = &mlx5_uar(uar)->bursts[(half / 2) % REGISTERS_PER_PAGE];
 
-    process_kick(self);
+    if (self->is_dozing) {
+        process_kick(self);
+    }
+
     if ((store->offset == MLX5_CQ_DOORBELL) && (store->size == DOORBELL_SIZE)) {
         memcpy(uar->page + store->offset, store->bytes, store->size);
         return;

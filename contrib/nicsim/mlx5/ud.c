@@ -43,7 +43,7 @@ static address_t read_address(const qp_t *qp, const struct mlx5_wqe_av *av)
         address.is_global =
                 (word & AV_HAS_GRH) || (CONFIG(qp)->link == LINK_ROCE);
         address.sgid_index    = word >> 20;
-        address.flow_label    = word & 0xfffff;
+        address.flow_label    = word & FLOW_LABEL_MASK;
         address.traffic_class = av->tclass;
         address.hop_limit     = av->hop_limit;
         memcpy(address.dgid, av->rgid, sizeof(address.dgid));
