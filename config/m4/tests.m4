@@ -9,7 +9,9 @@ AC_ARG_WITH([gtest],
 AC_SUBST([GTEST_LIBS], ["-lgtest -pthread"])
 gtest_summary="no (--without-gtest)"
 AC_LANG_PUSH([C++])
-AS_IF([test "$with_gtest" != no],
+AS_IF([test "$with_gtest" = no], [],
+      [test -n "$NEED_PRELOAD"],
+      [MONARCH_LEFT_OUT([gtest], [those tests use calls of UCX 1.22])],
       [MONARCH_TRY_LINK([GoogleTest], [], [$GTEST_LIBS],
                         [#include <gtest/gtest.h>], [testing::InitGoogleTest();],
                         [gtest_summary=yes],

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 # MONARCH_UCX
-# Sets UCX_PREFIX, UCX_VERSION, UCX_CPPFLAGS and UCX_LDFLAGS. The plugin
-# depends on UCX's private layouts, so an unknown version is an error.
+# Sets UCX_PREFIX, UCX_VERSION, UCX_CPPFLAGS and UCX_LDFLAGS, and NEED_PRELOAD
+# if UCX has no plugin loader. The plugin depends on UCX's private layouts, so
+# an unknown version is an error.
 AC_DEFUN([MONARCH_UCX], [
 AC_ARG_WITH([ucx],
             [AS_HELP_STRING([--with-ucx=PREFIX],
@@ -23,9 +24,14 @@ AS_IF([test ! -r "$monarch_header"],
 UCX_VERSION=$(sed -n 's/.*define UCT_VERNO_STRING *"\(.*\)".*/\1/p' "$monarch_header")
 AC_MSG_RESULT([$UCX_VERSION])
 AS_CASE([$UCX_VERSION],
-        [1.18.*|1.19.*|1.20.*|1.21.*|1.22.*], [],
+        [1.18.*|1.19.*|1.20.*], [NEED_PRELOAD=yes],
+        [1.21.*], [NEED_PRELOAD=yes
+                   AC_MSG_WARN([the plugin is untested with UCX 1.21])],
+        [1.22.*], [NEED_PRELOAD=],
         [AC_MSG_ERROR([UCX $UCX_VERSION in $UCX_PREFIX is not supported; use --with-ucx=PREFIX to name one from 1.18 to 1.22])])
 AC_SUBST([UCX_VERSION])
+AC_SUBST([NEED_PRELOAD])
+AM_CONDITIONAL([NEED_PRELOAD], [test -n "$NEED_PRELOAD"])
 
 MONARCH_TRY_LINK([libuct], [$UCX_CPPFLAGS], [$UCX_LDFLAGS -luct -lucs],
                  [#include <uct/api/uct.h>], [uct_query_components(0, 0);], [],

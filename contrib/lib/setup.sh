@@ -104,7 +104,7 @@ configure_build() {
 make_build() {
     local target=programs
     [[ ${1-} != gtest ]] || target=all-programs
-    quietly make -C "$build" -j"$(nproc)" "$target"
+    quietly make --silent -C "$build" -j"$(nproc)" "$target"
 }
 
 # update_build [gtest]

@@ -41,8 +41,17 @@ check "the preload library leaves a program without UCX alone" \
 
 # declines PLUGIN-BUILD PROGRAM-BUILD: one line, and TCP carries the traffic.
 declines() {
-    MONARCH_BUILD=$2 on host UCX_PLUGIN_PATH="$1/$plugin_directory" \
-        LD_PRELOAD="$1/$plugin_directory/libmonarch_preload.so" \
+    local directory preload='' path=''
+    directory=$(mktemp -d -p "$scratch")
+    cp "$1/$plugin_directory/libuct_monarch.so.0" "$directory"
+    if [[ $2 == "$build" ]]; then
+        path=UCX_PLUGIN_PATH=$directory
+    else
+        cp "$2/$plugin_directory/libmonarch_preload.so" "$directory"
+        preload=$directory/libmonarch_preload.so
+    fi
+    MONARCH_BUILD=$2 on host -u UCX_PLUGIN_PATH ${path:+"$path"} \
+        LD_PRELOAD="$preload" \
         UCX_NET_DEVICES=lo UCX_TLS=tcp ucx_perftest -l -t tag_lat -n 10 -w 1 &&
         (($(warnings) == 1))
 }

@@ -15,12 +15,12 @@ build_variant() {
     cd "$variants/$1" || return
     [[ -e Makefile ]] || "$root/configure" --quiet --without-gtest --without-mpi \
         --with-ucx="$ucx_prefix" "${@:2}" || return
-    make --silent programs
+    make --silent && make --silent -C test/apps check
 }
 
 # use_variant NAME: the jobs that follow run on that build.
 use_variant() {
-    export MONARCH_BUILD=$variants/$1
+    export MONARCH_BUILD=$variants/$1 MONARCH_MODELS=$build/contrib/nicsim
 }
 
 # Prints each compilation in the build as a directory, a tab, and the compiler's

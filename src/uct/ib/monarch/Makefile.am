@@ -16,8 +16,15 @@ libuct_monarch_la_LIBADD = libmonarch.la
 libuct_monarch_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete \
 	$(UCX_LDFLAGS) $(VERBS_LDFLAGS)
 
+if NEED_PRELOAD
+module_LTLIBRARIES += libmonarch_preload.la
+endif
+libmonarch_preload_la_SOURCES = ucx/preload.c
+libmonarch_preload_la_LDFLAGS = -module -avoid-version
+libmonarch_preload_la_LIBADD = -ldl
+
 libmonarch_la_LDFLAGS = $(UCX_LDFLAGS) $(VERBS_LDFLAGS)
-libmonarch_la_LIBADD = -luct -lucs -libverbs -lm
+libmonarch_la_LIBADD = -luct -lucs -libverbs -ldl -lm
 libmonarch_la_SOURCES = \
 	base/alarm.c \
 	base/alarm.h \
@@ -43,11 +50,14 @@ libmonarch_la_SOURCES = \
 	device/gid.h \
 	device/port.c \
 	device/port.h \
+	device/routing.c \
+	device/routing.h \
 	md/md.c \
 	md/md.h \
 	md/mem.c \
 	ucx/abi.h \
 	ucx/abi_v2.h \
 	ucx/check.c \
+	ucx/release.h \
 	ucx/util.c \
 	ucx/util.h

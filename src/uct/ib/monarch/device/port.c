@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "device/port.h"
+
+#include "device/routing.h"
 #include "device/error.h"
 
 #include <endian.h>
@@ -290,32 +292,12 @@ void uct_monarch_port_cleanup(uct_monarch_port_t *port)
     uct_monarch_gid_table_free(&port->gids);
 }
 
-static int
-uct_monarch_port_has_route(unsigned if_index, const union ibv_gid *target)
-{
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address = {.v6 = {0}};
-
-    if (uct_monarch_gid_is_ipv4(target)) {
-        address.v4.sin_family = AF_INET;
-        memcpy(&address.v4.sin_addr, target->raw + 12, 4);
-    } else {
-        address.v6.sin6_family = AF_INET6;
-        memcpy(&address.v6.sin6_addr, target->raw, 16);
-    }
-
-    return uct_monarch_route_exists(if_index, &address.any);
-}
-
 const char *uct_monarch_port_reach(uct_monarch_port_t *port,
                                    const uct_monarch_address_t *remote)
 {
     const struct ibv_gid_entry *entry;
     uct_monarch_route_t route;
-    unsigned if_index;
+    struct ibv_gid_entry source = {.ndev_ifindex = 0};
     const char *why;
 
     why = uct_monarch_address_route(&port->address, remote, &route);
@@ -327,12 +309,14 @@ const char *uct_monarch_port_reach(uct_monarch_port_t *port,
     }
 
     pthread_mutex_lock(&port->lock);
-    entry    = uct_monarch_gid_table_find(&port->gids, &route);
-    if_index = (entry != NULL) ? entry->ndev_ifindex : 0;
+    entry = uct_monarch_gid_table_find(&port->gids, &route);
+    if (entry != NULL) {
+        source = *entry;
+    }
     pthread_mutex_unlock(&port->lock);
 
-    if ((if_index != 0) &&
-        !uct_monarch_port_has_route(if_index, &route.target)) {
+    if ((source.ndev_ifindex != 0) &&
+        !uct_monarch_routing_reaches(&source, &route.target)) {
         return "the kernel has no route from this port's network interface "
                "(see 'ip route' and UCX_MONARCH_ROCE_REACHABILITY_MODE)";
     }

@@ -108,7 +108,8 @@ static void uct_monarch_md_close(uct_md_h md)
 
 static ucs_status_t
 uct_monarch_md_mem_alloc(uct_md_h md, size_t *length_p, void **address_p,
-                         ucs_memory_type_t mem_type, ucs_sys_device_t sys_dev,
+                         ucs_memory_type_t mem_type UCT_MONARCH_AND_SINCE_1_19(
+                                 ucs_sys_device_t sys_dev),
                          unsigned flags, const char *name, uct_mem_h *memh_p)
 {
     return UCS_ERR_UNSUPPORTED;

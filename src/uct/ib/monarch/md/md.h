@@ -64,9 +64,10 @@ ucs_status_t
 uct_monarch_mkey_pack(uct_md_h md, uct_mem_h memh, void *address, size_t length,
                       const uct_md_mkey_pack_params_t *params, void *buffer);
 
-ucs_status_t uct_monarch_rkey_unpack(uct_component_t *component,
-                                     const void *buffer, const void *params,
-                                     uct_rkey_t *rkey_p, void **handle_p);
+ucs_status_t uct_monarch_rkey_unpack(
+        uct_component_t *component,
+        const void *buffer UCT_MONARCH_AND_SINCE_1_19(const void *params),
+        uct_rkey_t *rkey_p, void **handle_p);
 
 UCT_MONARCH_INLINE uint64_t
 uct_monarch_local_address(const uct_monarch_memh_t *memh, const void *buffer)

@@ -142,9 +142,10 @@ ucs_status_t uct_monarch_mkey_pack(uct_md_h md, uct_mem_h tl_memh,
     return UCS_OK;
 }
 
-ucs_status_t uct_monarch_rkey_unpack(uct_component_t *component,
-                                     const void *buffer, const void *params,
-                                     uct_rkey_t *rkey_p, void **handle_p)
+ucs_status_t uct_monarch_rkey_unpack(
+        uct_component_t *component,
+        const void *buffer UCT_MONARCH_AND_SINCE_1_19(const void *params),
+        uct_rkey_t *rkey_p, void **handle_p)
 {
     uint64_t packed;
 

@@ -20,10 +20,11 @@ typedef struct uct_component uct_component_t;
 typedef struct {
     void (*close)(uct_md_h md);
     ucs_status_t (*query)(uct_md_h md, uct_md_attr_v2_t *attr);
-    ucs_status_t (*mem_alloc)(uct_md_h md, size_t *length_p, void **address_p,
-                              ucs_memory_type_t mem_type,
-                              ucs_sys_device_t sys_dev, unsigned flags,
-                              const char *name, uct_mem_h *memh_p);
+    ucs_status_t (*mem_alloc)(
+            uct_md_h md, size_t *length_p, void **address_p,
+            ucs_memory_type_t mem_type
+                    UCT_MONARCH_AND_SINCE_1_19(ucs_sys_device_t sys_dev),
+            unsigned flags, const char *name, uct_mem_h *memh_p);
     ucs_status_t (*mem_free)(uct_md_h md, uct_mem_h memh);
     ucs_status_t (*mem_advise)(uct_md_h md, uct_mem_h memh, void *address,
                                size_t length, unsigned advice);
@@ -65,9 +66,10 @@ struct uct_component {
                             const uct_md_config_t *config, uct_md_h *md_p);
     ucs_status_t (*cm_open)(uct_component_t *component, uct_worker_h worker,
                             const uct_cm_config_t *config, uct_cm_h *cm_p);
-    ucs_status_t (*rkey_unpack)(uct_component_t *component, const void *buffer,
-                                const void *params, uct_rkey_t *rkey_p,
-                                void **handle_p);
+    ucs_status_t (*rkey_unpack)(
+            uct_component_t *component,
+            const void *buffer UCT_MONARCH_AND_SINCE_1_19(const void *params),
+            uct_rkey_t *rkey_p, void **handle_p);
     ucs_status_t (*rkey_ptr)(uct_component_t *component, uct_rkey_t rkey,
                              void *handle, uint64_t remote_addr,
                              void **address_p);
@@ -111,14 +113,26 @@ struct uct_iface_config {
     size_t max_num_eps;
 };
 
+typedef ucs_status_t (*uct_iface_query_v2_func_t)(uct_iface_h iface,
+                                                  uct_iface_attr_v2_t *attr);
+
+/* What a release lacks comes last, where that release does not look. */
 typedef struct {
-    ucs_status_t (*iface_query_v2)(uct_iface_h iface,
-                                   uct_iface_attr_v2_t *attr);
+#if UCT_API >= UCT_VERSION(1, 22)
+    uct_iface_query_v2_func_t iface_query_v2;
+#elif UCT_API == UCT_VERSION(1, 20)
+    uct_iface_query_v2_func_t iface_query_device; /* with other attributes */
+#endif
     ucs_status_t (*iface_estimate_perf)(uct_iface_h iface,
                                         uct_perf_attr_t *attr);
     void (*iface_vfs_refresh)(uct_iface_h iface);
+#if UCT_API == UCT_VERSION(1, 20)
+    ucs_status_t (*iface_mem_element_pack)(uct_iface_h iface, uct_mem_h memh,
+                                           uct_rkey_t rkey, void *element);
+#endif
     ucs_status_t (*ep_query)(uct_ep_h ep, uct_ep_attr_t *attr);
-    ucs_status_t (*ep_invalidate)(uct_ep_h ep, const void *params);
+    ucs_status_t (*ep_invalidate)(uct_ep_h ep,
+                                  uct_monarch_invalidate_arg_t arg);
     ucs_status_t (*ep_connect_to_ep_v2)(uct_ep_h ep,
                                         const uct_device_addr_t *device_addr,
                                         const uct_ep_addr_t *ep_addr,
@@ -133,7 +147,26 @@ typedef struct {
             uct_mem_h const *memhs, const uint64_t *remote_addrs,
             uct_rkey_t const *rkeys, const size_t *counts,
             const size_t *strides, size_t count, uct_completion_t *comp);
+#if UCT_API < UCT_VERSION(1, 22)
+    uct_iface_query_v2_func_t iface_query_v2;
+#endif
 } uct_iface_internal_ops_t;
+
+/* Opens the initializer of each such table: the slots that only 1.20 has. */
+#if UCT_API == UCT_VERSION(1, 20)
+static inline ucs_status_t
+uct_monarch_no_mem_element(uct_iface_h iface, uct_mem_h memh, uct_rkey_t rkey,
+                           void *element)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+#define UCT_MONARCH_RELEASE_OPS \
+    .iface_query_device     = uct_iface_base_query_v2, \
+    .iface_mem_element_pack = uct_monarch_no_mem_element,
+#else
+#define UCT_MONARCH_RELEASE_OPS
+#endif
 
 typedef struct {
     uct_am_callback_t cb;
@@ -192,7 +225,8 @@ ucs_status_t uct_base_ep_connect_to_ep(uct_ep_h ep,
 ucs_status_t uct_base_rkey_compare(uct_component_t *component, uct_rkey_t rkey1,
                                    uct_rkey_t rkey2, const void *params,
                                    int *result_p);
-ucs_status_t
+/* Weak, so that the plugin loads, and can decline, where UCX lacks it. */
+__attribute__((weak)) ucs_status_t
 uct_iface_base_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr);
 void uct_iface_fill_info_str_buf(const uct_iface_is_reachable_params_t *params,
                                  const char *format, ...) UCS_F_PRINTF(2, 3);
@@ -204,9 +238,6 @@ ucs_status_t uct_iface_param_am_alignment(const uct_iface_params_t *params,
 void *ucs_calloc(size_t count, size_t size, const char *name);
 uint64_t ucs_generate_uuid(uint64_t seed);
 ucs_status_t ucs_sys_get_effective_memlock_rlimit(size_t *limit_p);
-int ucs_netlink_route_exists(int if_index, const struct sockaddr *address,
-                             int *netmask_length_p);
-int ucs_netlink_get_local_route_ndev_index(const struct sockaddr *address);
 
 /* Returns NULL if the running UCX has these layouts, else what differs. */
 const char *uct_monarch_ucx_check(const char *component_name);

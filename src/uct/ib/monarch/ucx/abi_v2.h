@@ -9,6 +9,8 @@
 #ifndef UCT_MONARCH_UCX_ABI_V2_H_
 #define UCT_MONARCH_UCX_ABI_V2_H_
 
+#include "ucx/release.h"
+
 #include <uct/api/uct.h>
 #include <ucs/sys/topo/base/topo.h>
 
@@ -37,10 +39,15 @@ enum {
     UCT_PERF_ATTR_FIELD_SEND_POST_OVERHEAD = UCS_BIT(6),
     UCT_PERF_ATTR_FIELD_RECV_OVERHEAD      = UCS_BIT(7),
     UCT_PERF_ATTR_FIELD_BANDWIDTH          = UCS_BIT(8),
-    UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH     = UCS_BIT(9),
-    UCT_PERF_ATTR_FIELD_LATENCY            = UCS_BIT(10),
-    UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS   = UCS_BIT(11),
-    UCT_PERF_ATTR_FIELD_FLAGS              = UCS_BIT(12)
+#if UCT_API >= UCT_VERSION(1, 19)
+    UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH = UCS_BIT(9),
+    UCT_PERF_ATTR_FIELD_LATENCY        = UCS_BIT(10),
+#else
+    UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH = 0,
+    UCT_PERF_ATTR_FIELD_LATENCY        = UCS_BIT(9),
+#endif
+    UCT_PERF_ATTR_FIELD_MAX_INFLIGHT_EPS = UCT_PERF_ATTR_FIELD_LATENCY << 1,
+    UCT_PERF_ATTR_FIELD_FLAGS            = UCT_PERF_ATTR_FIELD_LATENCY << 2
 };
 
 typedef struct {
@@ -54,10 +61,15 @@ typedef struct {
     double send_post_overhead;
     double recv_overhead;
     uct_ppn_bandwidth_t bandwidth;
+#if UCT_API >= UCT_VERSION(1, 19)
     uct_ppn_bandwidth_t path_bandwidth;
+#endif
     ucs_linear_func_t latency;
     size_t max_inflight_eps;
     uint64_t flags;
+#if UCT_API < UCT_VERSION(1, 19)
+    uct_ppn_bandwidth_t path_bandwidth; /* never asked for, so never touched */
+#endif
 } uct_perf_attr_t;
 
 enum {

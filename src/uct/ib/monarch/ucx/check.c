@@ -2,12 +2,13 @@
 
 /*
  * libuct has no call that tells its version, so its layouts are measured: by
- * the sizes of its classes, by its built-in component, and by which slot each
- * of its dispatchers calls on a dummy object.
+ * the functions that it exports, by the sizes of its classes, by its built-in
+ * component, and by which slot each of its dispatchers calls on a dummy object.
  */
 
 #include "ucx/abi.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 /* Every slot of a dummy table but the one under test holds this function. */
@@ -105,11 +106,40 @@ static const char *uct_monarch_check_dispatch(uct_component_t *self)
     return NULL;
 }
 
+/* Neighbouring releases can differ in nothing but a function's parameters. */
+static const char *uct_monarch_check_release(void)
+{
+    static const struct {
+        long api;
+        const char *new_function;
+        const char *verdict;
+    } releases[] = {
+            {UCT_VERSION(1, 22), "uct_ep_put_sgl_zcopy", "it is 1.22 or later"},
+            {UCT_VERSION(1, 21), "uct_md_mem_elem_pack", "it is 1.21"},
+            {UCT_VERSION(1, 20), "uct_ep_get_device_ep", "it is 1.20"},
+            {UCT_VERSION(1, 19), "uct_rkey_unpack_v2", "it is 1.19"},
+            {UCT_VERSION(1, 18), "uct_iface_fill_info_str_buf", "it is 1.18"}};
+    size_t i;
+
+    for (i = 0; i < ucs_static_array_size(releases); ++i) {
+        if (dlsym(RTLD_DEFAULT, releases[i].new_function) != NULL) {
+            return (releases[i].api == UCT_API) ? NULL : releases[i].verdict;
+        }
+    }
+
+    return "it is older than 1.18";
+}
+
 const char *uct_monarch_ucx_check(const char *component_name)
 {
     uct_component_t *component, *self = NULL;
     const ucs_config_field_t *field;
+    const char *other_release = uct_monarch_check_release();
     const uct_tl_t *tl;
+
+    if (other_release != NULL) {
+        return other_release;
+    }
 
     if (uct_iface_t_class.size != sizeof(uct_iface_t)) {
         return "the table of iface operations has another size";

@@ -41,9 +41,3 @@ uint64_t uct_monarch_random(void)
 
     return value;
 }
-
-int uct_monarch_route_exists(unsigned if_index, const struct sockaddr *address)
-{
-    return ucs_netlink_route_exists(if_index, address, NULL) ||
-           (ucs_netlink_get_local_route_ndev_index(address) > 0);
-}

@@ -63,7 +63,4 @@ int uct_monarch_out_of_range(const char *name, double value, double min,
 /* Unpredictable bits. */
 uint64_t uct_monarch_random(void);
 
-/* Whether the kernel can route to an address from a network interface. */
-int uct_monarch_route_exists(unsigned if_index, const struct sockaddr *address);
-
 #endif

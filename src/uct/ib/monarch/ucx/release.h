@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What differs between the supported releases of UCX, 1.18 to 1.22. */
+
+#ifndef UCT_MONARCH_UCX_RELEASE_H_
+#define UCT_MONARCH_UCX_RELEASE_H_
+
+#include <uct/api/version.h>
+
+#if (UCT_API < UCT_VERSION(1, 18)) || (UCT_API > UCT_VERSION(1, 22))
+#error "the private layouts of this UCX release are unknown"
+#endif
+
+/* Adds a parameter that 1.18 does not pass. */
+#if UCT_API >= UCT_VERSION(1, 19)
+#define UCT_MONARCH_AND_SINCE_1_19(_parameter) , _parameter
+#else
+#define UCT_MONARCH_AND_SINCE_1_19(_parameter)
+#endif
+
+/* The second parameter of ep_invalidate. */
+#if UCT_API >= UCT_VERSION(1, 21)
+typedef const void *uct_monarch_invalidate_arg_t;
+#else
+typedef unsigned uct_monarch_invalidate_arg_t;
+#endif
+
+#endif
