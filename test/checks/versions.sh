@@ -5,13 +5,7 @@
 # shellcheck source=test/lib/variants.sh
 . "$(dirname "$0")/../lib/variants.sh"
 
-releases=(1.18 1.19 1.20)
 plugin_directory=src/uct/ib/monarch/.libs
-
-# Without conda's rdma-core beside it, UCX is paired with the system's.
-fetch_ucx() {
-    locked "$deps/.lock" conda_prefix "ucx-$1" --no-deps "ucx=$1"
-}
 
 # check_release RELEASE TRANSPORTS CONFIGURE-OPTION...
 check_release() {
@@ -57,7 +51,7 @@ declines() {
 }
 
 declare -A builds=([${ucx_version%.*}]=$build)
-for release in "${releases[@]}"; do
+for release in "${old_releases[@]}"; do
     builds[$release]=$variants/ucx-$release
 done
 for built in "${!builds[@]}"; do

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # For the checks that build the project again, in another way.
 
 # shellcheck source=test/lib/jobs.sh
@@ -8,6 +8,13 @@
 . "$root/contrib/lib/setup.sh"
 
 variants=$build/variants
+old_releases=(1.18 1.19 1.20)
+
+# fetch_ucx RELEASE: into $deps/ucx-RELEASE. Without conda's rdma-core beside
+# it, UCX is paired with the system's.
+fetch_ucx() {
+    locked "$deps/.lock" conda_prefix "ucx-$1" --no-deps "ucx=$1"
+}
 
 # build_variant NAME CONFIGURE-OPTION...
 build_variant() {
