@@ -53,9 +53,6 @@ rm -rf "$scratch/clone"
 
 check "the plugin exports only what UCX needs" exports_nothing_else
 check "the plugin does not link to libuct_ib" needs_no_stock_transport
-check "the installed plugin carries traffic in a clean environment" \
-    bounded env -i PATH="$build/contrib/nicsim:/usr/bin:/bin" \
-    "$build/contrib/nicsim/nicsim-run" mlx5 -- "$root/test/lib/bin/counted" \
-    'wqes_send >= 100' env UCX_PLUGIN_PATH="$prefix/lib/ucx" UCX_TLS=monarch \
-    "$ucx_prefix/bin/ucx_perftest" -l -t tag_lat -n 100 -w 1
+check_installed "the installed plugin carries traffic" "$ucx_prefix" \
+    UCX_PLUGIN_PATH="$prefix/lib/ucx"
 finish

@@ -30,6 +30,15 @@ use_variant() {
     export MONARCH_BUILD=$variants/$1 MONARCH_MODELS=$build/contrib/nicsim
 }
 
+# check_installed NAME UCX-PREFIX [VARIABLE=value...]: a job on the model, with
+# none of the variables that contrib/run-on sets.
+check_installed() {
+    local models=$build/contrib/nicsim
+    check "$1" without_warnings bounded env -i PATH="$models:/usr/bin:/bin" \
+        nicsim-run mlx5 -- "$root/test/lib/bin/counted" 'wqes_send >= 100' \
+        env UCX_TLS=monarch "${@:3}" "$2/bin/ucx_perftest" -l -t tag_lat -n 100 -w 1
+}
+
 # Prints each compilation in the build as a directory, a tab, and the compiler's
 # arguments in shell words, of which the last is the source.
 compilations() {

@@ -106,9 +106,7 @@ typedef struct {
 } uct_tl_t;
 
 struct uct_iface_config {
-    uct_alloc_method_t *alloc_methods;
-    unsigned num_alloc_methods;
-    unsigned padding;
+    UCS_CONFIG_ARRAY_FIELD(uct_alloc_method_t, methods) alloc_methods;
     int failure;
     size_t max_num_eps;
 };
