@@ -25,7 +25,7 @@ make_deb() {
 make_rpm() {
     rpmbuild -tb --nodeps --define "_topdir $scratch/rpmbuild" \
         --define "ucx_prefix $ucx_prefix" monarch-*.tar.gz &&
-        rpm2cpio rpmbuild/RPMS/*/ucx-monarch-[0-9]*.rpm | cpio -id --directory rpm
+        mkdir rpm && rpm2cpio rpmbuild/RPMS/*/ucx-monarch-[0-9]*.rpm | cpio -id --directory rpm
 }
 
 make_conda() {

@@ -7,6 +7,13 @@
 
 plugin_directory=src/uct/ib/monarch/.libs
 
+# Calls are bound on first use, so a missing function would show only then.
+all_resolved() {
+    local report
+    report=$(ldd -r "$1/$plugin_directory/libuct_monarch.so") &&
+        ! grep -E 'undefined|not found' <<<"$report"
+}
+
 # check_release RELEASE TRANSPORTS CONFIGURE-OPTION...
 check_release() {
     local name="UCX $1${3:+, ${*:3}}" transport
@@ -14,6 +21,7 @@ check_release() {
     check "$name: builds" build_variant "ucx-$1" --with-ucx="$deps/ucx-$1" \
         CFLAGS=-O0 "${@:3}"
     use_variant "ucx-$1"
+    check "$name: no symbol is missing" all_resolved "$MONARCH_BUILD"
     for transport in $2; do
         check_job "$name: UCP over $transport" mlx5 "$transport" \
             'wqes_send > 0 && wqes_write > 0 && wqes_read > 0' \
@@ -23,6 +31,7 @@ check_release() {
         UCX_NET_DEVICES=mlx5_0:1,lo ucp_check --max-size 300000 --server 127.0.0.1 tag
 }
 
+check "UCX $ucx_version: no symbol is missing" all_resolved "$build"
 check_release 1.18 'monarch_v monarch_x'
 check_release 1.19 monarch CC=clang --without-mlx5 --without-efa
 check_release 1.20 'monarch_v monarch_x' CC=clang

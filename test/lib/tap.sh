@@ -31,7 +31,7 @@ fail() {
     tap_failed=$((tap_failed + 1))
     echo "not ok - $1"
     echo "# $2"
-    [[ ! -s $output ]] || tail -n 60 "$output" | sed 's/^/#   /'
+    [[ ! -s $output ]] || tail -n 40 "$output" | sed 's/^/#   /'
 }
 
 # skip NAME REASON

@@ -13,10 +13,16 @@
 #include <ucs/sys/string.h>
 #include <ucs/type/param.h>
 
+#include <alloca.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+/* UCS_STRING_BUFFER_ONSTACK is installed, but this, which it uses, is not. */
+#ifndef ucs_alloca
+#define ucs_alloca alloca
+#endif
 
 #define UCT_MONARCH_INLINE static inline __attribute__((always_inline))
 #define UCT_MONARCH_COLD   __attribute__((cold, noinline))
