@@ -28,6 +28,7 @@ AC_CONFIG_FILES([Makefile
                  src/uct/ib/monarch/Makefile
                  contrib/nicsim/Makefile
                  test/gtest/Makefile
+                 test/nicsim/Makefile
                  test/apps/Makefile])
 AC_OUTPUT
 

@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Injected faults, and processes that die. */
+
+#include "fixture.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+TEST(fail_call)
+{
+    struct ibv_pd *pd;
+    int64_t calls;
+
+    prepare("");
+    calls = counter("control_calls");
+    set("fail_call=2");
+    pd = ibv_alloc_pd(a.context);
+    CHECK_EQUAL(ibv_dealloc_pd(pd), 0);
+    CHECK((ibv_alloc_pd(b.context) == NULL) && (errno == ENOMEM));
+    CHECK(ibv_alloc_pd(b.context) != NULL);
+    CHECK_EQUAL(counter("control_calls") - calls, 4);
+
+    set("fail_call@1=1");
+    CHECK(ibv_alloc_pd(a.context) != NULL);
+    CHECK(ibv_alloc_pd(b.context) == NULL);
+    CHECK_EQUAL(counter("faults"), 2);
+}
+
+TEST(fail_wqe)
+{
+    static const enum ibv_wc_status statuses[] = {
+            IBV_WC_LOC_LEN_ERR,    IBV_WC_LOC_QP_OP_ERR,
+            IBV_WC_LOC_PROT_ERR,   IBV_WC_WR_FLUSH_ERR,
+            IBV_WC_MW_BIND_ERR,    IBV_WC_BAD_RESP_ERR,
+            IBV_WC_LOC_ACCESS_ERR, IBV_WC_REM_INV_REQ_ERR,
+            IBV_WC_REM_ACCESS_ERR, IBV_WC_REM_OP_ERR,
+            IBV_WC_RETRY_EXC_ERR,  IBV_WC_RNR_RETRY_EXC_ERR,
+            IBV_WC_REM_ABORT_ERR,  IBV_WC_GENERAL_ERR};
+    char options[64];
+
+    prepare("");
+    for (unsigned i = 0; i < ARRAY_SIZE(statuses); ++i) {
+        reconnect();
+        snprintf(options, sizeof(options), "fail_wqe=2,fail_status=%d",
+                 statuses[i]);
+        set(options);
+        for (size_t offset = 0; offset < 3; ++offset) {
+            post(&a, IBV_WR_RDMA_WRITE, offset, 1);
+        }
+
+        EXPECT_STATUS(&a, SUCCESS);
+        CHECK_EQUAL(next_status(&a), statuses[i]);
+        EXPECT_STATUS(&a, WR_FLUSH_ERR);
+        CHECK(has_arrived(0, 1) && is_untouched(1, 2));
+    }
+}
+
+TEST(fail_qp)
+{
+    b.has_srq = true;
+    connect_ends("");
+    CHECK_EQUAL(NICSIM_HOOK(fail_qp)(0x123456), -1);
+    CHECK_EQUAL(NICSIM_HOOK(fail_qp)(b.qp->qp_num), 0);
+    EXPECT_EVENT(&b, QP_FATAL);
+    EXPECT_EVENT(&b, QP_LAST_WQE_REACHED);
+    post(&a, IBV_WR_RDMA_WRITE, 0, 8);
+    EXPECT_STATUS(&a, RETRY_EXC_ERR);
+}
+
+TEST(outage)
+{
+    connect_ends("outage@1=1");
+    post(&a, IBV_WR_RDMA_WRITE, 0, 8);
+    EXPECT_NOTHING(&a);
+    set("outage=0");
+    EXPECT_STATUS(&a, SUCCESS);
+    CHECK_EQUAL(counter("wqes"), 1);
+
+    set("outage=long");
+    post(&a, IBV_WR_RDMA_WRITE, 8, 8);
+    EXPECT_STATUS(&a, RETRY_EXC_ERR);
+    CHECK(has_arrived(0, 8) && is_untouched(8, 8));
+}
+
+TEST(port_down)
+{
+    struct ibv_port_attr port;
+
+    connect_ends("");
+    set("port@1=down");
+    CHECK_EQUAL(ibv_query_port(b.context, 1, &port), 0);
+    CHECK_EQUAL(port.state, IBV_PORT_DOWN);
+    post(&a, IBV_WR_RDMA_WRITE, 0, 8);
+    set("late_events=hold");
+    EXPECT_STATUS(&a, RETRY_EXC_ERR);
+
+    set("port=up,late_events=0");
+    EXPECT_EVENT(&b, PORT_ERR);
+    EXPECT_EVENT(&b, PORT_ACTIVE);
+    CHECK_EQUAL(next_event(&a), NONE);
+    reconnect();
+    post(&a, IBV_WR_RDMA_WRITE, 0, 8);
+    EXPECT_STATUS(&a, SUCCESS);
+}
+
+TEST(device_fatal)
+{
+    connect_ends("");
+    post_receive(&b, 0, 8);
+    set("fatal@1=1");
+    EXPECT_EVENT(&b, DEVICE_FATAL);
+    EXPECT_STATUS(&b, WR_FLUSH_ERR);
+    CHECK((ibv_alloc_pd(b.context) == NULL) && (errno == EIO));
+    CHECK_EQUAL(move_to(&b, IBV_QPS_ERR), 0);
+    CHECK_EQUAL(ibv_destroy_qp(b.qp), 0);
+    CHECK(ibv_alloc_pd(a.context) != NULL);
+}
+
+/* What a and a child that plays b tell each other. */
+typedef struct {
+    struct ibv_ah_attr address;
+    struct ibv_mr mr;
+    uint32_t qpn;
+} card_t;
+
+static void exchange_cards(end_t *end, int output, int input)
+{
+    card_t card = {.address = {.port_num = 1}};
+    static struct ibv_mr peer_mr;
+    struct ibv_port_attr port;
+
+    open_end(end);
+    create_qp(end);
+    CHECK_EQUAL(ibv_query_port(end->context, 1, &port), 0);
+    card.address.dlid = port.lid;
+    card.mr           = *end->mr;
+    card.qpn          = end->qp->qp_num;
+    CHECK_EQUAL(write(output, &card, sizeof(card)), sizeof(card));
+    CHECK_EQUAL(read(input, &card, sizeof(card)), sizeof(card));
+
+    peer_mr               = card.mr;
+    end->peer->mr         = &peer_mr;
+    end->peer->buffer     = peer_mr.addr;
+    end->attr.ah_attr     = card.address;
+    end->attr.dest_qp_num = card.qpn;
+    bring_up(end);
+}
+
+TEST(peer_is_killed)
+{
+    int to_child[2], to_parent[2];
+    uint8_t expected[100];
+    pid_t child;
+
+    CHECK((pipe(to_child) == 0) && (pipe(to_parent) == 0));
+    child = fork();
+    if (child == 0) {
+        exchange_cards(&b, to_parent[1], to_child[0]);
+        raise(SIGSTOP);
+        _exit(1);
+    }
+
+    /* The target's process takes no part in a write or a read. */
+    exchange_cards(&a, to_child[1], to_parent[0]);
+    CHECK_EQUAL(waitpid(child, NULL, WUNTRACED), child);
+    memcpy(expected, a.buffer, sizeof(expected));
+    post(&a, IBV_WR_RDMA_WRITE, 0, sizeof(expected));
+    EXPECT_STATUS(&a, SUCCESS);
+    memset(a.buffer, 0, sizeof(expected));
+    post(&a, IBV_WR_RDMA_READ, 0, sizeof(expected));
+    EXPECT_STATUS(&a, SUCCESS);
+    CHECK(!memcmp(a.buffer, expected, sizeof(expected)));
+    CHECK_EQUAL(counter("live_qps"), 2);
+
+    CHECK((kill(child, SIGKILL) == 0) && (waitpid(child, NULL, 0) == child));
+    post(&a, IBV_WR_RDMA_WRITE, 0, 0);
+    EXPECT_STATUS(&a, RETRY_EXC_ERR);
+    CHECK_EQUAL(counter("live_qps"), 1);
+    CHECK_EQUAL(counter("live_contexts"), 1);
+}
+
+TEST(child_cannot_use_its_parents_context)
+{
+    int status;
+
+    connect_ends("");
+    if (fork() == 0) {
+        CHECK((ibv_alloc_pd(a.context) == NULL) && (errno == EACCES));
+        close(a.context->cmd_fd);
+        _exit(0);
+    }
+
+    CHECK((wait(&status) > 0) && (status == 0));
+    post(&a, IBV_WR_RDMA_WRITE, 0, 8);
+    EXPECT_STATUS(&a, SUCCESS);
+}
