@@ -28,6 +28,8 @@ libmodel_la_SOURCES = \
 	core/hooks.c \
 	core/hooks.h \
 	core/interpose.h \
+	core/journal.c \
+	core/journal.h \
 	core/maps.c \
 	core/maps.h \
 	core/memory.c \

@@ -6,6 +6,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 TEST(fail_call)
@@ -118,7 +119,7 @@ TEST(device_fatal)
     CHECK(ibv_alloc_pd(a.context) != NULL);
 }
 
-/* What a and a child that plays b tell each other. */
+/* What two processes tell each other. */
 typedef struct {
     struct ibv_ah_attr address;
     struct ibv_mr mr;
@@ -131,7 +132,6 @@ static void exchange_cards(end_t *end, int output, int input)
     static struct ibv_mr peer_mr;
     struct ibv_port_attr port;
 
-    open_end(end);
     create_qp(end);
     CHECK_EQUAL(ibv_query_port(end->context, 1, &port), 0);
     card.address.dlid = port.lid;
@@ -148,23 +148,56 @@ static void exchange_cards(end_t *end, int output, int input)
     bring_up(end);
 }
 
-TEST(peer_is_killed)
+/* The child plays `end` and repeats `work`; the parent plays its peer. */
+static pid_t start_child(end_t *end, void (*work)(void))
 {
-    int to_child[2], to_parent[2];
+    int down[2], up[2];
+    char sign = 0;
+    pid_t child;
+
+    CHECK((pipe(down) == 0) && (pipe(up) == 0));
+    child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        step();
+        open_end(end);
+        exchange_cards(end, up[1], down[0]);
+        CHECK_EQUAL(write(up[1], &sign, 1), 1);
+        for (;;) {
+            work();
+        }
+    }
+
+    exchange_cards(end->peer, down[1], up[0]);
+    CHECK_EQUAL(read(up[0], &sign, 1), 1);
+    for (unsigned i = 0; i < 2; ++i) {
+        close(down[i]);
+        close(up[i]);
+    }
+    return child;
+}
+
+static void kill_child(pid_t child)
+{
+    int status;
+
+    CHECK((kill(child, SIGKILL) == 0) && (waitpid(child, &status, 0) == child));
+    CHECK(WIFSIGNALED(status));
+}
+
+static void rest(void)
+{
+    pause();
+}
+
+TEST(target_is_killed)
+{
     uint8_t expected[100];
     pid_t child;
 
-    CHECK((pipe(to_child) == 0) && (pipe(to_parent) == 0));
-    child = fork();
-    if (child == 0) {
-        exchange_cards(&b, to_parent[1], to_child[0]);
-        raise(SIGSTOP);
-        _exit(1);
-    }
-
     /* The target's process takes no part in a write or a read. */
-    exchange_cards(&a, to_child[1], to_parent[0]);
-    CHECK_EQUAL(waitpid(child, NULL, WUNTRACED), child);
+    open_end(&a);
+    child = start_child(&b, rest);
     memcpy(expected, a.buffer, sizeof(expected));
     post(&a, IBV_WR_RDMA_WRITE, 0, sizeof(expected));
     EXPECT_STATUS(&a, SUCCESS);
@@ -174,11 +207,67 @@ TEST(peer_is_killed)
     CHECK(!memcmp(a.buffer, expected, sizeof(expected)));
     CHECK_EQUAL(counter("live_qps"), 2);
 
-    CHECK((kill(child, SIGKILL) == 0) && (waitpid(child, NULL, 0) == child));
+    kill_child(child);
     post(&a, IBV_WR_RDMA_WRITE, 0, 0);
     EXPECT_STATUS(&a, RETRY_EXC_ERR);
     CHECK_EQUAL(counter("live_qps"), 1);
     CHECK_EQUAL(counter("live_contexts"), 1);
+}
+
+static void send_a_burst(void)
+{
+    for (unsigned i = 0; i < QUEUE_SIZE; ++i) {
+        post(&a, IBV_WR_SEND, 0, 100);
+    }
+    for (unsigned i = 0; i < QUEUE_SIZE; ++i) {
+        while (next_status(&a) == NONE) {
+            usleep(10);
+        }
+    }
+}
+
+/* Without a step, which would wait until the sender lets go of the model. */
+static unsigned repost_receive(void)
+{
+    if (ibv_poll_cq(b.cq, 1, &b.wc) == 0) {
+        return 0;
+    }
+
+    CHECK_EQUAL(b.wc.status, IBV_WC_SUCCESS);
+    post_receive(&b, 0, 100);
+    return 1;
+}
+
+/* The sender's process writes the receiver's CQEs, and may die half way. */
+TEST(sender_is_killed)
+{
+    nicsim_cq_info_t cq;
+    unsigned received = 0;
+
+    b.has_srq = true;
+    open_end(&b);
+    for (size_t i = 0; i < QUEUE_SIZE - 1; ++i) {
+        post_receive(&b, 0, 100);
+    }
+
+    for (unsigned round = 0; round < 50; ++round) {
+        pid_t child = start_child(&a, send_a_burst);
+
+        for (unsigned goal = received + round; received <= goal;) {
+            received += repost_receive();
+        }
+
+        kill_child(child);
+        step();
+        while (repost_receive()) {
+            ++received;
+        }
+
+        NICSIM_HOOK(list_cqs)(&cq, 1);
+        CHECK_EQUAL(cq.produced, received);
+        CHECK_EQUAL(counter("posted_receives"), QUEUE_SIZE - 1);
+        CHECK_EQUAL(ibv_destroy_qp(b.qp), 0);
+    }
 }
 
 TEST(child_cannot_use_its_parents_context)

@@ -26,27 +26,38 @@ uint64_t attr_value(method_call_t *call, uint16_t id)
     return (attr->len == sizeof(narrow)) ? narrow : attr->data;
 }
 
-void *attr_buffer(method_call_t *call, uint16_t id, size_t *size_p)
+/* An input of eight bytes or fewer takes the place of its address. */
+const void *attr_input(method_call_t *call, uint16_t id, size_t *size_p)
 {
     const struct ib_uverbs_attr *attr = find(call, id);
 
     *size_p = attr->len;
-    return POINTER(attr->data);
+    return (attr->len <= sizeof(attr->data)) ? &attr->data :
+                                               POINTER(attr->data);
+}
+
+void *attr_output(method_call_t *call, uint16_t id, size_t *size_p)
+{
+    struct ib_uverbs_attr *attr = find(call, id);
+
+    *size_p = attr->len;
+    attr->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
+    return memset(POINTER(attr->data), 0, attr->len);
 }
 
 void attr_set_value(method_call_t *call, uint16_t id, uint64_t value)
 {
-    struct ib_uverbs_attr *attr = find(call, id);
+    size_t size;
+    void *output = attr_output(call, id, &size);
 
-    if (attr->len == sizeof(uint32_t)) {
-        *(uint32_t *)POINTER(attr->data) = value;
+    if (size == sizeof(uint32_t)) {
+        *(uint32_t *)output = value;
     } else {
-        *(uint64_t *)POINTER(attr->data) = value;
+        *(uint64_t *)output = value;
     }
-    attr->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
 }
 
-void attr_set_handle(method_call_t *call, uint16_t id, const object_t *object)
+void attr_set_handle(method_call_t *call, uint16_t id, uint32_t handle)
 {
-    find(call, id)->data = object->index;
+    find(call, id)->data = handle;
 }

@@ -26,16 +26,17 @@ static uint64_t step_time;
 void engine_wake_qp(qp_t *qp)
 {
     process_t *owner = OWNER(qp);
+    uint32_t *link   = owner->first_awake ?
+                               &fabric->qps[owner->last_awake].next_awake :
+                               &owner->first_awake;
 
-    if (qp->is_awake) {
-        return;
+    if (!qp->is_awake) {
+        qp->next_awake = 0;
+        STAGE(qp->is_awake, true);
+        STAGE(*link, qp->object.index);
+        STAGE(owner->last_awake, qp->object.index);
+        journal_commit();
     }
-
-    qp->is_awake                                = true;
-    qp->next_awake                              = 0;
-    *(owner->first_awake ? &fabric->qps[owner->last_awake].next_awake :
-                           &owner->first_awake) = qp->object.index;
-    owner->last_awake                           = qp->object.index;
 }
 
 void engine_forget_qp(qp_t *qp)
@@ -192,6 +193,11 @@ static void *engine_thread(void *unused)
     }
     fabric_unlock();
     return unused;
+}
+
+void engine_forget_parent(void)
+{
+    is_stepped = false;
 }
 
 int engine_start(void)

@@ -11,6 +11,7 @@
 #include "fabric.h"
 
 int engine_start(void);
+void engine_forget_parent(void);
 
 /* See nicsim_step_t and nicsim_resume_t. */
 unsigned engine_step(void);

@@ -118,6 +118,7 @@ void fabric_lock(void)
     __atomic_add_fetch(&fabric->waiters, 1, __ATOMIC_RELAXED);
     if (pthread_mutex_lock(&fabric->lock) == EOWNERDEAD) {
         pthread_mutex_consistent(&fabric->lock);
+        journal_recover();
     }
     /* Not a decrement, which a waiter that is killed would never make. */
     __atomic_store_n(&fabric->waiters, 0, __ATOMIC_RELAXED);

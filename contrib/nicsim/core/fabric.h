@@ -11,7 +11,7 @@
 #define NICSIM_FABRIC_H_
 
 #include "../nicsim.h"
-#include "objects.h"
+#include "journal.h"
 #include "options.h"
 
 #include <limits.h>
@@ -69,6 +69,7 @@ typedef struct {
 typedef struct {
     pthread_mutex_t lock;
     uint32_t waiters;
+    journal_t journal;
     char directory[PATH_MAX / 2];
     char model[16];
     options_t options, launch_options;

@@ -362,7 +362,7 @@ int method_reg_dmabuf_mr(context_t *context, method_call_t *call)
     }
 
     mr->is_dmabuf = true;
-    attr_set_handle(call, UVERBS_ATTR_REG_DMABUF_MR_HANDLE, &mr->object);
+    attr_set_handle(call, UVERBS_ATTR_REG_DMABUF_MR_HANDLE, mr->object.index);
     attr_set_value(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, mr->key);
     attr_set_value(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, mr->key);
     return 0;
@@ -376,7 +376,7 @@ int method_advise_mr(context_t *context, method_call_t *call)
     bool writes     = (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE);
     size_t size;
     const struct ibv_sge *list =
-            attr_buffer(call, UVERBS_ATTR_ADVISE_MR_SGE_LIST, &size);
+            attr_input(call, UVERBS_ATTR_ADVISE_MR_SGE_LIST, &size);
 
     if (!CONFIG(context)->odp ||
         (advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)) {

@@ -37,12 +37,24 @@ static object_t *slot(kind_t kind, uint32_t index)
                         (index * kinds[kind].size));
 }
 
+static uint32_t *link_after(process_t *owner, kind_t kind, uint32_t index)
+{
+    return index ? &slot(kind, index)->next : &owner->first[kind];
+}
+
+static uint32_t *link_before(process_t *owner, kind_t kind, uint32_t index)
+{
+    return index ? &slot(kind, index)->prev : &owner->last[kind];
+}
+
 static void count_live(const object_t *object, int change)
 {
     char *counters = (char *)&fabric->counters[object->device];
 
     if (kinds[object->kind].counter >= 0) {
-        *(int64_t *)(counters + kinds[object->kind].counter) += change;
+        int64_t *live = (int64_t *)(counters + kinds[object->kind].counter);
+
+        STAGE(*live, *live + change);
     }
 }
 
@@ -56,7 +68,7 @@ static uint32_t take_index(kind_t kind)
         uint64_t free = ~pool->taken[word] & (~0ul << (word ? 0 : FIRST_INDEX));
 
         if (free != 0) {
-            pool->taken[word] |= free & -free;
+            STAGE(pool->taken[word], pool->taken[word] | (free & -free));
             pool->lowest_free = (word * 64) + __builtin_ctzl(free);
             return pool->lowest_free;
         }
@@ -78,7 +90,7 @@ void *object_create(kind_t kind, const context_t *context)
     generation = object->generation;
     memset(object, 0, kinds[kind].size);
     *object = (object_t){
-            .serial     = ++fabric->serial,
+
             .generation = generation,
             .index      = index,
             .prev       = self->last[kind],
@@ -87,10 +99,11 @@ void *object_create(kind_t kind, const context_t *context)
             .kind    = kind,
             .device  = context->object.device};
 
-    *(object->prev ? &slot(kind, object->prev)->next : &self->first[kind]) =
-            index;
-    self->last[kind] = index;
+    STAGE(object->serial, ++fabric->serial);
+    STAGE(*link_after(self, kind, object->prev), index);
+    STAGE(self->last[kind], index);
     count_live(object, 1);
+    journal_commit();
     return object;
 }
 
@@ -99,19 +112,19 @@ void object_free(object_t *object)
     process_t *owner = &fabric->processes[object->process];
     kind_t kind      = object->kind;
     pool_t *pool     = &fabric->pools[kind];
+    uint64_t *taken  = &pool->taken[object->index / 64];
 
-    *(object->prev ? &slot(kind, object->prev)->next : &owner->first[kind]) =
-            object->next;
-    *(object->next ? &slot(kind, object->next)->prev : &owner->last[kind]) =
-            object->prev;
-    owner->pinned -= object->pinned;
-    object->serial = 0;
-    count_live(object, -1);
-
-    pool->taken[object->index / 64] &= ~(1ul << (object->index % 64));
     if (object->index < pool->lowest_free) {
         pool->lowest_free = object->index;
     }
+
+    STAGE(*link_after(owner, kind, object->prev), object->next);
+    STAGE(*link_before(owner, kind, object->next), object->prev);
+    STAGE(owner->pinned, owner->pinned - object->pinned);
+    STAGE(object->serial, 0);
+    STAGE(*taken, *taken & ~(1ul << (object->index % 64)));
+    count_live(object, -1);
+    journal_commit();
 }
 
 void *object_find(kind_t kind, uint32_t index)

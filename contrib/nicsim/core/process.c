@@ -39,11 +39,17 @@ static bool is_alive(const process_t *process)
 static void forget_parent(void)
 {
     self = NULL;
+    engine_forget_parent();
+}
+
+static void __attribute__((constructor)) watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_parent);
 }
 
 int process_attach(void)
 {
-    static bool watches_forks;
+
     process_t *process = fabric->processes;
     struct flock sign;
     int error;
@@ -62,10 +68,6 @@ int process_attach(void)
     sign = life_sign(process);
     if (fcntl(fabric_fd, F_SETLK, &sign) != 0) {
         return errno;
-    }
-
-    if (!watches_forks) {
-        watches_forks = (pthread_atfork(NULL, NULL, forget_parent) == 0);
     }
 
     /* Where Yama is on, peers could not reach our memory otherwise. */

@@ -117,11 +117,12 @@ void qp_fail(qp_t *qp)
         return;
     }
 
-    model->fail_qp(qp);
-    qp->state         = IBV_QPS_ERR;
-    qp->owes_last_wqe = (qp->srq != 0);
-    qp->failed_at     = fabric_time();
     engine_wake_qp(qp);
+    model->fail_qp(qp);
+    qp->failed_at = fabric_time();
+    STAGE(qp->state, IBV_QPS_ERR);
+    STAGE(qp->owes_last_wqe, qp->srq != 0);
+    journal_commit();
     process_kick(OWNER(qp));
 }
 

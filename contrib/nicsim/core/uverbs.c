@@ -89,25 +89,32 @@ int uverbs_destroy(const context_t *context, kind_t kind, uint32_t handle)
     return 0;
 }
 
-static int get_context(const command_t *command)
+/* Only this ABI lets libibverbs pass optional access flags on. */
+static int get_context(context_t *context, method_call_t *call)
 {
-    struct ib_uverbs_get_context_resp *out = command->out;
-    context_t *context                     = command->context;
-    int error;
+    command_t command = {.context = context};
+    size_t in_size;
 
-    if (context->is_ready) {
-        return EINVAL;
-    }
+    command.driver_in = attr_input(call, UVERBS_ATTR_UHW_IN, &in_size);
+    command.driver_out =
+            attr_output(call, UVERBS_ATTR_UHW_OUT, &command.driver_out_size);
+    attr_set_value(call, UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, 1);
+    attr_set_value(call, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT,
+                   IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS);
+    return model->open_context(context, &command);
+}
 
-    error = model->open_context(context, command);
+static int open_async_file(context_t *context, method_call_t *call)
+{
+    int error =
+            context->is_ready ? EINVAL : event_file_open(&context->async_file);
+
     if (error == 0) {
-        error = event_file_open(&context->async_file);
+        context->is_ready      = true;
+        context->events.cookie = PORT_NUMBER;
+        attr_set_handle(call, UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE,
+                        context->async_file.user_fd);
     }
-
-    context->is_ready      = (error == 0);
-    context->events.cookie = PORT_NUMBER;
-    out->async_fd          = context->async_file.user_fd;
-    out->num_comp_vectors  = 1;
     return error;
 }
 
@@ -203,7 +210,7 @@ static int create_comp_channel(const command_t *command)
 #define BOTH(_name) IN(_name), OUT(_name)
 
 static const handler_t handlers[] = {
-        {ID(GET_CONTEXT), get_context, BOTH(get_context), false},
+
         {ID(QUERY_DEVICE), query_device, BOTH(query_device), false},
         {EX(QUERY_DEVICE), query_device, 0, 0, false},
         {ID(QUERY_PORT), query_port, BOTH(query_port), false},
@@ -232,6 +239,9 @@ static const handler_t handlers[] = {
         {0}};
 
 static const method_t core_methods[] = {
+        {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, get_context, false},
+        {UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC,
+         open_async_file, false},
         {UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, method_reg_dmabuf_mr,
          false},
         {UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, method_advise_mr, false},

@@ -31,8 +31,10 @@ int uverbs_destroy(const context_t *context, kind_t kind, uint32_t handle);
 /* The attributes of a method call. The library always sends those we ask for.
  */
 uint64_t attr_value(method_call_t *call, uint16_t id);
-void *attr_buffer(method_call_t *call, uint16_t id, size_t *size_p);
+const void *attr_input(method_call_t *call, uint16_t id, size_t *size_p);
+void *
+attr_output(method_call_t *call, uint16_t id, size_t *size_p); /* zeroed */
 void attr_set_value(method_call_t *call, uint16_t id, uint64_t value);
-void attr_set_handle(method_call_t *call, uint16_t id, const object_t *object);
+void attr_set_handle(method_call_t *call, uint16_t id, uint32_t handle);
 
 #endif

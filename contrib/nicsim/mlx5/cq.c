@@ -95,6 +95,7 @@ void cq_push(cq_t *cq, const qp_t *qp, cqe_t *cqe, uint8_t opcode)
                                    cq->entry_size);
 
     if (!has_room(cq)) {
+        journal_commit();
         return;
     }
 
@@ -105,9 +106,11 @@ void cq_push(cq_t *cq, const qp_t *qp, cqe_t *cqe, uint8_t opcode)
     /* The last byte hands the entry over. */
     ring_write(&cq->object, slot, (char *)(cqe + 1) - cq->entry_size,
                cq->entry_size - 1);
-    ring_write(&cq->object, slot + cq->entry_size - 1, &cqe->fields.op_own, 1);
+    STAGE(cq->produced, cq->produced + 1);
+    journal_stage_ring_byte(&cq->object, slot + cq->entry_size - 1,
+                            cqe->fields.op_own);
+    journal_commit();
 
-    ++cq->produced;
     if (is_error || (cqe->fields.op_own & CQE_SOLICITED)) {
         state->has_solicited = true;
         state->solicited_end = cq->produced;

@@ -25,7 +25,10 @@ int cq_create(cq_t *cq, const command_t *command);
 bool cq_scatter_target(const cq_t *cq, cqe_t *cqe, uint64_t length,
                        span_t *target);
 
-/* Fills in the opcode and the owner bit, and what says whose CQE it is. */
+/*
+ * Fills in the opcode and the owner bit, and what says whose CQE it is. What
+ * the caller has staged in the journal is committed with the CQE.
+ */
 void cq_push(cq_t *cq, const qp_t *qp, cqe_t *cqe, uint8_t opcode);
 
 /* The same for an error, from a CQE that has only its WQE's fields set. */

@@ -46,7 +46,7 @@ int method_alloc_uar(context_t *context, method_call_t *call)
     }
 
     memset(uar->page, 0, getpagesize());
-    attr_set_handle(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, &uar->object);
+    attr_set_handle(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, uar->object.index);
     attr_set_value(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET, offset);
     attr_set_value(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, getpagesize());
     attr_set_value(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, uar->object.index);

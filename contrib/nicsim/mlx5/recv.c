@@ -76,7 +76,7 @@ static bool srq_fetch(srq_t *srq)
     mlx5_srq_t *state = mlx5_srq(srq);
     struct mlx5_wqe_srq_next_seg link;
     uint16_t next;
-    bool is_taken = false;
+    bool is_taken;
 
     if (state->posted == state->fetched) {
         state->posted = read_record(&srq->object, state->record);
@@ -95,9 +95,8 @@ static bool srq_fetch(srq_t *srq)
     }
 
     ring_read(&srq->object, srq_entry(srq, state->head), &link, sizeof(link));
-    next                               = be16toh(link.next_wqe_index);
-    state->ready[state->ready_count++] = state->head;
-    ++state->fetched;
+    next     = be16toh(link.next_wqe_index);
+    is_taken = (next == state->head);
 
     for (unsigned i = 0; i < state->ready_count; ++i) {
         is_taken |= (state->ready[i] == next);
@@ -108,7 +107,12 @@ static bool srq_fetch(srq_t *srq)
                   srq->object.index, next,
                   is_taken ? "in use" : "past its end");
     }
-    state->head = next & (srq->size - 1);
+
+    state->ready[state->ready_count] = state->head;
+    STAGE(state->ready_count, state->ready_count + 1);
+    STAGE(state->fetched, state->fetched + 1);
+    STAGE(state->head, next & (srq->size - 1));
+    journal_commit();
     return true;
 }
 
@@ -142,21 +146,24 @@ bool recv_is_ready(qp_t *qp)
     return qp->srq ? srq_is_ready(&fabric->srqs[qp->srq]) : rq_is_ready(qp);
 }
 
-/* Of a QP that is ready. Returns what a CQE calls the entry. */
+/*
+ * Of a QP that is ready. Returns what a CQE calls the entry, which stays in its
+ * queue until the journal is committed.
+ */
 static uint16_t take_entry(qp_t *qp)
 {
     mlx5_srq_t *shared = mlx5_srq(&fabric->srqs[qp->srq]);
     unsigned choice;
-    uint16_t entry;
 
     if (qp->srq == 0) {
-        return mlx5_qp(qp)->rq_consumed++;
+        STAGE(mlx5_qp(qp)->rq_consumed, mlx5_qp(qp)->rq_consumed + 1);
+        return mlx5_qp(qp)->rq_consumed;
     }
 
     choice = (shared->ready_count > 1) ? fabric_random(shared->ready_count) : 0;
-    entry  = shared->ready[choice];
-    shared->ready[choice] = shared->ready[--shared->ready_count];
-    return entry;
+    STAGE(shared->ready[choice], shared->ready[shared->ready_count - 1]);
+    STAGE(shared->ready_count, shared->ready_count - 1);
+    return shared->ready[choice];
 }
 
 static uint8_t read_buffers(const qp_t *qp, uint16_t entry, span_t *buffers)
@@ -267,8 +274,9 @@ void recv_hold_entry(qp_t *qp)
 {
     if ((CONFIG(qp)->late_events != DELAY_NONE) && (qp->srq != 0) &&
         (qp->state != IBV_QPS_INIT) && recv_is_ready(qp)) {
-        mlx5_qp(qp)->held_entry     = take_entry(qp);
-        mlx5_qp(qp)->has_held_entry = true;
+        mlx5_qp(qp)->held_entry = take_entry(qp);
+        STAGE(mlx5_qp(qp)->has_held_entry, true);
+        journal_commit();
     }
 }
 

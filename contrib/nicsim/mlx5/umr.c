@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
-#include <string.h>
 
 #define MAX_ENTRY_LENGTH (1ul << 31)
 #define CHANGES(_what)   (mask & MLX5_WQE_UMR_CTRL_MKEY_MASK_##_what)
@@ -36,26 +35,23 @@ is_command(const context_t *context, const uint32_t *in, uint16_t opcode)
 /* The model claims no capability this way, so a caller keeps to verbs. */
 int method_devx_command(context_t *context, method_call_t *call)
 {
-    size_t in_size, out_size;
-    const void *in =
-            attr_buffer(call, MLX5_IB_ATTR_DEVX_OTHER_CMD_IN, &in_size);
-    void *out = attr_buffer(call, MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT, &out_size);
+    size_t size;
 
-    if (!is_command(context, in, COMMAND_QUERY_HCA_CAP)) {
-        return EOPNOTSUPP;
-    }
-
-    memset(out, 0, out_size);
-    return 0;
+    attr_output(call, MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT, &size);
+    return is_command(context,
+                      attr_input(call, MLX5_IB_ATTR_DEVX_OTHER_CMD_IN, &size),
+                      COMMAND_QUERY_HCA_CAP) ?
+                   0 :
+                   EOPNOTSUPP;
 }
 
 int method_devx_create(context_t *context, method_call_t *call)
 {
     size_t in_size, out_size;
     const uint32_t *in =
-            attr_buffer(call, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, &in_size);
+            attr_input(call, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, &in_size);
     uint32_t *out =
-            attr_buffer(call, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, &out_size);
+            attr_output(call, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT, &out_size);
     uint32_t pd;
     mr_t *mr;
 
@@ -76,9 +72,9 @@ int method_devx_create(context_t *context, method_call_t *call)
         return ENOMEM;
     }
 
-    memset(out, 0, out_size);
     out[MKEY_OUT_INDEX] = htobe32(mr->key >> 8);
-    attr_set_handle(call, MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, &mr->object);
+    attr_set_handle(call, MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE,
+                    mr->object.index);
     return 0;
 }
 
