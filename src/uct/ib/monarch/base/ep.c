@@ -38,6 +38,12 @@ void uct_monarch_ep_report(uct_monarch_ep_t *ep, ucs_status_t status,
     ucs_log(is_handled ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR, "%s", text);
 }
 
+ucs_status_t uct_monarch_refuse(const char *what, size_t value, size_t max)
+{
+    ucs_error("invalid %s %zu: at most %zu is allowed", what, value, max);
+    return UCS_ERR_INVALID_PARAM;
+}
+
 ucs_status_t uct_monarch_ep_query(uct_ep_h ep, uct_ep_attr_t *attr)
 {
     return UCS_ERR_UNSUPPORTED;

@@ -14,7 +14,7 @@ enum {
     UCT_MONARCH_RDMACM_ETHERNET  = UCS_BIT(3),
     UCT_MONARCH_RDMACM_SUBNET16  = UCS_BIT(4),
     UCT_MONARCH_RDMACM_SUBNET64  = UCS_BIT(5),
-    UCT_MONARCH_RDMACM_INTERFACE = UCS_BIT(6), /* on Ethernet: RoCE v2 */
+    UCT_MONARCH_RDMACM_INTERFACE = UCS_BIT(6),
 };
 
 unsigned uct_monarch_address_gid_flag(const union ibv_gid *gid, int is_v2)
@@ -43,37 +43,43 @@ void uct_monarch_address_add_gid(uct_monarch_address_t *address,
     }
 }
 
+size_t uct_monarch_address_rdmacm_length(unsigned flags)
+{
+    size_t length = (flags & UCT_MONARCH_RDMACM_MTU) ? 2 : 1;
+
+    if (flags & UCT_MONARCH_RDMACM_ETHERNET) {
+        return length + sizeof(union ibv_gid);
+    }
+
+    return length + 2 + ((flags & UCT_MONARCH_RDMACM_INTERFACE) ? 8 : 0) +
+           ((flags & UCT_MONARCH_RDMACM_SUBNET16) ? 2 : 0) +
+           ((flags & UCT_MONARCH_RDMACM_SUBNET64) ? 8 : 0);
+}
+
 void uct_monarch_address_from_rdmacm(uct_monarch_address_t *address,
                                      const uint8_t *packed,
                                      const uct_monarch_address_t *local)
 {
-    unsigned flags = *packed++;
+    unsigned flags = packed[0];
     union ibv_gid gid;
 
     *address = *local;
     address->flags &= ~UCT_MONARCH_ADDRESS_ROCE;
     if (flags & UCT_MONARCH_RDMACM_ETHERNET) {
-        memcpy(&gid, packed, sizeof(gid));
-        packed += sizeof(gid);
-
-        /* rdmacm does not say which version it took: prefer v2, as it does. */
+        /* The version is the best that the local port has for this family. */
+        memcpy(&gid, packed + 1, sizeof(gid));
         uct_monarch_address_add_gid(address, &gid, 0);
         uct_monarch_address_add_gid(address, &gid, 1);
     } else {
-        memcpy(&address->lid, packed, sizeof(address->lid));
-        packed += sizeof(address->lid);
-        if (flags & UCT_MONARCH_RDMACM_INTERFACE) {
-            memcpy(address->gid + 8, packed, 8);
-            packed += 8;
-        }
-
         /* rdmacm has found a path, so the subnet is taken to be ours. */
-        packed += (flags & UCT_MONARCH_RDMACM_SUBNET16) ? 2 : 0;
-        packed += (flags & UCT_MONARCH_RDMACM_SUBNET64) ? 8 : 0;
+        memcpy(&address->lid, packed + 1, sizeof(address->lid));
+        if (flags & UCT_MONARCH_RDMACM_INTERFACE) {
+            memcpy(address->gid + 8, packed + 3, 8);
+        }
     }
 
     if (flags & UCT_MONARCH_RDMACM_MTU) {
-        address->mtu = *packed;
+        address->mtu = packed[uct_monarch_address_rdmacm_length(flags) - 1];
     }
 }
 

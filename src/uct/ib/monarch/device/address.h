@@ -67,6 +67,9 @@ void uct_monarch_address_from_rdmacm(uct_monarch_address_t *address,
                                      const uint8_t *packed,
                                      const uct_monarch_address_t *local);
 
+/* The bytes that it reads of an address that starts with `flags`. */
+size_t uct_monarch_address_rdmacm_length(unsigned flags);
+
 /*
  * Chooses how to reach `remote`; the peer, doing the same, picks the same pair
  * of GIDs. Returns NULL, or why there is no way.

@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Requests of the protocol's own. They may use the room that operations leave,
+ * and when even that is gone they wait for a completion.
+ */
+
+#include "rc/ep.h"
+
+static int uct_monarch_rc_control_fits(const uct_monarch_rc_qp_t *qp)
+{
+    return ((uint16_t)(qp->pi - qp->ci) < qp->size) &&
+           (qp->iface->tx.cq_room + qp->iface->tx.cq_reserve > 0);
+}
+
+static void uct_monarch_rc_post_marker(uct_monarch_rc_qp_t *qp)
+{
+    const uct_monarch_rc_iface_t *iface = qp->iface;
+    uct_monarch_rc_request_t request = {.opcode = UCT_MONARCH_RC_OPCODE_WRITE};
+
+    if (iface->settings.flush_mode == UCT_MONARCH_RC_FLUSH_FC) {
+        request.opcode = UCT_MONARCH_RC_OPCODE_SEND;
+        request.word   = uct_monarch_rc_word(UCT_MONARCH_RC_EMPTY, 0);
+    } else if ((iface->settings.flush_mode == UCT_MONARCH_RC_FLUSH_AUTO) &&
+               iface->path->has_nop) {
+        request.opcode = UCT_MONARCH_RC_OPCODE_NOP;
+    }
+
+    iface->sender->post(qp, &request, NULL);
+}
+
+static void uct_monarch_rc_post_debt(uct_monarch_rc_qp_t *qp, unsigned what)
+{
+    uct_monarch_rc_request_t request = {.opcode = UCT_MONARCH_RC_OPCODE_WRITE};
+
+    switch (what) {
+    case UCT_MONARCH_RC_OWES_GRANT:
+        request.opcode = UCT_MONARCH_RC_OPCODE_SEND;
+        request.word   = uct_monarch_rc_word(UCT_MONARCH_RC_GRANT,
+                                             qp->credits.granted);
+        qp->iface->sender->post(qp, &request, NULL);
+        break;
+    case UCT_MONARCH_RC_OWES_PROBE:
+        qp->iface->sender->post(qp, &request, NULL);
+        break;
+    case UCT_MONARCH_RC_OWES_ROUND:
+        uct_monarch_rc_loop_post(qp);
+        break;
+    default:
+        if (uct_monarch_rc_qp_is_silent(qp)) {
+            uct_monarch_rc_post_marker(qp);
+        }
+    }
+}
+
+static void uct_monarch_rc_qp_pay(uct_monarch_rc_qp_t *qp)
+{
+    unsigned what;
+
+    for (;;) {
+        if (uct_monarch_rc_qp_has_failed(qp)) {
+            qp->owed &= (qp->lost == 0) ? UCT_MONARCH_RC_OWES_MARKER : 0;
+        }
+
+        if ((qp->owed == 0) || !uct_monarch_rc_qp_is_connected(qp) ||
+            !uct_monarch_rc_control_fits(qp)) {
+            break;
+        }
+
+        what      = qp->owed & -qp->owed;
+        qp->owed &= ~what;
+        uct_monarch_rc_post_debt(qp, what);
+    }
+
+    if (qp->owed == 0) {
+        uct_monarch_unlink(&qp->owing);
+    } else if (ucs_list_is_empty(&qp->owing)) {
+        ucs_list_add_tail(&qp->iface->owing, &qp->owing);
+    }
+}
+
+void uct_monarch_rc_qp_owe(uct_monarch_rc_qp_t *qp, unsigned what)
+{
+    qp->owed |= what;
+    uct_monarch_rc_qp_pay(qp);
+}
+
+void uct_monarch_rc_pay_debts(uct_monarch_rc_iface_t *iface)
+{
+    uct_monarch_rc_qp_t *qp, *next;
+
+    ucs_list_for_each_safe(qp, next, &iface->owing, owing) {
+        if (iface->tx.cq_room + iface->tx.cq_reserve <= 0) {
+            break;
+        }
+
+        uct_monarch_rc_qp_pay(qp);
+    }
+}
+
+void uct_monarch_rc_kick(uct_monarch_rc_iface_t *iface)
+{
+    uct_monarch_rc_qp_t *qp;
+
+    /* Nothing has been freed since the last time, so nothing can be new. */
+    if (iface->tx.is_kicked) {
+        return;
+    }
+
+    iface->tx.is_kicked = 1;
+    pthread_mutex_lock(&iface->super.lock);
+    ucs_list_for_each(qp, &iface->qps, list) {
+        if (uct_monarch_rc_qp_is_silent(qp)) {
+            uct_monarch_rc_qp_owe(qp, UCT_MONARCH_RC_OWES_MARKER);
+        }
+    }
+
+    pthread_mutex_unlock(&iface->super.lock);
+}

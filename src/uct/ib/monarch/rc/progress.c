@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The part of progress that no completion starts, and sleeping until it does. */
+
+#include "rc/complete.h"
+#include "rc/credits.h"
+#include "rc/handshake.h"
+#include "rc/iface.h"
+
+void uct_monarch_rc_iface_on_alarm(uct_monarch_alarm_t *alarm, double now)
+{
+    uct_monarch_rc_iface_t *iface = ucs_container_of(
+            alarm, uct_monarch_rc_iface_t, alarm);
+
+    uct_monarch_rc_handshake_tick(iface, now);
+    if (now >= iface->wake_at) {
+        iface->wake_at = INFINITY;
+        uct_monarch_iface_wake(&iface->super);
+    }
+
+    uct_monarch_alarm_set(alarm, iface->wake_at);
+}
+
+void uct_monarch_rc_iface_wake_at(uct_monarch_rc_iface_t *iface, double when)
+{
+    pthread_mutex_lock(&iface->super.lock);
+    iface->wake_at = ucs_min(iface->wake_at, when);
+    uct_monarch_alarm_set(&iface->alarm, iface->wake_at);
+    pthread_mutex_unlock(&iface->super.lock);
+}
+
+static void uct_monarch_rc_on_connected(uct_monarch_rc_qp_t *qp)
+{
+    uct_monarch_rc_iface_t *iface = qp->iface;
+
+    ++iface->counters.connections;
+    uct_monarch_rc_credits_welcome(qp);
+    uct_monarch_rc_qp_owe(qp, 0);
+    uct_monarch_rc_qp_wake(qp);
+    if ((qp->role == UCT_MONARCH_RC_PASSIVE) && isinf(iface->probe_at)) {
+        iface->probe_at = uct_monarch_now() +
+                          iface->settings.passive_probe_interval;
+    }
+}
+
+/* With the lock. */
+static unsigned uct_monarch_rc_read_mail(uct_monarch_rc_iface_t *iface)
+{
+    uct_monarch_rc_qp_t *qp;
+    unsigned count = 0;
+
+    for (; !ucs_list_is_empty(&iface->mailbox); ++count) {
+        qp = ucs_list_extract_head(&iface->mailbox, uct_monarch_rc_qp_t,
+                                   mailbox);
+        if (qp->mail & UCT_MONARCH_RC_MAIL_FAILED) {
+            uct_monarch_rc_qp_fail(qp, &qp->mail_failure);
+        }
+
+        if ((qp->mail & UCT_MONARCH_RC_MAIL_CONNECTED) &&
+            !uct_monarch_rc_qp_has_failed(qp)) {
+            uct_monarch_rc_on_connected(qp);
+        }
+
+        qp->saw_last_wqe |= !!(qp->mail & UCT_MONARCH_RC_MAIL_LAST_WQE);
+        qp->mail          = 0;
+    }
+
+    return count;
+}
+
+/* With the lock. A probe fails if the initiator is gone. */
+static void uct_monarch_rc_probe_passives(uct_monarch_rc_iface_t *iface)
+{
+    uct_monarch_rc_qp_t *qp;
+
+    iface->probe_at = INFINITY;
+    ucs_list_for_each(qp, &iface->qps, list) {
+        if (qp->role == UCT_MONARCH_RC_PASSIVE) {
+            iface->probe_at = uct_monarch_now() +
+                              iface->settings.passive_probe_interval;
+            if (qp->pi == qp->ci) {
+                uct_monarch_rc_qp_owe(qp, UCT_MONARCH_RC_OWES_PROBE);
+            }
+        }
+    }
+}
+
+static unsigned uct_monarch_rc_attend(uct_monarch_rc_iface_t *iface)
+{
+    static const uct_monarch_rc_failure_t broken = {
+            .status = UCS_ERR_IO_ERROR,
+            .cause  = "the device has failed (see dmesg)"};
+    uct_monarch_rc_qp_t *qp;
+    unsigned count;
+    int is_broken;
+
+    /*
+     * Whoever writes mail sets the flag under the lock. The async thread can
+     * hold that for as long as the kernel takes to connect a queue pair.
+     */
+    if (pthread_mutex_trylock(&iface->super.lock) != 0) {
+        return 0;
+    }
+
+    __atomic_store_n(&iface->super.attention, 0, __ATOMIC_RELAXED);
+    is_broken = iface->is_broken;
+    if (is_broken) {
+        ucs_list_for_each(qp, &iface->qps, list) {
+            uct_monarch_rc_qp_fail(qp, &broken);
+        }
+    }
+
+    count = uct_monarch_rc_read_mail(iface);
+    if (!isinf(iface->probe_at)) {
+        if (uct_monarch_now() >= iface->probe_at) {
+            uct_monarch_rc_probe_passives(iface);
+        }
+
+        iface->wake_at = ucs_min(iface->wake_at, iface->probe_at);
+        uct_monarch_alarm_set(&iface->alarm, iface->wake_at);
+    }
+
+    pthread_mutex_unlock(&iface->super.lock);
+
+    if (!ucs_list_is_empty(&iface->stopping)) {
+        count += uct_monarch_rc_settle(iface, is_broken);
+        uct_monarch_rc_pay_debts(iface);
+    }
+
+    return count;
+}
+
+unsigned uct_monarch_rc_serve(uct_monarch_rc_iface_t *iface)
+{
+    unsigned count = 0;
+    int again      = 0;
+
+    if (uct_monarch_iface_needs_attention(&iface->super)) {
+        count = uct_monarch_rc_attend(iface);
+    }
+
+    count += uct_monarch_pending_dispatch(&iface->super.scheduler,
+                                          uct_monarch_rc_ep_verdict, &again);
+    if (again || (iface->tx.done != NULL)) {
+        uct_monarch_iface_attend(&iface->super);
+    }
+
+    return count;
+}
+
+ucs_status_t uct_monarch_rc_iface_event_arm(uct_iface_h tl_iface,
+                                            unsigned events)
+{
+    uct_monarch_rc_iface_t *iface = uct_monarch_rc_iface(tl_iface);
+    int is_waiting = (iface->super.scheduler.num_waiting > 0);
+    int is_stopping = !ucs_list_is_empty(&iface->stopping);
+    ucs_status_t status;
+
+    /* The protocol has waits of its own. Errors wake a sleeper in any case. */
+    status = iface->path->arm(iface,
+                              (events & UCT_EVENT_SEND_COMP) || is_waiting ||
+                                      is_stopping || (iface->num_loops > 0) ||
+                                      !ucs_list_is_empty(&iface->owing),
+                              (events & (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG)) ||
+                                      is_waiting || is_stopping);
+    return ((status == UCS_OK) &&
+            uct_monarch_iface_needs_attention(&iface->super)) ?
+                   UCS_ERR_BUSY :
+                   status;
+}

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * All that two RC peers exchange; docs/wire.md describes it. Numbers are
+ * little-endian.
+ */
+
+#ifndef UCT_MONARCH_RC_WIRE_H_
+#define UCT_MONARCH_RC_WIRE_H_
+
+#include "device/address.h"
+
+#include <endian.h>
+
+#define UCT_MONARCH_RC_VERSION 1
+
+/*
+ * Every send has 32 bits of immediate data: the message's id, a kind and a
+ * value. A plain active message has only the id.
+ */
+enum {
+    UCT_MONARCH_RC_WORD_ID_MASK     = UCT_AM_ID_MAX - 1,
+    UCT_MONARCH_RC_WORD_KIND_SHIFT  = 5,
+    UCT_MONARCH_RC_WORD_KIND_MASK   = 0x7ff,
+    UCT_MONARCH_RC_WORD_VALUE_SHIFT = 16
+};
+
+typedef enum {
+    UCT_MONARCH_RC_AM,
+    UCT_MONARCH_RC_AM_WISH,  /* value: messages so far; grant with your next */
+    UCT_MONARCH_RC_AM_ASK,   /* value: messages so far; grant now */
+    UCT_MONARCH_RC_AM_GRANT, /* value: messages that you may have sent */
+    UCT_MONARCH_RC_GRANT,    /* the same, with no message */
+    UCT_MONARCH_RC_EMPTY     /* nothing; its completion flushes the sender */
+} uct_monarch_rc_kind_t;
+
+/*
+ * UCP gives an iface address and an endpoint address 19 bytes together when it
+ * connects through rdmacm. So all that is the same for a whole memory domain,
+ * half of the cookie included, is in the device address.
+ */
+typedef struct {
+    uct_monarch_address_t port;
+    uint32_t cookie;
+    uint8_t version;
+} UCT_MONARCH_PACKED uct_monarch_rc_device_addr_t;
+
+typedef struct {
+    uint8_t handshake_qpn[3]; /* 0 if the iface connects only to endpoints */
+    uint32_t cookie;
+} UCT_MONARCH_PACKED uct_monarch_rc_iface_addr_t;
+
+#define UCT_MONARCH_RC_DEPTH_BITS   5
+#define UCT_MONARCH_RC_SEGMENT_UNIT 16
+
+/* What one end of a connection tells the other: the endpoint address. */
+typedef struct {
+    uint8_t version_depth; /* low bits: reads and atomics that it can answer */
+    uint8_t qpn[3];
+    uint8_t psn;      /* the high byte of its first sequence number */
+    uint8_t credits;  /* that the peer starts with; 0 for no flow control */
+    uint16_t segment; /* the longest message that it takes, in units */
+    uint32_t flush_key;
+} UCT_MONARCH_PACKED uct_monarch_rc_offer_t;
+
+typedef enum {
+    UCT_MONARCH_RC_REQUEST = 1,
+    UCT_MONARCH_RC_REPLY,
+    UCT_MONARCH_RC_REJECT,
+    UCT_MONARCH_RC_DISCONNECT
+} uct_monarch_rc_message_type_t;
+
+typedef enum {
+    UCT_MONARCH_RC_REJECT_LIMIT = 1,
+    UCT_MONARCH_RC_REJECT_DEVICE
+} uct_monarch_rc_reject_t;
+
+/* A datagram of the handshake. */
+typedef struct {
+    uint8_t version;
+    uint8_t type;
+    uint8_t detail; /* the path of a request, or the reason of a rejection */
+    uint8_t source_qpn[3];
+    uint64_t target_cookie;
+    uint64_t source_cookie;
+    uint64_t id; /* the initiator's, which never uses it again */
+    uct_monarch_address_t source_port;
+    uct_monarch_rc_offer_t offer;
+} UCT_MONARCH_PACKED uct_monarch_rc_message_t;
+
+static inline uint32_t uct_monarch_rc_word(uct_monarch_rc_kind_t kind,
+                                           uint16_t value)
+{
+    return (kind << UCT_MONARCH_RC_WORD_KIND_SHIFT) |
+           ((uint32_t)value << UCT_MONARCH_RC_WORD_VALUE_SHIFT);
+}
+
+static inline void uct_monarch_rc_pack_qpn(uint8_t packed[3], uint32_t qpn)
+{
+    packed[0] = qpn;
+    packed[1] = qpn >> 8;
+    packed[2] = qpn >> 16;
+}
+
+static inline uint32_t uct_monarch_rc_unpack_qpn(const uint8_t packed[3])
+{
+    return packed[0] | (packed[1] << 8) | (packed[2] << 16);
+}
+
+/* An iface, as an initiator knows it. */
+typedef struct {
+    uct_monarch_address_t port;
+    uint32_t handshake_qpn;
+    uint64_t cookie;
+} uct_monarch_rc_peer_t;
+
+/*
+ * Reads a device address and, unless it is NULL, an iface address. Returns
+ * NULL, or what is wrong with them.
+ */
+const char *uct_monarch_rc_unpack_peer(uct_monarch_rc_peer_t *peer,
+                                       const uct_monarch_address_t *local,
+                                       const uct_device_addr_t *device_addr,
+                                       const uct_iface_addr_t *iface_addr);
+
+/* Whether `length` bytes hold all that the first one announces. */
+int uct_monarch_rc_device_addr_fits(const uct_device_addr_t *device_addr, size_t length);
+
+/* Returns NULL, or what is wrong with it. */
+const char *uct_monarch_rc_check_offer(const uct_monarch_rc_offer_t *offer);
+
+/* Whether a datagram is well formed and meant for the iface with this cookie. */
+int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
+                                  const void *data, size_t length,
+                                  uint64_t cookie);
+
+#endif
