@@ -49,8 +49,6 @@ ucs_status_t uct_monarch_receiver_init(uct_monarch_receiver_t *receiver,
     ucs_status_t status;
 
     receiver->release.cb = uct_monarch_receiver_release;
-    receiver->is_aligned =
-            !!(params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT);
     receiver->offset = sizeof(uct_monarch_desc_t) +
                        UCS_PARAM_VALUE(UCT_IFACE_PARAM_FIELD, params,
                                        rx_headroom, RX_HEADROOM, 0);

@@ -18,7 +18,6 @@ typedef struct {
     size_t offset;  /* of the message in an element */
     void *spare;    /* takes the place of the next buffer that is kept */
     uct_recv_desc_t release;
-    int is_aligned; /* the user has asked for an alignment */
     uct_monarch_pool_t pool;
 } uct_monarch_receiver_t;
 

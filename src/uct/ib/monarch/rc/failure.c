@@ -233,7 +233,8 @@ unsigned uct_monarch_rc_settle(uct_monarch_rc_iface_t *iface, int is_broken)
         qp = ucs_list_head(&todo, uct_monarch_rc_qp_t, stopping);
         uct_monarch_rc_qp_halt(qp);
         is_overdue = is_broken || (now >= qp->deadline);
-        if (is_overdue || (uct_monarch_rc_qp_in_flight(qp) == 0)) {
+        qp->is_written_off |= is_overdue;
+        if (uct_monarch_rc_qp_in_flight(qp) == 0) {
             uct_monarch_rc_abandon(qp);
             uct_monarch_rc_tell_all(iface);
             uct_monarch_rc_qp_report(qp);

@@ -52,12 +52,6 @@ static ucs_status_t uct_monarch_rc_flush_cancel(uct_monarch_rc_ep_t *ep,
     }
 
     uct_monarch_rc_qp_cancel(ep->qp);
-
-    /* It has been settled, even if the device never completed its requests. */
-    if (ucs_list_is_empty(&ep->qp->stopping)) {
-        return UCS_OK;
-    }
-
     return uct_monarch_rc_flush_await(ep->qp, comp);
 }
 

@@ -177,6 +177,7 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
     iface->cookie       = uct_monarch_random();
     iface->has_atomics  = (md->device.attr.atomic_cap != IBV_ATOMIC_NONE);
     iface->tx.max_zcopy = ucs_min(iface->super.port.attr.max_msg_sz, INT32_MAX);
+    iface->wants_alignment = !!(params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT);
     iface->closed.room  = -1;
     iface->tx.done_tail = &iface->tx.done;
     iface->wake_at      = INFINITY;

@@ -105,7 +105,7 @@ static inline int uct_monarch_rc_qp_has_failed(const uct_monarch_rc_qp_t *qp)
 /* Units that are going to complete. */
 static inline unsigned uct_monarch_rc_qp_in_flight(const uct_monarch_rc_qp_t *qp)
 {
-    return (uint16_t)(qp->pi - qp->ci - qp->lost);
+    return qp->is_written_off ? 0 : (uint16_t)(qp->pi - qp->ci - qp->lost);
 }
 
 /* Whether its last request would complete without a word. */

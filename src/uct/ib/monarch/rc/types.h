@@ -152,6 +152,7 @@ struct uct_monarch_rc_qp {
     /* Stopping: its status is set, then it halts, drains, and is destroyed. */
     uct_monarch_rc_failure_t failure;
     uint8_t is_halted;
+    uint8_t is_written_off; /* no completion is awaited any more */
     uint8_t saw_error;
     uint8_t saw_last_wqe;
     double deadline;
@@ -271,6 +272,7 @@ struct uct_monarch_rc_iface {
     uint32_t flush_key;
     uint32_t cookie;
     int has_atomics;
+    int wants_alignment; /* of the messages that it delivers */
     unsigned num_loops;
     ucs_list_link_t owing;
     ucs_list_link_t readers;

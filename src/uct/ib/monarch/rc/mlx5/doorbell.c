@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Sending with a plain doorbell: the NIC fetches each request from the ring. */
+
+#include "rc/mlx5/wqe.h"
+
+UCT_MONARCH_INLINE void uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe,
+                                                unsigned flags)
+{
+    uct_monarch_mlx5_publish(wqe, flags);
+    uct_monarch_mlx5_ring(wqe, uct_monarch_mlx5_doorbell(wqe->iface));
+    uct_monarch_barrier_register();
+}
+
+#define UCT_MONARCH_RC_SENDER uct_monarch_mlx5_doorbell_sender
+#include "rc/template.h"

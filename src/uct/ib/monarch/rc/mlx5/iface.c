@@ -1,0 +1,321 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Opening a monarch_x iface: libmlx5 makes the queues and shows their rings. */
+
+#include "rc/iface.h"
+#include "device/error.h"
+#include "rc/mlx5/mlx5.h"
+
+/* The control and address segments. */
+#define UCT_MONARCH_MLX5_RMA_SEGMENTS 2
+
+static const char *uct_monarch_mlx5_mmio_names[] = {"auto", "bf", "db", NULL};
+
+/* clang-format off */
+ucs_config_field_t uct_monarch_mlx5_config_table[] = {
+  {"MONARCH_", "TX_QUEUE_LEN=256;TX_MIN_INLINE=204", NULL,
+   offsetof(uct_monarch_mlx5_config_t, super),
+   UCS_CONFIG_TYPE_TABLE(uct_monarch_rc_config_table)},
+
+  {"MMIO_MODE", "auto",
+   "How a request reaches the NIC.\n"
+   " bf   - BlueFlame: the CPU writes it there, which saves a read over PCI.\n"
+   " db   - the CPU rings a doorbell, and the NIC fetches it.\n"
+   " auto - 'bf' where the device has it.",
+   offsetof(uct_monarch_mlx5_config_t, mmio_mode),
+   UCS_CONFIG_TYPE_ENUM(uct_monarch_mlx5_mmio_names)},
+
+  {NULL}
+};
+/* clang-format on */
+
+static const uct_monarch_costs_t uct_monarch_mlx5_costs = {.post     = 5e-9,
+                                                           .doorbell = 30e-9,
+                                                           .buffer   = 3e-9,
+                                                           .complete = 10e-9,
+                                                           .receive  = 20e-9};
+
+ucs_status_t uct_monarch_mlx5_query_devices(uct_md_h md,
+                                            uct_tl_device_resource_t **devices_p,
+                                            unsigned *count_p)
+{
+    const uct_monarch_device_t *device = &uct_monarch_md(md)->device;
+
+    return (mlx5dv_is_supported(device->context->device) &&
+            (device->attr.max_srq > 0)) ?
+                   uct_monarch_rc_query_devices(md, devices_p, count_p) :
+                   UCS_ERR_NO_DEVICE;
+}
+
+static struct ibv_qp *uct_monarch_mlx5_qp_create(uct_monarch_rc_iface_t *iface,
+                                                 struct ibv_qp_init_attr_ex *attr)
+{
+    struct mlx5dv_qp_init_attr dv_attr = {0};
+
+    /* A message in a CQE cannot have the alignment that the user wants. */
+    if (iface->wants_alignment) {
+        dv_attr.comp_mask    = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
+        dv_attr.create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE;
+    }
+
+    /* With these flags libmlx5 leaves no room for requests that we never post. */
+    attr->comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    return mlx5dv_create_qp(iface->pd->context, attr, &dv_attr);
+}
+
+static int uct_monarch_mlx5_qp_rings(struct ibv_qp *qp, struct mlx5dv_qp *rings)
+{
+    struct mlx5dv_obj object = {.qp = {qp, rings}};
+
+    memset(rings, 0, sizeof(*rings));
+    return mlx5dv_init_obj(&object, MLX5DV_OBJ_QP);
+}
+
+static unsigned uct_monarch_mlx5_qp_attach(uct_monarch_rc_qp_t *rc_qp,
+                                           const struct ibv_qp_cap *cap)
+{
+    uct_monarch_mlx5_qp_t *qp = uct_monarch_mlx5_qp(rc_qp);
+    struct mlx5dv_qp rings;
+
+    if (uct_monarch_mlx5_qp_rings(rc_qp->verbs, &rings) != 0) {
+        return 0;
+    }
+
+    qp->ring     = rings.sq.buf;
+    qp->ring_end = qp->ring + ((size_t)rings.sq.wqe_cnt * rings.sq.stride);
+    qp->mask     = rings.sq.wqe_cnt - 1;
+    qp->record   = &rings.dbrec[MLX5_SND_DBR];
+    qp->qpn      = htobe32(rc_qp->verbs->qp_num << 8);
+    return rings.sq.wqe_cnt;
+}
+
+static void uct_monarch_mlx5_cleanup(uct_monarch_rc_iface_t *iface)
+{
+    free(uct_monarch_mlx5_iface(iface)->srq.messages);
+}
+
+static const uct_monarch_rc_path_t uct_monarch_mlx5_path = {
+        .qp_size       = sizeof(uct_monarch_mlx5_qp_t),
+        .fence_flag    = MLX5_WQE_CTRL_FENCE,
+        .has_nop       = 1,
+        .qp_create     = uct_monarch_mlx5_qp_create,
+        .qp_attach     = uct_monarch_mlx5_qp_attach,
+        .post_receives = uct_monarch_mlx5_post_receives,
+        .poll_rx       = uct_monarch_mlx5_poll_rx,
+        .poll_tx       = uct_monarch_mlx5_poll_tx,
+        .arm           = uct_monarch_mlx5_arm,
+        .cleanup       = uct_monarch_mlx5_cleanup};
+
+static ucs_status_t uct_monarch_mlx5_add_cq(uct_monarch_rc_iface_t *iface,
+                                            unsigned size, unsigned cqe_size,
+                                            struct ibv_cq **verbs_p,
+                                            uct_monarch_mlx5_cq_t *cq)
+{
+    struct ibv_cq_init_attr_ex attr    = {.cqe        = size,
+                                          .cq_context = &iface->watcher.listener,
+                                          .channel    = iface->super.channel};
+    struct mlx5dv_cq_init_attr dv_attr = {
+            .comp_mask = MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE,
+            .cqe_size  = cqe_size};
+    struct mlx5dv_cq ring    = {0};
+    struct mlx5dv_obj object = {.cq.out = &ring};
+    struct mlx5_cqe64 *cqe;
+
+    *verbs_p = ibv_cq_ex_to_cq(
+            mlx5dv_create_cq(iface->pd->context, &attr, &dv_attr));
+    if (*verbs_p == NULL) {
+        return uct_monarch_locking_failed(iface->super.port.device,
+                                          "mlx5dv_create_cq", 0);
+    }
+
+    object.cq.in = *verbs_p;
+    errno        = mlx5dv_init_obj(&object, MLX5DV_OBJ_CQ);
+    if (errno != 0) {
+        return uct_monarch_call_failed(iface->super.port.device,
+                                       "mlx5dv_init_obj");
+    }
+
+    cq->first  = UCS_PTR_BYTE_OFFSET(ring.buf, cqe_size - sizeof(*cqe));
+    cq->end    = UCS_PTR_BYTE_OFFSET(cq->first, (size_t)ring.cqe_cnt * cqe_size);
+    cq->next   = cq->first;
+    cq->record = ring.dbrec;
+    cq->uar    = ring.cq_uar;
+    cq->number = ring.cqn;
+
+    /* The NIC's first round clears this bit, so no opcode needs checking. */
+    for (cqe = cq->first; cqe != cq->end;
+         cqe = UCS_PTR_BYTE_OFFSET(cqe, cqe_size)) {
+        cqe->op_own |= MLX5_CQE_OWNER_MASK;
+    }
+
+    return UCS_OK;
+}
+
+static ucs_status_t uct_monarch_mlx5_add_srq(uct_monarch_mlx5_iface_t *iface)
+{
+    uct_monarch_mlx5_srq_t *srq = &iface->srq;
+    struct mlx5dv_srq ring      = {0};
+    struct mlx5dv_obj object    = {.srq.out = &ring};
+    ucs_status_t status;
+
+    status = uct_monarch_rc_iface_add_srq(&iface->super);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    /* With one SGE an entry has 32 bytes, and no list to end. */
+    object.srq.in = iface->super.rx.srq;
+    if ((object.srq.in == NULL) || mlx5dv_init_obj(&object, MLX5DV_OBJ_SRQ) ||
+        (ring.stride != sizeof(*srq->entries))) {
+        ucs_diag("%s: monarch_x needs an SRQ", iface->super.super.port.name);
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    srq->entries  = ring.buf;
+    srq->record   = ring.dbrec;
+    srq->tail     = ring.head;
+    srq->fresh    = ring.head;
+    srq->last     = ring.tail;
+    srq->messages = calloc(ring.tail + 1, sizeof(*srq->messages));
+    return (srq->messages != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
+}
+
+/* Sizes the send queues, once tx.max_inline and tx.max_iov are known. */
+static void uct_monarch_mlx5_size_queue(uct_monarch_rc_iface_t *iface)
+{
+    unsigned data = ucs_max(uct_monarch_mlx5_inline_segments(iface->tx.max_inline),
+                            iface->tx.max_iov);
+    /* What libmlx5 sets aside for each request that it is asked for. */
+    unsigned lib_blocks = uct_monarch_mlx5_blocks(
+            UCT_MONARCH_MLX5_RMA_SEGMENTS + iface->has_atomics + data);
+    unsigned message;
+
+    iface->tx.max_inline_header = ucs_min(iface->tx.max_inline,
+                                          ucs_min(iface->settings.max_am_hdr,
+                                                  UCT_MONARCH_RC_MIN_SHORT));
+    message = uct_monarch_mlx5_inline_segments(iface->tx.max_inline_header) +
+              iface->tx.max_iov;
+
+    iface->tx.max_units = uct_monarch_mlx5_blocks(
+            ucs_max(UCT_MONARCH_MLX5_RMA_SEGMENTS + data, message));
+    iface->tx.queue_units     = iface->settings.tx_queue_len;
+    iface->tx.cap.max_send_wr = ucs_div_round_up(iface->tx.queue_units,
+                                                 lib_blocks);
+}
+
+static ucs_status_t uct_monarch_mlx5_probe(uct_monarch_mlx5_iface_t *iface,
+                                           uct_monarch_mlx5_mmio_t mode)
+{
+    uct_monarch_rc_iface_t *rc = &iface->super;
+    struct mlx5dv_qp rings;
+    struct ibv_qp *qp;
+    int error;
+
+    qp = uct_monarch_rc_probe_queue(rc, 1);
+    if (qp == NULL) {
+        return (errno == EOPNOTSUPP) ?
+                       UCS_ERR_UNSUPPORTED :
+                       uct_monarch_locking_failed(rc->super.port.device,
+                                                  "mlx5dv_create_qp", 0);
+    }
+
+    error = uct_monarch_mlx5_qp_rings(qp, &rings);
+    ibv_destroy_qp(qp);
+    if (error != 0) {
+        errno = error;
+        return uct_monarch_call_failed(rc->super.port.device, "mlx5dv_init_obj");
+    }
+
+    iface->doorbell         = (uintptr_t)rings.bf.reg;
+    iface->doorbell_flip    = iface->doorbell ^ (iface->doorbell + rings.bf.size);
+    iface->blueflame_blocks = rings.bf.size / UCT_MONARCH_MLX5_BLOCK;
+    if ((mode == UCT_MONARCH_MLX5_MMIO_BF) && (iface->blueflame_blocks == 0)) {
+        return uct_monarch_bad_setting("X_MMIO_MODE",
+                                       "=bf, but %s has no BlueFlame; allowed "
+                                       "are auto, db",
+                                       rc->super.port.name);
+    }
+
+    rc->sender = ((mode == UCT_MONARCH_MLX5_MMIO_DB) ||
+                  (iface->blueflame_blocks == 0)) ?
+                         &uct_monarch_mlx5_doorbell_sender :
+                         &uct_monarch_mlx5_blueflame_sender;
+    uct_monarch_mlx5_size_queue(rc);
+    return UCS_OK;
+}
+
+static ucs_status_t uct_monarch_mlx5_add_queues(uct_monarch_mlx5_iface_t *iface)
+{
+    uct_monarch_rc_iface_t *rc = &iface->super;
+    ucs_status_t status;
+    int error;
+
+    /* libmlx5 writes to every other register, under a lock that we lack. */
+    error = uct_monarch_rc_iface_add_thread_domain(rc);
+    if (error != 0) {
+        ucs_diag("%s: monarch_x needs a doorbell register of its own: %s",
+                 rc->super.port.name, strerror(error));
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    status = uct_monarch_mlx5_add_srq(iface);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = uct_monarch_mlx5_add_cq(rc, rc->rx.cq_size, UCT_MONARCH_MLX5_RX_CQE,
+                                     &rc->rx.cq, &iface->rx_cq);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    return uct_monarch_mlx5_add_cq(rc, rc->settings.tx_cq_len - 1,
+                                   UCT_MONARCH_MLX5_TX_CQE, &rc->tx.cq,
+                                   &iface->tx_cq);
+}
+
+ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
+                                         const uct_iface_params_t *params,
+                                         const uct_iface_config_t *tl_config,
+                                         uct_iface_h *iface_p)
+{
+    const uct_monarch_mlx5_config_t *config = (const void *)tl_config;
+    uct_monarch_mlx5_iface_t *iface;
+    uct_monarch_rc_iface_t *rc;
+    ucs_status_t status;
+
+    if (!mlx5dv_is_supported(uct_monarch_md(md)->device.context->device)) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    iface = calloc(1, sizeof(*iface));
+    if (iface == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    rc     = &iface->super;
+    status = uct_monarch_rc_iface_init(rc, &uct_monarch_mlx5_path, md, worker,
+                                       params, &config->super);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    rc->super.costs = &uct_monarch_mlx5_costs;
+    status          = uct_monarch_mlx5_add_queues(iface);
+    if (status == UCS_OK) {
+        status = uct_monarch_mlx5_probe(iface, config->mmio_mode);
+    }
+
+    if (status == UCS_OK) {
+        status = uct_monarch_rc_iface_start(rc, params, &config->super,
+                                            uct_monarch_mlx5_progress);
+    }
+
+    if (status != UCS_OK) {
+        uct_monarch_rc_iface_destroy(&rc->super);
+        return status;
+    }
+
+    *iface_p = &rc->super.super.super;
+    return UCS_OK;
+}

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* monarch_x: RC on the rings of a ConnectX. */
+
+#ifndef UCT_MONARCH_RC_MLX5_MLX5_H_
+#define UCT_MONARCH_RC_MLX5_MLX5_H_
+
+#include "rc/mlx5/barrier.h"
+#include "rc/qp.h"
+
+#include <infiniband/mlx5dv.h>
+
+#define UCT_MONARCH_MLX5_BLOCK   MLX5_SEND_WQE_BB
+#define UCT_MONARCH_MLX5_SEGMENT 16
+
+/* A receive CQE of 128 bytes can carry a message of 64 in its first half. */
+#define UCT_MONARCH_MLX5_TX_CQE 64
+#define UCT_MONARCH_MLX5_RX_CQE 128
+
+typedef enum {
+    UCT_MONARCH_MLX5_MMIO_AUTO,
+    UCT_MONARCH_MLX5_MMIO_BF,
+    UCT_MONARCH_MLX5_MMIO_DB
+} uct_monarch_mlx5_mmio_t;
+
+typedef struct {
+    uct_monarch_rc_config_t super;
+    unsigned mmio_mode;
+} uct_monarch_mlx5_config_t;
+
+typedef struct {
+    struct mlx5_cqe64 *next;
+    uint8_t owner; /* that `next` has once the NIC has written it */
+    uint32_t ci;
+    struct mlx5_cqe64 *first;
+    struct mlx5_cqe64 *end;
+    volatile __be32 *record;
+    void *uar;
+    uint32_t number;
+    unsigned events; /* so far; an arm must quote it */
+} uct_monarch_mlx5_cq_t;
+
+typedef struct {
+    struct mlx5_wqe_srq_next_seg link;
+    struct mlx5_wqe_data_seg data;
+} uct_monarch_mlx5_receive_t;
+
+/*
+ * The NIC follows links from entry to entry, and reads an entry's link when it
+ * takes the entry. So the last entry of the chain is linked to, and has a
+ * buffer, but is not yet counted.
+ */
+typedef struct {
+    uct_monarch_mlx5_receive_t *entries;
+    uint16_t tail;
+    uint16_t counter;
+    volatile __be32 *record;
+    void **messages; /* the buffer of each entry */
+    unsigned fresh;  /* the first entry that was never used */
+    unsigned last;
+} uct_monarch_mlx5_srq_t;
+
+typedef struct {
+    uct_monarch_rc_iface_t super;
+    uct_monarch_mlx5_cq_t tx_cq;
+    uct_monarch_mlx5_cq_t rx_cq;
+    uct_monarch_mlx5_srq_t srq;
+    /* The thread domain's register, which all queue pairs of the iface share */
+    uintptr_t doorbell;
+    uintptr_t doorbell_flip; /* changes it to its other half */
+    unsigned blueflame_blocks;
+} uct_monarch_mlx5_iface_t;
+
+typedef struct {
+    uct_monarch_rc_qp_t super;
+    char *ring;
+    char *ring_end;
+    volatile __be32 *record;
+    __be32 qpn; /* as a control segment has it, without the size */
+    uint32_t mask;
+} uct_monarch_mlx5_qp_t;
+
+extern ucs_config_field_t uct_monarch_mlx5_config_table[];
+extern const uct_monarch_rc_sender_t uct_monarch_mlx5_blueflame_sender;
+extern const uct_monarch_rc_sender_t uct_monarch_mlx5_doorbell_sender;
+
+ucs_status_t uct_monarch_mlx5_query_devices(uct_md_h md,
+                                            uct_tl_device_resource_t **devices_p,
+                                            unsigned *count_p);
+
+/* Returns UCS_ERR_UNSUPPORTED if monarch_v may still work. */
+ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
+                                         const uct_iface_params_t *params,
+                                         const uct_iface_config_t *config,
+                                         uct_iface_h *iface_p);
+
+/* poll.c */
+
+unsigned uct_monarch_mlx5_post_receives(uct_monarch_rc_iface_t *iface,
+                                        uct_monarch_rc_qp_t *qp,
+                                        unsigned count);
+
+unsigned uct_monarch_mlx5_poll_rx(uct_monarch_rc_iface_t *iface);
+unsigned uct_monarch_mlx5_poll_tx(uct_monarch_rc_iface_t *iface);
+unsigned uct_monarch_mlx5_progress(uct_iface_h iface);
+
+ucs_status_t uct_monarch_mlx5_arm(uct_monarch_rc_iface_t *iface, int all_sends,
+                                  int receives);
+
+UCT_MONARCH_INLINE uct_monarch_mlx5_iface_t *
+uct_monarch_mlx5_iface(uct_monarch_rc_iface_t *iface)
+{
+    return ucs_derived_of(iface, uct_monarch_mlx5_iface_t);
+}
+
+UCT_MONARCH_INLINE uct_monarch_mlx5_qp_t *
+uct_monarch_mlx5_qp(uct_monarch_rc_qp_t *qp)
+{
+    return ucs_derived_of(qp, uct_monarch_mlx5_qp_t);
+}
+
+UCT_MONARCH_INLINE struct mlx5_wqe_ctrl_seg *
+uct_monarch_mlx5_block(const uct_monarch_mlx5_qp_t *qp, uint16_t counter)
+{
+    return (void *)(qp->ring +
+                    ((size_t)(counter & qp->mask) * UCT_MONARCH_MLX5_BLOCK));
+}
+
+UCT_MONARCH_INLINE unsigned uct_monarch_mlx5_blocks(unsigned segments)
+{
+    return ucs_div_round_up(segments,
+                            UCT_MONARCH_MLX5_BLOCK / UCT_MONARCH_MLX5_SEGMENT);
+}
+
+/* Of inline data, with the length in front of it. */
+UCT_MONARCH_INLINE unsigned uct_monarch_mlx5_inline_segments(size_t length)
+{
+    return ucs_div_round_up(sizeof(__be32) + length, UCT_MONARCH_MLX5_SEGMENT);
+}
+
+#endif

@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A work request for rc/template.h, written straight into the send ring. */
+
+#ifndef UCT_MONARCH_RC_MLX5_WQE_H_
+#define UCT_MONARCH_RC_MLX5_WQE_H_
+
+#include "base/copy.h"
+#include "rc/mlx5/mlx5.h"
+
+#define UCT_MONARCH_RC_WQE_SIGNAL MLX5_WQE_CTRL_CQ_UPDATE
+#define UCT_MONARCH_RC_WQE_MIXES  1
+
+typedef struct {
+    uct_monarch_mlx5_iface_t *iface;
+    uct_monarch_mlx5_qp_t *qp;
+    struct mlx5_wqe_ctrl_seg *control;
+    unsigned segments; /* so far */
+} uct_monarch_rc_wqe_t;
+
+/* Claims the next segment. Only one beyond the first block can wrap. */
+UCT_MONARCH_INLINE void *uct_monarch_mlx5_segment(uct_monarch_rc_wqe_t *wqe)
+{
+    size_t offset = (size_t)wqe->segments++ * UCT_MONARCH_MLX5_SEGMENT;
+    char *segment = (char *)wqe->control + offset;
+
+    if (!(ucs_is_constant(offset) && (offset < UCT_MONARCH_MLX5_BLOCK)) &&
+        ucs_unlikely(segment >= wqe->qp->ring_end)) {
+        segment -= wqe->qp->ring_end - wqe->qp->ring;
+    }
+
+    return segment;
+}
+
+UCT_MONARCH_INLINE void
+uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
+                         uct_monarch_rc_iface_t *iface, uct_monarch_rc_qp_t *qp,
+                         const uct_monarch_rc_request_t *request)
+{
+    static const uint8_t opcodes[] = {
+            [UCT_MONARCH_RC_OPCODE_NOP]   = MLX5_OPCODE_NOP,
+            [UCT_MONARCH_RC_OPCODE_SEND]  = MLX5_OPCODE_SEND_IMM,
+            [UCT_MONARCH_RC_OPCODE_WRITE] = MLX5_OPCODE_RDMA_WRITE,
+            [UCT_MONARCH_RC_OPCODE_READ]  = MLX5_OPCODE_RDMA_READ,
+            [UCT_MONARCH_RC_OPCODE_ADD]   = MLX5_OPCODE_ATOMIC_FA,
+            [UCT_MONARCH_RC_OPCODE_CSWAP] = MLX5_OPCODE_ATOMIC_CS};
+    struct mlx5_wqe_atomic_seg *atomic;
+    struct mlx5_wqe_raddr_seg *remote;
+
+    wqe->iface    = uct_monarch_mlx5_iface(iface);
+    wqe->qp       = uct_monarch_mlx5_qp(qp);
+    wqe->control  = uct_monarch_mlx5_block(wqe->qp, qp->pi);
+    wqe->segments = 1;
+
+    wqe->control->opmod_idx_opcode = htobe32((qp->pi << 8) |
+                                             opcodes[request->opcode]);
+    wqe->control->imm              = htole32(request->word);
+
+    if (request->opcode >= UCT_MONARCH_RC_OPCODE_WRITE) {
+        remote           = uct_monarch_mlx5_segment(wqe);
+        remote->raddr    = htobe64(request->remote_addr);
+        remote->rkey     = htobe32(request->rkey);
+        remote->reserved = 0;
+    }
+
+    if (request->opcode >= UCT_MONARCH_RC_OPCODE_ADD) {
+        atomic           = uct_monarch_mlx5_segment(wqe);
+        atomic->swap_add = htobe64(request->value);
+        atomic->compare  = htobe64(request->compare);
+    }
+}
+
+/* The head has at most 8 bytes, and so ends in the first block. */
+UCT_MONARCH_INLINE void
+uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
+                          size_t head_length, const char *tail,
+                          size_t tail_length)
+{
+    size_t length = head_length + tail_length;
+    __be32 *start = uct_monarch_mlx5_segment(wqe);
+    char *data    = (char *)(start + 1) + head_length;
+    size_t part;
+
+    *start         = htobe32(length | MLX5_INLINE_SEG);
+    wqe->segments += uct_monarch_mlx5_inline_segments(length) - 1;
+    uct_monarch_copy(start + 1, head, head_length);
+
+    if ((tail_length > UCT_MONARCH_MLX5_SEGMENT) &&
+        ucs_unlikely(data + tail_length > wqe->qp->ring_end)) {
+        part = wqe->qp->ring_end - data;
+        uct_monarch_copy(data, tail, part);
+        data         = wqe->qp->ring;
+        tail        += part;
+        tail_length -= part;
+    }
+
+    uct_monarch_copy(data, tail, tail_length);
+}
+
+UCT_MONARCH_INLINE void uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe,
+                                                  uint64_t address,
+                                                  uint32_t length,
+                                                  uint32_t lkey)
+{
+    struct mlx5_wqe_data_seg *data = uct_monarch_mlx5_segment(wqe);
+
+    data->byte_count = htobe32(length);
+    data->lkey       = htobe32(lkey);
+    data->addr       = htobe64(address);
+}
+
+UCT_MONARCH_INLINE unsigned
+uct_monarch_rc_wqe_units(const uct_monarch_rc_wqe_t *wqe)
+{
+    return uct_monarch_mlx5_blocks(wqe->segments);
+}
+
+/* Finishes the control segment, and counts the request in the record. */
+UCT_MONARCH_INLINE void uct_monarch_mlx5_publish(uct_monarch_rc_wqe_t *wqe,
+                                                 unsigned flags)
+{
+    uct_monarch_mlx5_qp_t *qp = wqe->qp;
+    volatile __be32 *record   = qp->record;
+    uint16_t pi               = qp->super.pi + uct_monarch_rc_wqe_units(wqe);
+    __be32 word               = htobe32(flags); /* clears the signature too */
+
+    qp->super.pi         = pi;
+    wqe->control->qpn_ds = qp->qpn | htobe32(wqe->segments);
+    memcpy(&wqe->control->signature, &word, sizeof(word));
+
+    uct_monarch_barrier_before_record();
+    *record = htobe32(pi);
+    uct_monarch_barrier_register();
+}
+
+/* Returns the half of the register to write, and turns to the other. */
+UCT_MONARCH_INLINE void *uct_monarch_mlx5_doorbell(uct_monarch_mlx5_iface_t *iface)
+{
+    uintptr_t doorbell = iface->doorbell;
+
+    iface->doorbell = doorbell ^ iface->doorbell_flip;
+    return (void *)doorbell;
+}
+
+/* Tells the NIC to fetch the request: its first 8 bytes, in one store. */
+UCT_MONARCH_INLINE void uct_monarch_mlx5_ring(const uct_monarch_rc_wqe_t *wqe,
+                                              void *doorbell)
+{
+    uint64_t start;
+
+    memcpy(&start, wqe->control, sizeof(start));
+    *(volatile uint64_t *)doorbell = start;
+}
+
+#endif

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Sending with the ibv_wr_* calls. */
+
+#include "rc/verbs/wqe.h"
+
+UCT_MONARCH_INLINE void
+uct_monarch_verbs_wr_request(struct ibv_qp_ex *qp,
+                             const uct_monarch_rc_request_t *request)
+{
+    switch (request->opcode) {
+    case UCT_MONARCH_RC_OPCODE_SEND:
+        ibv_wr_send_imm(qp, htole32(request->word));
+        break;
+    case UCT_MONARCH_RC_OPCODE_READ:
+        ibv_wr_rdma_read(qp, request->rkey, request->remote_addr);
+        break;
+    case UCT_MONARCH_RC_OPCODE_ADD:
+        ibv_wr_atomic_fetch_add(qp, request->rkey, request->remote_addr,
+                                request->value);
+        break;
+    case UCT_MONARCH_RC_OPCODE_CSWAP:
+        ibv_wr_atomic_cmp_swp(qp, request->rkey, request->remote_addr,
+                              request->compare, request->value);
+        break;
+    default:
+        ibv_wr_rdma_write(qp, request->rkey, request->remote_addr);
+    }
+}
+
+UCT_MONARCH_INLINE void uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe,
+                                                unsigned flags)
+{
+    struct ibv_qp_ex *qp      = wqe->qp->extended;
+    const struct ibv_sge *sge = wqe->iface->sge;
+    int error;
+
+    qp->wr_id    = uct_monarch_verbs_next_id(wqe);
+    qp->wr_flags = flags | (wqe->is_inline ? IBV_SEND_INLINE : 0);
+    ibv_wr_start(qp);
+    uct_monarch_verbs_wr_request(qp, &wqe->request);
+    if (wqe->is_inline) {
+        ibv_wr_set_inline_data(qp, (void *)wqe->inline_data,
+                               wqe->inline_length);
+    } else if (ucs_likely(wqe->num_sge == 1)) {
+        ibv_wr_set_sge(qp, sge->lkey, sge->addr, sge->length);
+    } else {
+        ibv_wr_set_sge_list(qp, wqe->num_sge, sge);
+    }
+
+    error = ibv_wr_complete(qp);
+    if (ucs_unlikely(error != 0)) {
+        uct_monarch_rc_qp_refused(&wqe->qp->super, error);
+    }
+}
+
+#define UCT_MONARCH_RC_SENDER uct_monarch_verbs_extended_sender
+#include "rc/template.h"

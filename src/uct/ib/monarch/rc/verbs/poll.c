@@ -1,0 +1,410 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Completions and receives through libibverbs. */
+
+#include "rc/complete.h"
+#include "rc/credits.h"
+#include "rc/iface.h"
+#include "rc/verbs/verbs.h"
+
+UCT_MONARCH_INLINE void uct_monarch_verbs_sent(uct_monarch_rc_iface_t *iface,
+                                               uint64_t id)
+{
+    uct_monarch_rc_qp_t *qp = uct_monarch_rc_qp_find(
+            iface, id >> UCT_MONARCH_VERBS_ID_QPN_SHIFT);
+
+    if (ucs_likely(qp != NULL)) {
+        uct_monarch_rc_retire(iface, qp, id, UCS_OK);
+    }
+}
+
+static UCT_MONARCH_COLD void
+uct_monarch_verbs_send_failed(uct_monarch_rc_iface_t *iface, uint64_t id,
+                              enum ibv_wc_status status, unsigned vendor_code)
+{
+    uct_monarch_rc_qp_t *qp = uct_monarch_rc_qp_find(
+            iface, id >> UCT_MONARCH_VERBS_ID_QPN_SHIFT);
+
+    if (qp != NULL) {
+        uct_monarch_rc_retire_error(
+                qp, id, (uint8_t)(id >> UCT_MONARCH_VERBS_ID_OPCODE_SHIFT),
+                status, vendor_code);
+    }
+}
+
+/* A poll of the extended CQ has started, and found a completion. */
+static UCS_F_NOINLINE unsigned
+uct_monarch_verbs_take_sends(uct_monarch_verbs_iface_t *iface)
+{
+    struct ibv_cq_ex *cq = iface->tx_cq;
+    unsigned count       = 0;
+
+    do {
+        if (ucs_likely(cq->status == IBV_WC_SUCCESS)) {
+            uct_monarch_verbs_sent(&iface->super, cq->wr_id);
+        } else {
+            uct_monarch_verbs_send_failed(&iface->super, cq->wr_id, cq->status,
+                                          ibv_wc_read_vendor_err(cq));
+        }
+    } while ((++count < iface->super.settings.tx_max_poll) &&
+             (ibv_next_poll(cq) == 0));
+
+    ibv_end_poll(cq);
+    uct_monarch_rc_polled(&iface->super);
+    return count;
+}
+
+static UCS_F_NOINLINE unsigned
+uct_monarch_verbs_take_send_wcs(uct_monarch_verbs_iface_t *iface, int count)
+{
+    const struct ibv_wc *wc;
+
+    ucs_carray_for_each(wc, iface->wc, count) {
+        if (ucs_likely(wc->status == IBV_WC_SUCCESS)) {
+            uct_monarch_verbs_sent(&iface->super, wc->wr_id);
+        } else {
+            uct_monarch_verbs_send_failed(&iface->super, wc->wr_id, wc->status,
+                                          wc->vendor_err);
+        }
+    }
+
+    uct_monarch_rc_polled(&iface->super);
+    return count;
+}
+
+UCT_MONARCH_INLINE unsigned
+uct_monarch_verbs_poll_sends(uct_monarch_verbs_iface_t *iface, int is_extended)
+{
+    int count;
+
+    if (is_extended) {
+        return (ibv_start_poll(iface->tx_cq, &iface->poll_attr) == 0) ?
+                       uct_monarch_verbs_take_sends(iface) :
+                       0;
+    }
+
+    count = ibv_poll_cq(iface->super.tx.cq, iface->super.settings.tx_max_poll,
+                        iface->wc);
+    return (count > 0) ? uct_monarch_verbs_take_send_wcs(iface, count) : 0;
+}
+
+unsigned uct_monarch_verbs_poll_tx(uct_monarch_rc_iface_t *rc_iface)
+{
+    uct_monarch_verbs_iface_t *iface = uct_monarch_verbs_iface(rc_iface);
+
+    return uct_monarch_verbs_poll_sends(iface, iface->tx_cq != NULL);
+}
+
+/* The same for receives. No handler may run before the poll has ended. */
+static UCS_F_NOINLINE unsigned
+uct_monarch_verbs_take_receives(uct_monarch_verbs_iface_t *iface)
+{
+    uct_monarch_verbs_arrival_t *arrival = iface->arrivals;
+    uct_monarch_verbs_arrival_t *end     = arrival +
+                                       iface->super.settings.rx_max_poll;
+    struct ibv_cq_ex *cq = iface->rx_cq;
+
+    do {
+        arrival->message = (void *)(uintptr_t)cq->wr_id;
+        arrival->status  = cq->status;
+        if (ucs_unlikely(cq->status != IBV_WC_SUCCESS)) {
+            arrival->qpn         = ibv_wc_read_qp_num(cq);
+            arrival->vendor_code = ibv_wc_read_vendor_err(cq);
+            arrival->word        = UCT_MONARCH_VERBS_NO_WORD;
+            continue;
+        }
+
+        arrival->length = ibv_wc_read_byte_len(cq);
+        arrival->word   = (ibv_wc_read_wc_flags(cq) & IBV_WC_WITH_IMM) ?
+                                  le32toh(ibv_wc_read_imm_data(cq)) :
+                                  UCT_MONARCH_VERBS_NO_WORD;
+        if (ucs_unlikely(arrival->word >= iface->plain_words)) {
+            arrival->qpn = ibv_wc_read_qp_num(cq);
+        }
+    } while ((++arrival < end) && (ibv_next_poll(cq) == 0));
+
+    ibv_end_poll(cq);
+    return arrival - iface->arrivals;
+}
+
+static UCS_F_NOINLINE unsigned
+uct_monarch_verbs_take_receive_wcs(uct_monarch_verbs_iface_t *iface, int count)
+{
+    uct_monarch_verbs_arrival_t *arrival = iface->arrivals;
+    const struct ibv_wc *wc;
+
+    ucs_carray_for_each(wc, iface->wc, count) {
+        *arrival++ = (uct_monarch_verbs_arrival_t){
+                .message     = (void *)(uintptr_t)wc->wr_id,
+                .length      = wc->byte_len,
+                .word        = ((wc->status == IBV_WC_SUCCESS) &&
+                         (wc->wc_flags & IBV_WC_WITH_IMM)) ?
+                                       le32toh(wc->imm_data) :
+                                       UCT_MONARCH_VERBS_NO_WORD,
+                .qpn         = wc->qp_num,
+                .status      = wc->status,
+                .vendor_code = wc->vendor_err};
+    }
+
+    return count;
+}
+
+UCT_MONARCH_INLINE unsigned
+uct_monarch_verbs_collect(uct_monarch_verbs_iface_t *iface, int is_extended)
+{
+    int count;
+
+    if (is_extended) {
+        return (ibv_start_poll(iface->rx_cq, &iface->poll_attr) == 0) ?
+                       uct_monarch_verbs_take_receives(iface) :
+                       0;
+    }
+
+    count = ibv_poll_cq(iface->super.rx.cq, iface->super.settings.rx_max_poll,
+                        iface->wc);
+    return (count > 0) ? uct_monarch_verbs_take_receive_wcs(iface, count) : 0;
+}
+
+/* For any thread. Frees the buffer if it cannot be posted. */
+static int uct_monarch_verbs_post_one(uct_monarch_rc_iface_t *iface,
+                                      uct_monarch_rc_qp_t *qp, void *message)
+{
+    uct_monarch_buffer_t *buffer = uct_monarch_receiver_buffer(
+            &iface->super.receiver, message);
+    struct ibv_sge sge    = {(uintptr_t)message,
+                             uct_monarch_rc_iface_receive_size(iface),
+                             buffer->lkey};
+    struct ibv_recv_wr wr = {.wr_id = sge.addr, .sg_list = &sge, .num_sge = 1};
+    struct ibv_recv_wr *bad;
+
+    if ((qp != NULL) ? ibv_post_recv(qp->verbs, &wr, &bad) :
+                       ibv_post_srq_recv(iface->rx.srq, &wr, &bad)) {
+        uct_monarch_pool_put_shared(buffer);
+        return 0;
+    }
+
+    return 1;
+}
+
+unsigned uct_monarch_verbs_post_receives(uct_monarch_rc_iface_t *iface,
+                                         uct_monarch_rc_qp_t *qp,
+                                         unsigned count)
+{
+    uct_monarch_receiver_t *receiver = &iface->super.receiver;
+    unsigned posted;
+    void *message;
+
+    for (posted = 0; posted < count; ++posted) {
+        /* A queue pair that is still connecting may be on another thread. */
+        message = ((qp == NULL) || uct_monarch_rc_qp_is_connected(qp)) ?
+                          uct_monarch_receiver_get(receiver) :
+                          uct_monarch_receiver_message(
+                                  receiver,
+                                  uct_monarch_pool_get_shared(&receiver->pool));
+        if ((message == NULL) ||
+            !uct_monarch_verbs_post_one(iface, qp, message)) {
+            break;
+        }
+    }
+
+    return posted;
+}
+
+static UCS_F_NOINLINE void
+uct_monarch_verbs_post_batch(uct_monarch_verbs_iface_t *iface)
+{
+    struct ibv_recv_wr *bad = NULL;
+
+    iface->batch_count = 0;
+    if (ucs_likely(!ibv_post_srq_recv(iface->super.rx.srq, iface->batch, &bad))) {
+        return;
+    }
+
+    /* The next request for credits will try to make up for these. */
+    for (; bad != NULL; bad = bad->next) {
+        --iface->super.rx.posted;
+        uct_monarch_pool_put(uct_monarch_receiver_buffer(
+                &iface->super.super.receiver, (void *)(uintptr_t)bad->wr_id));
+    }
+}
+
+static void uct_monarch_verbs_repost_own(uct_monarch_rc_iface_t *iface,
+                                         uint32_t qpn, void *message)
+{
+    uct_monarch_rc_qp_t *qp = uct_monarch_rc_qp_find(iface, qpn);
+
+    if ((qp == NULL) || uct_monarch_rc_qp_has_failed(qp)) {
+        uct_monarch_pool_put_shared(
+                uct_monarch_receiver_buffer(&iface->super.receiver, message));
+    } else if (uct_monarch_verbs_post_one(iface, qp, message)) {
+        return;
+    } else {
+        uct_monarch_rc_qp_blame(qp, "posting a receive", IBV_WC_GENERAL_ERR, 0);
+    }
+
+    if (qp != NULL) {
+        --qp->receives;
+        __atomic_sub_fetch(&iface->rx.posted, 1, __ATOMIC_RELAXED);
+        uct_monarch_iface_attend(&iface->super);
+    }
+}
+
+/* Returns whether there is a message to deliver. */
+static UCS_F_NOINLINE int
+uct_monarch_verbs_inspect(uct_monarch_rc_iface_t *iface,
+                          const uct_monarch_verbs_arrival_t *arrival)
+{
+    if (arrival->status != IBV_WC_SUCCESS) {
+        uct_monarch_rc_receive_failed(iface, arrival->qpn, arrival->status,
+                                      arrival->vendor_code);
+        return 0;
+    }
+
+    return uct_monarch_rc_credits_receive(iface, arrival->qpn, arrival->word,
+                                          arrival->length);
+}
+
+static UCS_F_NOINLINE unsigned
+uct_monarch_verbs_deliver(uct_monarch_verbs_iface_t *iface, unsigned count)
+{
+    uct_monarch_receiver_t *receiver = &iface->super.super.receiver;
+    const uct_am_handler_t *handlers = iface->super.super.super.am;
+    const uct_monarch_verbs_arrival_t *arrival;
+    unsigned index;
+    void *message;
+
+    ucs_carray_for_each(arrival, iface->arrivals, count) {
+        message = arrival->message;
+        if ((ucs_likely(arrival->word < UCT_AM_ID_MAX) ||
+             uct_monarch_verbs_inspect(&iface->super, arrival)) &&
+            uct_monarch_receiver_deliver(
+                    receiver,
+                    &handlers[arrival->word & UCT_MONARCH_RC_WORD_ID_MASK],
+                    message, arrival->length)) {
+            message = uct_monarch_receiver_replace(receiver, message);
+        }
+
+        if (iface->super.rx.srq == NULL) {
+            uct_monarch_verbs_repost_own(&iface->super, arrival->qpn, message);
+            continue;
+        }
+
+        index                        = iface->batch_count++;
+        iface->batch[index].wr_id    = (uintptr_t)message;
+        iface->batch_sge[index].addr = (uintptr_t)message;
+        iface->batch_sge[index].lkey =
+                uct_monarch_receiver_buffer(receiver, message)->lkey;
+        if (iface->batch[index].next == NULL) {
+            uct_monarch_verbs_post_batch(iface);
+        }
+    }
+
+    return count;
+}
+
+unsigned uct_monarch_verbs_poll_rx(uct_monarch_rc_iface_t *rc_iface)
+{
+    uct_monarch_verbs_iface_t *iface = uct_monarch_verbs_iface(rc_iface);
+    unsigned count                   = iface->num_arrivals;
+
+    if (count == 0) {
+        count = uct_monarch_verbs_collect(iface, iface->rx_cq != NULL);
+    }
+
+    /* A handler may arm the iface, which must leave the array alone. */
+    iface->num_arrivals = count;
+    uct_monarch_verbs_deliver(iface, count);
+    iface->num_arrivals = 0;
+    return count;
+}
+
+static UCS_F_NOINLINE unsigned
+uct_monarch_verbs_work(uct_monarch_verbs_iface_t *iface, unsigned sends)
+{
+    uct_monarch_iface_t *base = &iface->super.super;
+    unsigned count            = sends;
+
+    if (ucs_unlikely(base->depth > 0)) {
+        uct_monarch_iface_attend(base);
+        return 0;
+    }
+
+    uct_monarch_iface_enter(base);
+    if ((iface->num_arrivals > 0) && uct_monarch_iface_may_receive(base)) {
+        count += uct_monarch_verbs_poll_rx(&iface->super);
+    }
+
+    return uct_monarch_rc_progress_end(&iface->super, count);
+}
+
+UCT_MONARCH_INLINE unsigned uct_monarch_verbs_progress(uct_iface_h tl_iface,
+                                                       int is_extended)
+{
+    uct_monarch_verbs_iface_t *iface = uct_monarch_verbs_iface(
+            uct_monarch_rc_iface(tl_iface));
+    unsigned sends;
+
+    if (ucs_likely(iface->num_arrivals == 0)) {
+        iface->num_arrivals = uct_monarch_verbs_collect(iface, is_extended);
+    }
+
+    sends = uct_monarch_verbs_poll_sends(iface, is_extended);
+    return (sends | iface->num_arrivals |
+            uct_monarch_iface_needs_attention(&iface->super.super)) ?
+                   uct_monarch_verbs_work(iface, sends) :
+                   0;
+}
+
+static unsigned uct_monarch_verbs_progress_extended(uct_iface_h iface)
+{
+    return uct_monarch_verbs_progress(iface, 1);
+}
+
+static unsigned uct_monarch_verbs_progress_classic(uct_iface_h iface)
+{
+    return uct_monarch_verbs_progress(iface, 0);
+}
+
+uct_iface_progress_func_t
+uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface)
+{
+    unsigned size = ucs_min(iface->super.rx.max / 4, UCT_MONARCH_VERBS_BATCH);
+    unsigned i;
+
+    for (i = 0; i < size; ++i) {
+        iface->batch[i].next    = (i + 1 < size) ? &iface->batch[i + 1] : NULL;
+        iface->batch[i].sg_list = &iface->batch_sge[i];
+        iface->batch[i].num_sge = 1;
+        iface->batch_sge[i].length = uct_monarch_rc_iface_receive_size(
+                &iface->super);
+    }
+
+    iface->plain_words = (iface->super.rx.srq != NULL) ? UCT_AM_ID_MAX : 0;
+    return (iface->rx_cq != NULL) ? uct_monarch_verbs_progress_extended :
+                                    uct_monarch_verbs_progress_classic;
+}
+
+ucs_status_t uct_monarch_verbs_arm(uct_monarch_rc_iface_t *rc_iface,
+                                   int all_sends, int receives)
+{
+    uct_monarch_verbs_iface_t *iface = uct_monarch_verbs_iface(rc_iface);
+
+    /* A device that refuses has failed, which its own event tells. */
+    uct_monarch_iface_drain_events(&rc_iface->super, NULL);
+    ibv_req_notify_cq(rc_iface->tx.cq, !all_sends);
+    if (receives) {
+        ibv_req_notify_cq(rc_iface->rx.cq, 0);
+    }
+
+    /* Verbs promises an event only for completions that come later. */
+    if (uct_monarch_verbs_poll_tx(rc_iface) > 0) {
+        uct_monarch_iface_attend(&rc_iface->super);
+    }
+
+    if (receives && (iface->num_arrivals == 0)) {
+        iface->num_arrivals = uct_monarch_verbs_collect(iface,
+                                                        iface->rx_cq != NULL);
+    }
+
+    return (receives && (iface->num_arrivals > 0)) ? UCS_ERR_BUSY : UCS_OK;
+}

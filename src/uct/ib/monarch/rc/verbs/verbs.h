@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* monarch_v: RC through libibverbs alone. */
+
+#ifndef UCT_MONARCH_RC_VERBS_VERBS_H_
+#define UCT_MONARCH_RC_VERBS_VERBS_H_
+
+#include "base/copy.h"
+#include "rc/qp.h"
+
+#define UCT_MONARCH_VERBS_BATCH 16
+
+/* Stands for missing immediate data. It has no valid kind. */
+#define UCT_MONARCH_VERBS_NO_WORD UINT32_MAX
+
+typedef enum {
+    UCT_MONARCH_VERBS_API_AUTO,
+    UCT_MONARCH_VERBS_API_EXTENDED,
+    UCT_MONARCH_VERBS_API_CLASSIC
+} uct_monarch_verbs_api_t;
+
+typedef struct {
+    uct_monarch_rc_config_t super;
+    unsigned post_api;
+} uct_monarch_verbs_config_t;
+
+/* What a receive completion says. */
+typedef struct {
+    void *message;
+    uint32_t length;
+    uint32_t word;
+    uint32_t qpn; /* unless it is a plain message from the SRQ */
+    uint8_t status;
+    uint16_t vendor_code;
+} uct_monarch_verbs_arrival_t;
+
+typedef struct {
+    uct_monarch_rc_iface_t super;
+    struct ibv_cq_ex *tx_cq; /* both NULL with the classic calls */
+    struct ibv_cq_ex *rx_cq;
+    int has_wr_api;
+
+    /* Polled, and not yet delivered. */
+    uint32_t plain_words; /* below this, a word needs no queue pair */
+    unsigned num_arrivals;
+    uct_monarch_verbs_arrival_t arrivals[UCT_MONARCH_RC_MAX_POLL];
+
+    /* Buffers on their way back to the SRQ; each request links to the next. */
+    unsigned batch_count;
+    struct ibv_recv_wr batch[UCT_MONARCH_VERBS_BATCH];
+    struct ibv_sge batch_sge[UCT_MONARCH_VERBS_BATCH];
+
+    /* Not on the stack, where guarding them would cost each call. */
+    struct ibv_poll_cq_attr poll_attr;
+    struct ibv_send_wr wr;
+    struct ibv_send_wr *bad_wr;
+    struct ibv_wc wc[UCT_MONARCH_RC_MAX_POLL];
+    struct ibv_sge sge[UCT_MONARCH_RC_MAX_IOV]; /* of the request being posted */
+    char scratch[UCT_MONARCH_RC_MAX_INLINE]; /* joins a head and a tail */
+} uct_monarch_verbs_iface_t;
+
+typedef struct {
+    uct_monarch_rc_qp_t super;
+    struct ibv_qp_ex *extended;
+    uint64_t id; /* its number, in the high half of each request's id */
+} uct_monarch_verbs_qp_t;
+
+/* A request's id also has its opcode, and the queue's counter after it. */
+#define UCT_MONARCH_VERBS_ID_OPCODE_SHIFT 16
+#define UCT_MONARCH_VERBS_ID_QPN_SHIFT    32
+
+extern ucs_config_field_t uct_monarch_verbs_config_table[];
+extern const uct_monarch_rc_sender_t uct_monarch_verbs_classic_sender;
+extern const uct_monarch_rc_sender_t uct_monarch_verbs_extended_sender;
+
+ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
+                                          const uct_iface_params_t *params,
+                                          const uct_iface_config_t *config,
+                                          uct_iface_h *iface_p);
+
+/* poll.c */
+
+/* Prepares the batch, and returns the progress function for this iface. */
+uct_iface_progress_func_t
+uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface);
+
+unsigned uct_monarch_verbs_post_receives(uct_monarch_rc_iface_t *iface,
+                                         uct_monarch_rc_qp_t *qp,
+                                         unsigned count);
+
+unsigned uct_monarch_verbs_poll_rx(uct_monarch_rc_iface_t *iface);
+unsigned uct_monarch_verbs_poll_tx(uct_monarch_rc_iface_t *iface);
+
+ucs_status_t uct_monarch_verbs_arm(uct_monarch_rc_iface_t *iface, int all_sends,
+                                   int receives);
+
+UCT_MONARCH_INLINE uct_monarch_verbs_iface_t *
+uct_monarch_verbs_iface(uct_monarch_rc_iface_t *iface)
+{
+    return ucs_derived_of(iface, uct_monarch_verbs_iface_t);
+}
+
+#endif

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A work request for rc/template.h. It is collected here, where the compiler
+ * sees through it, and reaches the provider only when it is posted.
+ */
+
+#ifndef UCT_MONARCH_RC_VERBS_WQE_H_
+#define UCT_MONARCH_RC_VERBS_WQE_H_
+
+#include "rc/verbs/verbs.h"
+
+#define UCT_MONARCH_RC_WQE_SIGNAL IBV_SEND_SIGNALED
+#define UCT_MONARCH_RC_WQE_MIXES  0
+
+typedef struct {
+    uct_monarch_verbs_iface_t *iface;
+    uct_monarch_verbs_qp_t *qp;
+    uct_monarch_rc_request_t request;
+    const void *inline_data; /* these two if it is inline */
+    size_t inline_length;
+    int is_inline;
+    unsigned num_sge; /* in the iface's list */
+} uct_monarch_rc_wqe_t;
+
+UCT_MONARCH_INLINE void
+uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
+                         uct_monarch_rc_iface_t *iface, uct_monarch_rc_qp_t *qp,
+                         const uct_monarch_rc_request_t *request)
+{
+    *wqe = (uct_monarch_rc_wqe_t){
+            .iface   = uct_monarch_verbs_iface(iface),
+            .qp      = ucs_derived_of(qp, uct_monarch_verbs_qp_t),
+            .request = *request};
+}
+
+/* One piece, since a NIC may take no more and a list costs more than a copy. */
+UCT_MONARCH_INLINE void
+uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
+                          size_t head_length, const void *tail,
+                          size_t tail_length)
+{
+    wqe->is_inline     = 1;
+    wqe->inline_data   = tail;
+    wqe->inline_length = head_length + tail_length;
+    if (head_length > 0) {
+        wqe->inline_data = wqe->iface->scratch;
+        uct_monarch_copy(wqe->iface->scratch, head, head_length);
+        uct_monarch_copy(wqe->iface->scratch + head_length, tail, tail_length);
+    }
+}
+
+UCT_MONARCH_INLINE void uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe,
+                                                  uint64_t address,
+                                                  uint32_t length,
+                                                  uint32_t lkey)
+{
+    wqe->iface->sge[wqe->num_sge++] = (struct ibv_sge){address, length, lkey};
+}
+
+UCT_MONARCH_INLINE unsigned
+uct_monarch_rc_wqe_units(const uct_monarch_rc_wqe_t *wqe)
+{
+    return 1;
+}
+
+/* Counts the request, and returns its id. */
+UCT_MONARCH_INLINE uint64_t uct_monarch_verbs_next_id(uct_monarch_rc_wqe_t *wqe)
+{
+    return wqe->qp->id |
+           (wqe->request.opcode << UCT_MONARCH_VERBS_ID_OPCODE_SHIFT) |
+           ++wqe->qp->super.pi;
+}
+
+#endif
