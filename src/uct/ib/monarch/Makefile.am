@@ -10,7 +10,7 @@ noinst_LTLIBRARIES = libmonarch.la
 AM_CPPFLAGS = -I$(srcdir) -include config.h $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
 AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -fvisibility=hidden -pthread
 
-libuct_monarch_la_SOURCES =
+libuct_monarch_la_SOURCES = component.c
 libuct_monarch_la_LIBADD = libmonarch.la
 # UCX keeps pointers into a component, so the library is never unloaded.
 libuct_monarch_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete \
@@ -55,9 +55,56 @@ libmonarch_la_SOURCES = \
 	md/md.c \
 	md/md.h \
 	md/mem.c \
+	rc/complete.c \
+	rc/complete.h \
+	rc/config.c \
+	rc/config.h \
+	rc/control.c \
+	rc/credits.c \
+	rc/credits.h \
+	rc/ep.c \
+	rc/ep.h \
+	rc/failure.c \
+	rc/flush.c \
+	rc/gate.c \
+	rc/handshake.c \
+	rc/handshake.h \
+	rc/iface.c \
+	rc/iface.h \
+	rc/loop.c \
+	rc/probe.c \
+	rc/progress.c \
+	rc/qp.c \
+	rc/qp.h \
+	rc/query.c \
+	rc/short.c \
+	rc/short.h \
+	rc/template.h \
+	rc/types.h \
+	rc/verbs/classic.c \
+	rc/verbs/extended.c \
+	rc/verbs/iface.c \
+	rc/verbs/poll.c \
+	rc/verbs/verbs.h \
+	rc/verbs/wqe.h \
+	rc/vfs.c \
+	rc/wire.c \
+	rc/wire.h \
 	ucx/abi.h \
 	ucx/abi_v2.h \
 	ucx/check.c \
 	ucx/release.h \
 	ucx/util.c \
 	ucx/util.h
+
+if HAVE_MLX5
+libmonarch_la_LIBADD += -lmlx5
+libmonarch_la_SOURCES += \
+	rc/mlx5/barrier.h \
+	rc/mlx5/blueflame.c \
+	rc/mlx5/doorbell.c \
+	rc/mlx5/iface.c \
+	rc/mlx5/mlx5.h \
+	rc/mlx5/poll.c \
+	rc/mlx5/wqe.h
+endif

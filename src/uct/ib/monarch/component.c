@@ -83,10 +83,9 @@ uct_monarch_query_md_resources(uct_component_t *component,
     return uct_monarch_device_list(resources_p, count_p);
 }
 
-static ucs_status_t uct_monarch_cm_open(uct_component_t *component,
-                                        uct_worker_h worker,
-                                        const uct_cm_config_t *config,
-                                        uct_cm_h *cm_p)
+static ucs_status_t
+uct_monarch_cm_open(uct_component_t *component, uct_worker_h worker,
+                    const uct_cm_config_t *config, uct_cm_h *cm_p)
 {
     return UCS_ERR_UNSUPPORTED;
 }
@@ -139,7 +138,8 @@ static void UCS_F_CTOR uct_monarch_load(void)
     ucs_list_head_init(tls);
     ucs_list_add_tail(tls, &uct_monarch_best_tl.list);
     ucs_carray_for_each(tl, uct_monarch_tls,
-                        ucs_static_array_size(uct_monarch_tls)) {
+                        ucs_static_array_size(uct_monarch_tls))
+    {
         ucs_list_add_tail(tls, &tl->list);
         ucs_list_add_tail(&ucs_config_global_list, &tl->config.list);
     }

@@ -96,7 +96,8 @@ void uct_monarch_ep_report(uct_monarch_ep_t *ep, ucs_status_t status,
                            const char *text);
 
 /* Says that an argument of an operation is too large; returns the status. */
-UCT_MONARCH_COLD ucs_status_t uct_monarch_refuse(const char *what, size_t value, size_t max);
+UCT_MONARCH_COLD ucs_status_t uct_monarch_refuse(const char *what, size_t value,
+                                                 size_t max);
 
 ucs_status_t uct_monarch_ep_query(uct_ep_h ep, uct_ep_attr_t *attr);
 ucs_status_t uct_monarch_ep_get_device_ep(uct_ep_h ep, void *device_ep_p);

@@ -49,7 +49,7 @@ ucs_status_t uct_monarch_receiver_init(uct_monarch_receiver_t *receiver,
     ucs_status_t status;
 
     receiver->release.cb = uct_monarch_receiver_release;
-    receiver->offset = sizeof(uct_monarch_desc_t) +
+    receiver->offset     = sizeof(uct_monarch_desc_t) +
                        UCS_PARAM_VALUE(UCT_IFACE_PARAM_FIELD, params,
                                        rx_headroom, RX_HEADROOM, 0);
 

@@ -59,10 +59,9 @@ UCT_MONARCH_INLINE void uct_monarch_rc_op_attach(uct_monarch_rc_qp_t *qp,
 }
 
 /* Ends the operations up to `end` with `status`. */
-UCT_MONARCH_INLINE void uct_monarch_rc_end_ops(uct_monarch_rc_iface_t *iface,
-                                               uct_monarch_rc_qp_t *qp,
-                                               uint16_t end,
-                                               ucs_status_t status)
+UCT_MONARCH_INLINE void
+uct_monarch_rc_end_ops(uct_monarch_rc_iface_t *iface, uct_monarch_rc_qp_t *qp,
+                       uint16_t end, ucs_status_t status)
 {
     uct_monarch_rc_op_t *op = uct_monarch_rc_op_of(qp->ops);
     uct_monarch_buffer_t *next;
@@ -93,8 +92,8 @@ UCT_MONARCH_INLINE void uct_monarch_rc_retire(uct_monarch_rc_iface_t *iface,
 {
     uint16_t units = end - qp->ci;
 
-    qp->ci             = end;
-    qp->room          += units;
+    qp->ci = end;
+    qp->room += units;
     iface->tx.cq_room += units;
     uct_monarch_rc_end_ops(iface, qp, end, status);
     if (ucs_unlikely(qp->is_waited)) {
@@ -140,7 +139,8 @@ UCT_MONARCH_INLINE void uct_monarch_rc_tell_all(uct_monarch_rc_iface_t *iface)
     }
 }
 
-/* Ends a progress call, which has entered the iface and polled `count` times. */
+/* Ends a progress call, which has entered the iface and polled `count` times.
+ */
 UCT_MONARCH_INLINE unsigned
 uct_monarch_rc_progress_end(uct_monarch_rc_iface_t *iface, unsigned count)
 {

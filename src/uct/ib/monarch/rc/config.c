@@ -15,7 +15,8 @@ static const char *uct_monarch_rc_connect_names[] = {"auto", "iface", "ep",
                                                      NULL};
 static const char *uct_monarch_rc_flush_names[]   = {"write0", "fc", "auto",
                                                      NULL};
-static const char *uct_monarch_rc_fence_names[] = {"none", "weak", "auto", NULL};
+static const char *uct_monarch_rc_fence_names[]   = {"none", "weak", "auto",
+                                                     NULL};
 
 /* clang-format off */
 ucs_config_field_t uct_monarch_rc_config_table[] = {
@@ -169,33 +170,42 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
     const struct {
         const char *name;
         double value, min, max;
-    } *range, ranges[] = {
-            {"SEG_SIZE", s->seg_size, 256,
-             UINT16_MAX * UCT_MONARCH_RC_SEGMENT_UNIT},
-            {"MAX_AM_HDR", s->max_am_hdr, 0, ucs_min(s->seg_size, 4096)},
-            {"TX_MIN_INLINE", s->tx_min_inline, 0, UCT_MONARCH_RC_MAX_INLINE},
-            {"TX_MIN_SGE", s->tx_min_sge, 1, UCT_MONARCH_RC_MAX_IOV},
-            {"TX_QUEUE_LEN", s->tx_queue_len, 4, max_queue},
-            {"TX_MAX_WR", (s->tx_max_wr == -1) ? 1 : s->tx_max_wr, 1, INT_MAX},
-            {"TX_CQ_LEN", s->tx_cq_len, 16, attr->max_cqe},
-            {"TX_CQ_MODERATION", s->tx_cq_moderation, 0, INT_MAX},
-            {"TX_MAX_POLL", s->tx_max_poll, 1, UCT_MONARCH_RC_MAX_POLL},
-            {"RX_QUEUE_LEN", s->rx_queue_len, 4,
-             ucs_min(attr->max_cqe, INT16_MAX)},
-            {"RX_MAX_POLL", s->rx_max_poll, 1, UCT_MONARCH_RC_MAX_POLL},
-            {"FC_WND_SIZE", s->fc_wnd_size, 1, UCT_MONARCH_RC_MAX_QUEUE},
-            {"FC_HARD_THRESH", s->fc_hard_thresh, 0.001, 0.999},
-            {"FC_SOFT_THRESH", s->fc_soft_thresh, s->fc_hard_thresh, 0.999},
-            {"TIMEOUT", s->timeout, 8e-6, 8796},
-            {"RETRY_COUNT", s->retry_count, 0, 7},
-            {"RNR_TIMEOUT", s->rnr_timeout, 10e-6, 0.65536},
-            {"RNR_RETRY_COUNT", s->rnr_retry_count, 0, 7},
-            {"MAX_RD_ATOMIC", s->max_rd_atomic, 1,
-             ucs_min(max_depth, (int)UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS))},
-            {"CONNECT_TIMEOUT", s->connect_timeout, 1e-3, 86400},
-            {"PASSIVE_PROBE_INTERVAL", s->passive_probe_interval, 1e-3, 86400}};
+    } * range,
+            ranges[] = {
+                    {"SEG_SIZE", s->seg_size, 256,
+                     UINT16_MAX * UCT_MONARCH_RC_SEGMENT_UNIT},
+                    {"MAX_AM_HDR", s->max_am_hdr, 0,
+                     ucs_min(s->seg_size, 4096)},
+                    {"TX_MIN_INLINE", s->tx_min_inline, 0,
+                     UCT_MONARCH_RC_MAX_INLINE},
+                    {"TX_MIN_SGE", s->tx_min_sge, 1, UCT_MONARCH_RC_MAX_IOV},
+                    {"TX_QUEUE_LEN", s->tx_queue_len, 4, max_queue},
+                    {"TX_MAX_WR", (s->tx_max_wr == -1) ? 1 : s->tx_max_wr, 1,
+                     INT_MAX},
+                    {"TX_CQ_LEN", s->tx_cq_len, 16, attr->max_cqe},
+                    {"TX_CQ_MODERATION", s->tx_cq_moderation, 0, INT_MAX},
+                    {"TX_MAX_POLL", s->tx_max_poll, 1, UCT_MONARCH_RC_MAX_POLL},
+                    {"RX_QUEUE_LEN", s->rx_queue_len, 4,
+                     ucs_min(attr->max_cqe, INT16_MAX)},
+                    {"RX_MAX_POLL", s->rx_max_poll, 1, UCT_MONARCH_RC_MAX_POLL},
+                    {"FC_WND_SIZE", s->fc_wnd_size, 1,
+                     UCT_MONARCH_RC_MAX_QUEUE},
+                    {"FC_HARD_THRESH", s->fc_hard_thresh, 0.001, 0.999},
+                    {"FC_SOFT_THRESH", s->fc_soft_thresh, s->fc_hard_thresh,
+                     0.999},
+                    {"TIMEOUT", s->timeout, 8e-6, 8796},
+                    {"RETRY_COUNT", s->retry_count, 0, 7},
+                    {"RNR_TIMEOUT", s->rnr_timeout, 10e-6, 0.65536},
+                    {"RNR_RETRY_COUNT", s->rnr_retry_count, 0, 7},
+                    {"MAX_RD_ATOMIC", s->max_rd_atomic, 1,
+                     ucs_min(max_depth,
+                             (int)UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS))},
+                    {"CONNECT_TIMEOUT", s->connect_timeout, 1e-3, 86400},
+                    {"PASSIVE_PROBE_INTERVAL", s->passive_probe_interval, 1e-3,
+                     86400}};
 
-    ucs_carray_for_each(range, ranges, ucs_static_array_size(ranges)) {
+    ucs_carray_for_each(range, ranges, ucs_static_array_size(ranges))
+    {
         if (uct_monarch_out_of_range(range->name, range->value, range->min,
                                      range->max)) {
             return UCS_ERR_INVALID_PARAM;
@@ -220,8 +230,9 @@ uint8_t uct_monarch_rc_rnr_timer(double seconds)
 {
     unsigned code = 1;
 
-    while ((code < 32) && (2 * seconds > uct_monarch_rc_rnr_seconds(code) +
-                                                 uct_monarch_rc_rnr_seconds(code + 1))) {
+    while ((code < 32) &&
+           (2 * seconds > uct_monarch_rc_rnr_seconds(code) +
+                                  uct_monarch_rc_rnr_seconds(code + 1))) {
         ++code;
     }
 

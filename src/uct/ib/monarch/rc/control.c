@@ -36,8 +36,8 @@ static void uct_monarch_rc_post_debt(uct_monarch_rc_qp_t *qp, unsigned what)
     switch (what) {
     case UCT_MONARCH_RC_OWES_GRANT:
         request.opcode = UCT_MONARCH_RC_OPCODE_SEND;
-        request.word   = uct_monarch_rc_word(UCT_MONARCH_RC_GRANT,
-                                             qp->credits.granted);
+        request.word =
+                uct_monarch_rc_word(UCT_MONARCH_RC_GRANT, qp->credits.granted);
         qp->iface->sender->post(qp, &request, NULL);
         break;
     case UCT_MONARCH_RC_OWES_PROBE:
@@ -67,7 +67,7 @@ static void uct_monarch_rc_qp_pay(uct_monarch_rc_qp_t *qp)
             break;
         }
 
-        what      = qp->owed & -qp->owed;
+        what = qp->owed & -qp->owed;
         qp->owed &= ~what;
         uct_monarch_rc_post_debt(qp, what);
     }

@@ -16,10 +16,9 @@ unsigned uct_monarch_rc_credits_initial(const uct_monarch_rc_iface_t *iface)
     unsigned first = (iface->rx.srq != NULL) ? UCT_MONARCH_RC_FIRST_WINDOW :
                                                UCT_MONARCH_RC_FIRST_OWN_WINDOW;
 
-    return iface->settings.fc_enable ?
-                   ucs_min(ucs_min(first, iface->rx.max),
-                           iface->settings.fc_wnd_size) :
-                   0;
+    return iface->settings.fc_enable ? ucs_min(ucs_min(first, iface->rx.max),
+                                               iface->settings.fc_wnd_size) :
+                                       0;
 }
 
 /* The count of credits left at which the next request goes out, or -1. */
@@ -38,7 +37,8 @@ static int uct_monarch_rc_credits_mark(const uct_monarch_rc_qp_t *qp,
                                          settings->fc_hard_thresh);
 }
 
-/* Lets the fast path have the credits up to the next message that is special. */
+/* Lets the fast path have the credits up to the next message that is special.
+ */
 static void uct_monarch_rc_credits_deal(uct_monarch_rc_qp_t *qp, int left)
 {
     int wish = uct_monarch_rc_credits_mark(qp, UCT_MONARCH_RC_AM_WISH);
@@ -71,7 +71,8 @@ int64_t uct_monarch_rc_credits_take(uct_monarch_rc_qp_t *qp)
     } else if (credits->owes) {
         credits->owes = 0;
         word = uct_monarch_rc_word(UCT_MONARCH_RC_AM_GRANT, credits->granted);
-    } else if (left <= uct_monarch_rc_credits_mark(qp, UCT_MONARCH_RC_AM_WISH)) {
+    } else if (left <=
+               uct_monarch_rc_credits_mark(qp, UCT_MONARCH_RC_AM_WISH)) {
         credits->asked = UCT_MONARCH_RC_AM_WISH;
         word           = uct_monarch_rc_word(UCT_MONARCH_RC_AM_WISH, sent);
     }
@@ -94,8 +95,8 @@ static void uct_monarch_rc_credits_gain(uct_monarch_rc_qp_t *qp, uint16_t limit)
     }
 }
 
-static void uct_monarch_rc_srq_grow(uct_monarch_rc_iface_t *iface,
-                                    unsigned wanted)
+static void
+uct_monarch_rc_srq_grow(uct_monarch_rc_iface_t *iface, unsigned wanted)
 {
     wanted = ucs_min(wanted, iface->rx.max);
     if (wanted > iface->rx.posted) {
@@ -148,18 +149,17 @@ static unsigned uct_monarch_rc_count_senders(uct_monarch_rc_qp_t *qp)
 static unsigned uct_monarch_rc_credits_provide(uct_monarch_rc_qp_t *qp)
 {
     uct_monarch_rc_iface_t *iface = qp->iface;
-    unsigned window = ucs_min(2u * qp->credits.share,
-                              iface->settings.fc_wnd_size);
+    unsigned window =
+            ucs_min(2u * qp->credits.share, iface->settings.fc_wnd_size);
     unsigned senders, usable;
 
     if (iface->rx.srq == NULL) {
-        uct_monarch_rc_own_queue_grow(qp,
-                                      window + UCT_MONARCH_RC_QP_SPARE_RECEIVES,
-                                      iface->rx.max);
-        return ucs_max(ucs_min((int)window,
-                               (int)qp->receives -
-                                       UCT_MONARCH_RC_QP_SPARE_RECEIVES),
-                       1);
+        uct_monarch_rc_own_queue_grow(
+                qp, window + UCT_MONARCH_RC_QP_SPARE_RECEIVES, iface->rx.max);
+        return ucs_max(
+                ucs_min((int)window,
+                        (int)qp->receives - UCT_MONARCH_RC_QP_SPARE_RECEIVES),
+                1);
     }
 
     senders = uct_monarch_rc_count_senders(qp);
@@ -198,12 +198,12 @@ int uct_monarch_rc_credits_init(uct_monarch_rc_qp_t *qp, unsigned offered)
     unsigned ours                 = uct_monarch_rc_credits_initial(iface);
     unsigned receives             = UCT_MONARCH_RC_QP_SPARE_RECEIVES;
 
-    qp->credits = (uct_monarch_rc_credits_t){
-            .is_unlimited = (offered == 0) || (ours == 0),
-            .window       = offered,
-            .limit        = offered,
-            .granted      = ours,
-            .share        = ours};
+    qp->credits = (uct_monarch_rc_credits_t){.is_unlimited = (offered == 0) ||
+                                                             (ours == 0),
+                                             .window  = offered,
+                                             .limit   = offered,
+                                             .granted = ours,
+                                             .share   = ours};
     uct_monarch_rc_credits_deal(qp, offered);
     if (iface->rx.srq != NULL) {
         return 1;
@@ -220,14 +220,14 @@ int uct_monarch_rc_credits_init(uct_monarch_rc_qp_t *qp, unsigned offered)
 void uct_monarch_rc_credits_welcome(uct_monarch_rc_qp_t *qp)
 {
     uct_monarch_rc_iface_t *iface = qp->iface;
-    int is_flooded = qp->credits.is_unlimited &&
-                     (qp->role != UCT_MONARCH_RC_ACTIVE);
+    int is_flooded =
+            qp->credits.is_unlimited && (qp->role != UCT_MONARCH_RC_ACTIVE);
 
     if (iface->rx.srq != NULL) {
-        uct_monarch_rc_srq_grow(
-                iface, is_flooded ? iface->rx.max :
-                                    (UCT_MONARCH_RC_BASE_RECEIVES +
-                                     (iface->num_qps / 2)));
+        uct_monarch_rc_srq_grow(iface, is_flooded ?
+                                               iface->rx.max :
+                                               (UCT_MONARCH_RC_BASE_RECEIVES +
+                                                (iface->num_qps / 2)));
     } else if (is_flooded) {
         uct_monarch_rc_own_queue_grow(qp, UCT_MONARCH_RC_QP_MAX_RECEIVES,
                                       iface->rx.max);
@@ -255,9 +255,10 @@ int uct_monarch_rc_credits_receive(uct_monarch_rc_iface_t *iface, uint32_t qpn,
     if ((qp != NULL) && !uct_monarch_rc_qp_has_failed(qp) &&
         !qp->credits.is_unlimited) {
         if (kind <= UCT_MONARCH_RC_AM_ASK) {
-            uct_monarch_rc_credits_grant(qp, value,
-                                         (kind == UCT_MONARCH_RC_AM_ASK) ||
-                                                 (qp->role != UCT_MONARCH_RC_PAIRED));
+            uct_monarch_rc_credits_grant(
+                    qp, value,
+                    (kind == UCT_MONARCH_RC_AM_ASK) ||
+                            (qp->role != UCT_MONARCH_RC_PAIRED));
         } else if (kind <= UCT_MONARCH_RC_GRANT) {
             uct_monarch_rc_credits_gain(qp, value);
         }
@@ -271,7 +272,8 @@ void uct_monarch_rc_drop(uct_monarch_rc_iface_t *iface, uint32_t qpn,
 {
     /* The first few, and then ever fewer. */
     ++iface->counters.dropped;
-    if ((iface->counters.dropped < 16) || ucs_is_pow2(iface->counters.dropped)) {
+    if ((iface->counters.dropped < 16) ||
+        ucs_is_pow2(iface->counters.dropped)) {
         ucs_warn("%s: dropped a message on QP 0x%x: %s", iface->super.port.name,
                  qpn, why);
     }

@@ -3,7 +3,8 @@
 #include "rc/ep.h"
 #include "rc/handshake.h"
 
-/* With the lock: a failure that the caller learns by a status, not a handler. */
+/* With the lock: a failure that the caller learns by a status, not a handler.
+ */
 static ucs_status_t uct_monarch_rc_ep_refuse(uct_monarch_rc_ep_t *ep)
 {
     UCS_STRING_BUFFER_ONSTACK(text, 640);
@@ -34,8 +35,8 @@ static ucs_status_t uct_monarch_rc_ep_add_paired_qp(uct_monarch_rc_ep_t *ep)
     return status;
 }
 
-static ucs_status_t uct_monarch_rc_ep_aim(uct_monarch_rc_ep_t *ep,
-                                          const uct_ep_params_t *params)
+static ucs_status_t
+uct_monarch_rc_ep_aim(uct_monarch_rc_ep_t *ep, const uct_ep_params_t *params)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_ep_iface(ep);
     uct_monarch_port_t *port      = &iface->super.port;
@@ -64,8 +65,8 @@ static ucs_status_t uct_monarch_rc_ep_aim(uct_monarch_rc_ep_t *ep,
     return UCS_OK;
 }
 
-ucs_status_t uct_monarch_rc_ep_create(const uct_ep_params_t *params,
-                                      uct_ep_h *ep_p)
+ucs_status_t
+uct_monarch_rc_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_iface(params->iface);
     uct_monarch_rc_ep_t *ep       = calloc(1, sizeof(*ep));
@@ -152,10 +153,9 @@ ucs_status_t uct_monarch_rc_ep_get_address(uct_ep_h tl_ep, uct_ep_addr_t *addr)
     return UCS_OK;
 }
 
-ucs_status_t uct_monarch_rc_ep_connect(uct_ep_h tl_ep,
-                                       const uct_device_addr_t *device_addr,
-                                       const uct_ep_addr_t *ep_addr,
-                                       const void *params)
+ucs_status_t
+uct_monarch_rc_ep_connect(uct_ep_h tl_ep, const uct_device_addr_t *device_addr,
+                          const uct_ep_addr_t *ep_addr, const void *params)
 {
     const uct_monarch_rc_offer_t *offer = (const void *)ep_addr;
     uct_monarch_rc_ep_t *ep             = uct_monarch_rc_ep(tl_ep);
@@ -205,9 +205,9 @@ int uct_monarch_rc_ep_is_connected(uct_ep_h tl_ep,
     offer = (const void *)UCS_PARAM_VALUE(UCT_EP_IS_CONNECTED_FIELD, params,
                                           ep_addr, EP_ADDR, NULL);
     if (!(params->field_mask & UCT_EP_IS_CONNECTED_FIELD_DEVICE_ADDR) ||
-        uct_monarch_rc_unpack_peer(&peer,
-                                   &uct_monarch_iface(tl_ep->iface)->port.address,
-                                   params->device_addr, iface_addr)) {
+        uct_monarch_rc_unpack_peer(
+                &peer, &uct_monarch_iface(tl_ep->iface)->port.address,
+                params->device_addr, iface_addr)) {
         return 0;
     }
 

@@ -102,9 +102,9 @@ static void uct_monarch_rc_qp_halt(uct_monarch_rc_qp_t *qp)
 
 void uct_monarch_rc_qp_cancel(uct_monarch_rc_qp_t *qp)
 {
-    uct_monarch_rc_qp_fail(qp, &(uct_monarch_rc_failure_t){
-                                       .status = UCS_ERR_CANCELED,
-                                       .cause  = "it was invalidated"});
+    uct_monarch_rc_qp_fail(
+            qp, &(uct_monarch_rc_failure_t){.status = UCS_ERR_CANCELED,
+                                            .cause  = "it was invalidated"});
     uct_monarch_rc_qp_halt(qp);
 }
 
@@ -167,10 +167,10 @@ void uct_monarch_rc_qp_describe(const uct_monarch_rc_qp_t *qp,
 
     ucs_string_buffer_appendf(strb, " failed: ");
     if (failure->operation != NULL) {
-        ucs_string_buffer_appendf(strb, "%s ended with '%s', vendor code 0x%x: ",
-                                  failure->operation,
-                                  ibv_wc_status_str(failure->wc_status),
-                                  failure->vendor_code);
+        ucs_string_buffer_appendf(
+                strb,
+                "%s ended with '%s', vendor code 0x%x: ", failure->operation,
+                ibv_wc_status_str(failure->wc_status), failure->vendor_code);
     } else if (failure->error != 0) {
         ucs_string_buffer_appendf(strb, "%s: ", strerror(failure->error));
     }
@@ -194,19 +194,20 @@ static void uct_monarch_rc_qp_report(uct_monarch_rc_qp_t *qp)
 
 static int uct_monarch_rc_qp_has_receives(const uct_monarch_rc_qp_t *qp)
 {
-    return (qp->iface->rx.srq != NULL) ? (qp->may_receive && !qp->saw_last_wqe) :
-                                         (qp->receives > 0);
+    return (qp->iface->rx.srq != NULL) ?
+                   (qp->may_receive && !qp->saw_last_wqe) :
+                   (qp->receives > 0);
 }
 
 /* Their receive completions may still be queued, and must not outlive them. */
-static void uct_monarch_rc_bury(uct_monarch_rc_iface_t *iface,
-                                ucs_list_link_t *dead)
+static void
+uct_monarch_rc_bury(uct_monarch_rc_iface_t *iface, ucs_list_link_t *dead)
 {
     uct_monarch_rc_qp_t *qp, *next;
     unsigned count, total = 0;
 
     do {
-        count  = iface->path->poll_rx(iface);
+        count = iface->path->poll_rx(iface);
         total += count;
     } while ((count > 0) && (total < iface->rx.cq_size));
 

@@ -4,8 +4,8 @@
 
 #include "rc/complete.h"
 
-static ucs_status_t uct_monarch_rc_flush_await(uct_monarch_rc_qp_t *qp,
-                                               uct_completion_t *comp)
+static ucs_status_t
+uct_monarch_rc_flush_await(uct_monarch_rc_qp_t *qp, uct_completion_t *comp)
 {
     uct_monarch_rc_iface_t *iface = qp->iface;
     int is_idle = (uct_monarch_rc_qp_in_flight(qp) == 0) && (qp->ops == NULL);
@@ -39,8 +39,8 @@ static ucs_status_t uct_monarch_rc_flush_await(uct_monarch_rc_qp_t *qp,
     return UCS_INPROGRESS;
 }
 
-static ucs_status_t uct_monarch_rc_flush_cancel(uct_monarch_rc_ep_t *ep,
-                                                uct_completion_t *comp)
+static ucs_status_t
+uct_monarch_rc_flush_cancel(uct_monarch_rc_ep_t *ep, uct_completion_t *comp)
 {
     ep->is_canceled = 1;
     if (ep->status == UCS_OK) {
@@ -71,8 +71,8 @@ static ucs_status_t uct_monarch_rc_flush_remote(uct_monarch_rc_ep_t *ep)
     return status;
 }
 
-ucs_status_t uct_monarch_rc_ep_flush(uct_ep_h tl_ep, unsigned flags,
-                                     uct_completion_t *comp)
+ucs_status_t
+uct_monarch_rc_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 {
     uct_monarch_rc_ep_t *ep = uct_monarch_rc_ep(tl_ep);
     uct_monarch_rc_qp_t *qp = ep->qp;
@@ -126,7 +126,7 @@ ucs_status_t uct_monarch_rc_iface_flush(uct_iface_h tl_iface, unsigned flags,
         }
 
         if (qp->ep->status == UCS_OK) {
-            status   = uct_monarch_rc_ep_flush(&qp->ep->super.super, flags, NULL);
+            status = uct_monarch_rc_ep_flush(&qp->ep->super.super, flags, NULL);
             is_busy |= (status != UCS_OK);
         } else {
             is_busy |= !ucs_list_is_empty(&qp->stopping);
@@ -174,8 +174,8 @@ ucs_status_t uct_monarch_rc_iface_fence(uct_iface_h tl_iface, unsigned flags)
     return UCS_OK;
 }
 
-ucs_status_t uct_monarch_rc_ep_check(uct_ep_h tl_ep, unsigned flags,
-                                     uct_completion_t *comp)
+ucs_status_t
+uct_monarch_rc_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 {
     uct_monarch_rc_ep_t *ep       = uct_monarch_rc_ep(tl_ep);
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_ep_iface(ep);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Why an operation cannot go, and the pending requests that wait until it can. */
+/* Why an operation cannot go, and the pending requests that wait until it can.
+ */
 
 #include "rc/credits.h"
 #include "rc/ep.h"
@@ -23,7 +24,8 @@ void uct_monarch_rc_ep_update_gate(uct_monarch_rc_ep_t *ep)
     }
 }
 
-int uct_monarch_rc_stock(uct_monarch_rc_iface_t *iface, uct_monarch_pool_t *pool)
+int uct_monarch_rc_stock(uct_monarch_rc_iface_t *iface,
+                         uct_monarch_pool_t *pool)
 {
     if (uct_monarch_pool_fill(pool)) {
         return 1;
@@ -33,8 +35,8 @@ int uct_monarch_rc_stock(uct_monarch_rc_iface_t *iface, uct_monarch_pool_t *pool
     return 0;
 }
 
-ucs_status_t uct_monarch_rc_ep_admit(uct_monarch_rc_ep_t *ep,
-                                     uct_monarch_pool_t *pool)
+ucs_status_t
+uct_monarch_rc_ep_admit(uct_monarch_rc_ep_t *ep, uct_monarch_pool_t *pool)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_ep_iface(ep);
     ucs_status_t status;
@@ -78,8 +80,8 @@ void uct_monarch_rc_qp_wake(uct_monarch_rc_qp_t *qp)
     }
 }
 
-uct_monarch_verdict_t uct_monarch_rc_ep_verdict(uct_monarch_ep_t *base_ep,
-                                                int was_refused)
+uct_monarch_verdict_t
+uct_monarch_rc_ep_verdict(uct_monarch_ep_t *base_ep, int was_refused)
 {
     uct_monarch_rc_ep_t *ep = ucs_derived_of(base_ep, uct_monarch_rc_ep_t);
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_ep_iface(ep);

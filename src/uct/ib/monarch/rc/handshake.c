@@ -82,11 +82,10 @@ static void uct_monarch_rc_send_for(uct_monarch_rc_qp_t *qp,
     uct_monarch_rc_send(qp->iface, &qp->peer, &message);
 }
 
-static void uct_monarch_rc_decline(uct_monarch_rc_iface_t *iface,
-                                   const uct_monarch_rc_peer_t *peer,
-                                   uint64_t id,
-                                   uct_monarch_rc_message_type_t type,
-                                   unsigned reason)
+static void
+uct_monarch_rc_decline(uct_monarch_rc_iface_t *iface,
+                       const uct_monarch_rc_peer_t *peer, uint64_t id,
+                       uct_monarch_rc_message_type_t type, unsigned reason)
 {
     uct_monarch_rc_message_t message = {
             .type = type, .detail = reason, .id = htole64(id)};
@@ -106,16 +105,17 @@ static int uct_monarch_rc_remember(uct_monarch_rc_qp_t *qp, uint64_t id)
     }
 
     qp->handshake.id = id;
-    iter = kh_put(uct_monarch_rc_qps, &handshake->qps, uct_monarch_rc_qp_key(qp),
-                  &result);
+    iter             = kh_put(uct_monarch_rc_qps, &handshake->qps,
+                              uct_monarch_rc_qp_key(qp), &result);
     if (result == UCS_KH_PUT_FAILED) {
-        uct_monarch_rc_qp_mail_failure(qp, UCS_ERR_NO_MEMORY, "out of memory", 0);
+        uct_monarch_rc_qp_mail_failure(qp, UCS_ERR_NO_MEMORY, "out of memory",
+                                       0);
         return 0;
     }
 
     kh_value(&handshake->qps, iter) = qp;
     qp->handshake.is_known          = 1;
-    handshake->num_passive         += (qp->role == UCT_MONARCH_RC_PASSIVE);
+    handshake->num_passive += (qp->role == UCT_MONARCH_RC_PASSIVE);
     return 1;
 }
 
@@ -245,7 +245,8 @@ static void uct_monarch_rc_on_answer(uct_monarch_rc_qp_t *qp,
     }
 }
 
-void uct_monarch_rc_handshake_receive(void *arg, const void *data, size_t length)
+void uct_monarch_rc_handshake_receive(void *arg, const void *data,
+                                      size_t length)
 {
     uct_monarch_rc_iface_t *iface         = arg;
     uct_monarch_rc_handshake_t *handshake = iface->handshake;
@@ -275,8 +276,8 @@ void uct_monarch_rc_handshake_receive(void *arg, const void *data, size_t length
     key.is_passive = (message.type == UCT_MONARCH_RC_REQUEST) ||
                      (message.type == UCT_MONARCH_RC_DISCONNECT);
     iter = kh_get(uct_monarch_rc_qps, &handshake->qps, key);
-    qp = (iter != kh_end(&handshake->qps)) ? kh_value(&handshake->qps, iter) :
-                                             NULL;
+    qp   = (iter != kh_end(&handshake->qps)) ? kh_value(&handshake->qps, iter) :
+                                               NULL;
 
     if (message.type == UCT_MONARCH_RC_REQUEST) {
         qp = (qp != NULL) ? qp : uct_monarch_rc_accept(iface, &peer, &message);
@@ -313,11 +314,10 @@ ucs_status_t uct_monarch_rc_handshake_open(uct_monarch_rc_iface_t *iface)
     }
 
     /* The plain domain: this queue pair must not share the iface's doorbell. */
-    status = uct_monarch_datagram_open(&iface->super.port,
-                                       uct_monarch_iface_md(&iface->super)->pd,
-                                       &iface->super.lock,
-                                       uct_monarch_rc_handshake_receive, iface,
-                                       &handshake->datagram);
+    status = uct_monarch_datagram_open(
+            &iface->super.port, uct_monarch_iface_md(&iface->super)->pd,
+            &iface->super.lock, uct_monarch_rc_handshake_receive, iface,
+            &handshake->datagram);
     if (status != UCS_OK) {
         free(handshake);
         if (status != UCS_ERR_UNSUPPORTED) {

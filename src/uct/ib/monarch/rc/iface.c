@@ -26,9 +26,9 @@ ucs_status_t uct_monarch_rc_query_devices(uct_md_h tl_md,
 
 void uct_monarch_rc_iface_destroy(uct_monarch_iface_t *base_iface)
 {
-    uct_monarch_rc_iface_t *iface = ucs_derived_of(base_iface,
-                                                   uct_monarch_rc_iface_t);
-    uct_monarch_device_t *device  = base_iface->port.device;
+    uct_monarch_rc_iface_t *iface =
+            ucs_derived_of(base_iface, uct_monarch_rc_iface_t);
+    uct_monarch_device_t *device = base_iface->port.device;
     uct_monarch_rc_qp_t *qp, *next;
     unsigned i;
 
@@ -154,9 +154,10 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
     }
 
     if (status == UCS_OK) {
-        status = uct_monarch_iface_init(&iface->super, &uct_monarch_rc_iface_ops,
-                                        &uct_monarch_rc_internal_ops, tl_md,
-                                        worker, params, &config->super);
+        status =
+                uct_monarch_iface_init(&iface->super, &uct_monarch_rc_iface_ops,
+                                       &uct_monarch_rc_internal_ops, tl_md,
+                                       worker, params, &config->super);
     }
 
     if (status != UCS_OK) {
@@ -168,16 +169,18 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
     max_buffers   = uct_monarch_rc_iface_max_receive_buffers(iface, config);
     iface->rx.max = ucs_min(iface->settings.rx_queue_len,
                             max_buffers - (max_buffers / 4));
-    iface->rx.cq_size = ucs_max(iface->settings.rx_queue_len,
-                                (unsigned)ucs_min(md->device.attr.max_cqe,
-                                                  UCT_MONARCH_RC_OWN_QUEUES_CQ));
+    iface->rx.cq_size =
+            ucs_max(iface->settings.rx_queue_len,
+                    (unsigned)ucs_min(md->device.attr.max_cqe,
+                                      UCT_MONARCH_RC_OWN_QUEUES_CQ));
 
     iface->path         = path;
     iface->pd           = md->pd;
     iface->cookie       = uct_monarch_random();
     iface->has_atomics  = (md->device.attr.atomic_cap != IBV_ATOMIC_NONE);
     iface->tx.max_zcopy = ucs_min(iface->super.port.attr.max_msg_sz, INT32_MAX);
-    iface->wants_alignment = !!(params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT);
+    iface->wants_alignment =
+            !!(params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT);
     iface->closed.room  = -1;
     iface->tx.done_tail = &iface->tx.done;
     iface->wake_at      = INFINITY;
@@ -195,7 +198,7 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
 
 int uct_monarch_rc_iface_add_thread_domain(uct_monarch_rc_iface_t *iface)
 {
-    struct ibv_context *context = iface->super.port.device->context;
+    struct ibv_context *context             = iface->super.port.device->context;
     struct ibv_parent_domain_init_attr attr = {.pd = iface->pd};
     struct ibv_td_init_attr td_attr         = {0};
     struct ibv_pd *parent;
@@ -255,9 +258,9 @@ ucs_status_t uct_monarch_rc_iface_add_srq(uct_monarch_rc_iface_t *iface)
 static ucs_status_t uct_monarch_rc_iface_ration(uct_monarch_rc_iface_t *iface)
 {
     const uct_monarch_rc_settings_t *settings = &iface->settings;
-    int max_units = iface->tx.max_units;
-    int margin    = max_units + UCT_MONARCH_RC_QP_RESERVE;
-    int cq_size   = settings->tx_cq_len - 1; /* providers add one and round up */
+    int max_units                             = iface->tx.max_units;
+    int margin  = max_units + UCT_MONARCH_RC_QP_RESERVE;
+    int cq_size = settings->tx_cq_len - 1; /* providers add one and round up */
     int room, moderation;
 
     if (uct_monarch_out_of_range("TX_QUEUE_LEN", iface->tx.queue_units, margin,
@@ -272,9 +275,9 @@ static ucs_status_t uct_monarch_rc_iface_ration(uct_monarch_rc_iface_t *iface)
     }
 
     /* A queue must not fill up with requests that never complete. */
-    moderation = ucs_min(ucs_min((int)settings->tx_cq_moderation,
-                                 (int)iface->tx.queue_units / 2),
-                         room + 1 - max_units);
+    moderation          = ucs_min(ucs_min((int)settings->tx_cq_moderation,
+                                          (int)iface->tx.queue_units / 2),
+                                  room + 1 - max_units);
     iface->tx.quiet_max = ucs_max(moderation, 1) - 2;
 
     iface->tx.cq_empty   = cq_size - max_units - ucs_min(cq_size / 4, 64);
@@ -290,15 +293,15 @@ uct_monarch_rc_iface_add_pools(uct_monarch_rc_iface_t *iface,
                                const uct_monarch_rc_config_t *config,
                                unsigned receives)
 {
-    const size_t head       = sizeof(uct_monarch_rc_op_t);
-    uct_base_iface_t *owner = &iface->super.super;
-    uct_monarch_pool_params_t ops = {
-            .name      = "monarch operations",
-            .size      = head + ucs_max(iface->settings.max_am_hdr,
-                                        UCT_MONARCH_RC_MIN_SHORT),
-            .alignment = UCT_MONARCH_CACHE_LINE,
-            .grow      = UCT_MONARCH_RC_OPS_GROW,
-            .max       = UINT_MAX};
+    const size_t head               = sizeof(uct_monarch_rc_op_t);
+    uct_base_iface_t *owner         = &iface->super.super;
+    uct_monarch_pool_params_t ops   = {.name = "monarch operations",
+                                       .size = head +
+                                               ucs_max(iface->settings.max_am_hdr,
+                                                       UCT_MONARCH_RC_MIN_SHORT),
+                                       .alignment = UCT_MONARCH_CACHE_LINE,
+                                       .grow      = UCT_MONARCH_RC_OPS_GROW,
+                                       .max       = UINT_MAX};
     uct_monarch_pool_params_t sends = {
             .name      = "monarch send buffers",
             .size      = head + iface->settings.seg_size,
@@ -327,8 +330,8 @@ uct_monarch_rc_iface_add_pools(uct_monarch_rc_iface_t *iface,
     }
 
     if (status == UCS_OK) {
-        iface->tx.sink = uct_monarch_rc_op_of(
-                uct_monarch_pool_get(&iface->tx.ops));
+        iface->tx.sink =
+                uct_monarch_rc_op_of(uct_monarch_pool_get(&iface->tx.ops));
     }
 
     return status;
@@ -340,10 +343,10 @@ ucs_status_t uct_monarch_rc_iface_start(uct_monarch_rc_iface_t *iface,
                                         uct_iface_progress_func_t progress)
 {
     uct_iface_ops_t *ops = &iface->super.super.super.ops;
-    unsigned receives    = (iface->rx.srq == NULL) ?
-                                   0 :
-                                   ucs_min(iface->rx.max,
-                                           UCT_MONARCH_RC_BASE_RECEIVES);
+    unsigned receives =
+            (iface->rx.srq == NULL) ?
+                    0 :
+                    ucs_min(iface->rx.max, UCT_MONARCH_RC_BASE_RECEIVES);
     ucs_status_t status;
 
     iface->sender->set_ops(ops);

@@ -2,7 +2,8 @@
 
 /*
  * An RC iface. A path allocates it zeroed and calls init, then creates its two
- * CQs and its SRQ, then calls probe and start. After a failure it calls destroy.
+ * CQs and its SRQ, then calls probe and start. After a failure it calls
+ * destroy.
  */
 
 #ifndef UCT_MONARCH_RC_IFACE_H_
@@ -46,19 +47,19 @@ int uct_monarch_rc_probe_device(uct_monarch_md_t *md);
  * Finds the inline size and the SGE count that the device allows. Returns a
  * queue pair that has them, for the caller to destroy; or NULL, with errno.
  */
-struct ibv_qp *uct_monarch_rc_probe_queue(uct_monarch_rc_iface_t *iface,
-                                          unsigned requests);
+struct ibv_qp *
+uct_monarch_rc_probe_queue(uct_monarch_rc_iface_t *iface, unsigned requests);
 
 /* query.c */
 
-ucs_status_t uct_monarch_rc_iface_query(uct_iface_h iface,
-                                        uct_iface_attr_t *attr);
+ucs_status_t
+uct_monarch_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr);
 
 ucs_status_t uct_monarch_rc_iface_get_device_address(uct_iface_h iface,
                                                      uct_device_addr_t *addr);
 
-ucs_status_t uct_monarch_rc_iface_get_address(uct_iface_h iface,
-                                              uct_iface_addr_t *addr);
+ucs_status_t
+uct_monarch_rc_iface_get_address(uct_iface_h iface, uct_iface_addr_t *addr);
 
 int uct_monarch_rc_iface_is_reachable(
         uct_iface_h iface, const uct_iface_is_reachable_params_t *params);

@@ -61,9 +61,11 @@ ucs_status_t uct_monarch_rc_loop_start(uct_monarch_rc_ep_t *ep, unsigned opcode,
     uct_monarch_rc_op_t *op;
     ucs_status_t status;
 
-    UCS_STATIC_ASSERT(sizeof(uct_monarch_rc_loop_t) <= UCT_MONARCH_RC_MIN_SHORT);
-    if (!iface->has_atomics || ((opcode != UCT_ATOMIC_OP_AND) && (opcode != UCT_ATOMIC_OP_OR) &&
-        (opcode != UCT_ATOMIC_OP_XOR) && (opcode != UCT_ATOMIC_OP_SWAP))) {
+    UCS_STATIC_ASSERT(sizeof(uct_monarch_rc_loop_t) <=
+                      UCT_MONARCH_RC_MIN_SHORT);
+    if (!iface->has_atomics ||
+        ((opcode != UCT_ATOMIC_OP_AND) && (opcode != UCT_ATOMIC_OP_OR) &&
+         (opcode != UCT_ATOMIC_OP_XOR) && (opcode != UCT_ATOMIC_OP_SWAP))) {
         return UCS_ERR_UNSUPPORTED;
     }
 

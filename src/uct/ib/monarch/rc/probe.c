@@ -8,7 +8,7 @@
 
 int uct_monarch_rc_probe_device(uct_monarch_md_t *md)
 {
-    struct ibv_qp_init_attr attr = {.cap = {1, 1, 1, 1, 0},
+    struct ibv_qp_init_attr attr = {.cap     = {1, 1, 1, 1, 0},
                                     .qp_type = IBV_QPT_RC};
     struct ibv_qp *qp            = NULL;
     int error;
@@ -33,9 +33,8 @@ int uct_monarch_rc_probe_device(uct_monarch_md_t *md)
     }
 
     /* Under a low limit the device is listed, so that opening it can say so. */
-    md->has_rc = ((qp != NULL) ||
-                  (((error == ENOMEM) || (error == EPERM)) &&
-                   (uct_monarch_memlock_limit() < UCS_MBYTE))) ?
+    md->has_rc = ((qp != NULL) || (((error == ENOMEM) || (error == EPERM)) &&
+                                   (uct_monarch_memlock_limit() < UCS_MBYTE))) ?
                          1 :
                          -1;
     if (md->has_rc < 0) {
@@ -74,8 +73,8 @@ static void uct_monarch_rc_probe_raise(uct_monarch_rc_iface_t *iface,
     *field = good;
 }
 
-struct ibv_qp *uct_monarch_rc_probe_queue(uct_monarch_rc_iface_t *iface,
-                                          unsigned requests)
+struct ibv_qp *
+uct_monarch_rc_probe_queue(uct_monarch_rc_iface_t *iface, unsigned requests)
 {
     const struct ibv_device_attr *attr = &iface->super.port.device->attr;
     struct ibv_qp_cap *ask             = &iface->tx.cap;
@@ -105,12 +104,12 @@ struct ibv_qp *uct_monarch_rc_probe_queue(uct_monarch_rc_iface_t *iface,
     }
 
     /* Providers round up, some beyond what their device then takes. */
-    iface->tx.max_inline   = ucs_min(ask->max_inline_data,
-                                     iface->settings.seg_size);
-    iface->tx.max_iov      = ask->max_send_sge;
-    iface->tx.max_read_iov = (attr->max_sge_rd > 0) ?
-                                     ucs_min(ask->max_send_sge,
-                                             (unsigned)attr->max_sge_rd) :
-                                     1;
+    iface->tx.max_inline =
+            ucs_min(ask->max_inline_data, iface->settings.seg_size);
+    iface->tx.max_iov = ask->max_send_sge;
+    iface->tx.max_read_iov =
+            (attr->max_sge_rd > 0) ?
+                    ucs_min(ask->max_send_sge, (unsigned)attr->max_sge_rd) :
+                    1;
     return qp;
 }

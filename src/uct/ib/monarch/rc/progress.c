@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The part of progress that no completion starts, and sleeping until it does. */
+/* The part of progress that no completion starts, and sleeping until it does.
+ */
 
 #include "rc/complete.h"
 #include "rc/credits.h"
@@ -9,8 +10,8 @@
 
 void uct_monarch_rc_iface_on_alarm(uct_monarch_alarm_t *alarm, double now)
 {
-    uct_monarch_rc_iface_t *iface = ucs_container_of(
-            alarm, uct_monarch_rc_iface_t, alarm);
+    uct_monarch_rc_iface_t *iface =
+            ucs_container_of(alarm, uct_monarch_rc_iface_t, alarm);
 
     uct_monarch_rc_handshake_tick(iface, now);
     if (now >= iface->wake_at) {
@@ -38,8 +39,8 @@ static void uct_monarch_rc_on_connected(uct_monarch_rc_qp_t *qp)
     uct_monarch_rc_qp_owe(qp, 0);
     uct_monarch_rc_qp_wake(qp);
     if ((qp->role == UCT_MONARCH_RC_PASSIVE) && isinf(iface->probe_at)) {
-        iface->probe_at = uct_monarch_now() +
-                          iface->settings.passive_probe_interval;
+        iface->probe_at =
+                uct_monarch_now() + iface->settings.passive_probe_interval;
     }
 }
 
@@ -62,7 +63,7 @@ static unsigned uct_monarch_rc_read_mail(uct_monarch_rc_iface_t *iface)
         }
 
         qp->saw_last_wqe |= !!(qp->mail & UCT_MONARCH_RC_MAIL_LAST_WQE);
-        qp->mail          = 0;
+        qp->mail = 0;
     }
 
     return count;
@@ -76,8 +77,8 @@ static void uct_monarch_rc_probe_passives(uct_monarch_rc_iface_t *iface)
     iface->probe_at = INFINITY;
     ucs_list_for_each(qp, &iface->qps, list) {
         if (qp->role == UCT_MONARCH_RC_PASSIVE) {
-            iface->probe_at = uct_monarch_now() +
-                              iface->settings.passive_probe_interval;
+            iface->probe_at =
+                    uct_monarch_now() + iface->settings.passive_probe_interval;
             if (qp->pi == qp->ci) {
                 uct_monarch_rc_qp_owe(qp, UCT_MONARCH_RC_OWES_PROBE);
             }
@@ -148,21 +149,21 @@ unsigned uct_monarch_rc_serve(uct_monarch_rc_iface_t *iface)
     return count;
 }
 
-ucs_status_t uct_monarch_rc_iface_event_arm(uct_iface_h tl_iface,
-                                            unsigned events)
+ucs_status_t
+uct_monarch_rc_iface_event_arm(uct_iface_h tl_iface, unsigned events)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_iface(tl_iface);
-    int is_waiting = (iface->super.scheduler.num_waiting > 0);
-    int is_stopping = !ucs_list_is_empty(&iface->stopping);
+    int is_waiting                = (iface->super.scheduler.num_waiting > 0);
+    int is_stopping               = !ucs_list_is_empty(&iface->stopping);
     ucs_status_t status;
 
     /* The protocol has waits of its own. Errors wake a sleeper in any case. */
-    status = iface->path->arm(iface,
-                              (events & UCT_EVENT_SEND_COMP) || is_waiting ||
-                                      is_stopping || (iface->num_loops > 0) ||
-                                      !ucs_list_is_empty(&iface->owing),
-                              (events & (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG)) ||
-                                      is_waiting || is_stopping);
+    status = iface->path->arm(
+            iface,
+            (events & UCT_EVENT_SEND_COMP) || is_waiting || is_stopping ||
+                    (iface->num_loops > 0) || !ucs_list_is_empty(&iface->owing),
+            (events & (UCT_EVENT_RECV | UCT_EVENT_RECV_SIG)) || is_waiting ||
+                    is_stopping);
     return ((status == UCS_OK) &&
             uct_monarch_iface_needs_attention(&iface->super)) ?
                    UCS_ERR_BUSY :

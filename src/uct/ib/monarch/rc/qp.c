@@ -33,8 +33,8 @@ ucs_status_t uct_monarch_rc_qp_mail_failure(uct_monarch_rc_qp_t *qp,
 static void uct_monarch_rc_qp_on_event(uct_monarch_listener_t *listener,
                                        enum ibv_event_type event)
 {
-    uct_monarch_rc_qp_t *qp = ucs_container_of(listener, uct_monarch_rc_qp_t,
-                                               listener);
+    uct_monarch_rc_qp_t *qp =
+            ucs_container_of(listener, uct_monarch_rc_qp_t, listener);
 
     /* Each of these events means that it is in the error state. */
     pthread_mutex_lock(&qp->iface->super.lock);
@@ -89,12 +89,11 @@ struct ibv_qp *uct_monarch_rc_qp_make(uct_monarch_rc_iface_t *iface,
 static int uct_monarch_rc_qp_to_init(uct_monarch_rc_qp_t *qp)
 {
     const uct_monarch_port_t *port = &qp->iface->super.port;
-    struct ibv_qp_attr attr        = {
-                   .qp_state        = IBV_QPS_INIT,
-                   .pkey_index      = port->pkey_index,
-                   .port_num        = port->num,
-                   .qp_access_flags = IBV_ACCESS_REMOTE_WRITE |
-                               IBV_ACCESS_REMOTE_READ};
+    struct ibv_qp_attr attr        = {.qp_state        = IBV_QPS_INIT,
+                                      .pkey_index      = port->pkey_index,
+                                      .port_num        = port->num,
+                                      .qp_access_flags = IBV_ACCESS_REMOTE_WRITE |
+                                                         IBV_ACCESS_REMOTE_READ};
 
     if (qp->iface->has_atomics) {
         attr.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
@@ -114,7 +113,8 @@ static int uct_monarch_rc_qp_open(uct_monarch_rc_qp_t *qp)
     unsigned units;
 
     if (qp->role == UCT_MONARCH_RC_PASSIVE) {
-        cap = (struct ibv_qp_cap){.max_send_wr = UCT_MONARCH_RC_PASSIVE_REQUESTS,
+        cap = (struct ibv_qp_cap){.max_send_wr =
+                                          UCT_MONARCH_RC_PASSIVE_REQUESTS,
                                   .max_send_sge = 1};
     }
 
@@ -181,7 +181,8 @@ uct_monarch_rc_qp_t *uct_monarch_rc_qp_create(uct_monarch_rc_iface_t *iface,
     return qp;
 }
 
-static unsigned uct_monarch_rc_segment_units(const uct_monarch_rc_iface_t *iface)
+static unsigned
+uct_monarch_rc_segment_units(const uct_monarch_rc_iface_t *iface)
 {
     return ucs_div_round_up(iface->settings.seg_size,
                             UCT_MONARCH_RC_SEGMENT_UNIT);
@@ -192,9 +193,9 @@ void uct_monarch_rc_qp_offer(const uct_monarch_rc_qp_t *qp,
 {
     const uct_monarch_rc_iface_t *iface = qp->iface;
 
-    offer->version_depth = (UCT_MONARCH_RC_VERSION
-                            << UCT_MONARCH_RC_DEPTH_BITS) |
-                           iface->settings.max_rd_atomic;
+    offer->version_depth =
+            (UCT_MONARCH_RC_VERSION << UCT_MONARCH_RC_DEPTH_BITS) |
+            iface->settings.max_rd_atomic;
     offer->psn       = qp->psn;
     offer->credits   = uct_monarch_rc_credits_initial(iface);
     offer->segment   = htole16(uct_monarch_rc_segment_units(iface));
@@ -207,16 +208,16 @@ static int uct_monarch_rc_qp_to_rts(uct_monarch_rc_qp_t *qp,
                                     const struct ibv_ah_attr *path)
 {
     const uct_monarch_rc_settings_t *settings = &qp->iface->settings;
-    size_t peer_depth       = offer->version_depth &
-                        UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS);
+    size_t peer_depth =
+            offer->version_depth & UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS);
     struct ibv_qp_attr attr = {
-            .qp_state    = IBV_QPS_RTR,
-            .ah_attr     = *path,
-            .path_mtu    = ucs_min(qp->iface->super.port.address.mtu,
-                                   qp->peer.port.mtu),
-            .dest_qp_num = qp->peer_qpn,
-            .rq_psn      = offer->psn << 16,
-            .sq_psn      = qp->psn << 16,
+            .qp_state           = IBV_QPS_RTR,
+            .ah_attr            = *path,
+            .path_mtu           = ucs_min(qp->iface->super.port.address.mtu,
+                                          qp->peer.port.mtu),
+            .dest_qp_num        = qp->peer_qpn,
+            .rq_psn             = offer->psn << 16,
+            .sq_psn             = qp->psn << 16,
             .max_dest_rd_atomic = settings->max_rd_atomic,
             .max_rd_atomic      = ucs_min(settings->max_rd_atomic, peer_depth),
             .min_rnr_timer = uct_monarch_rc_rnr_timer(settings->rnr_timeout),
@@ -242,8 +243,8 @@ static int uct_monarch_rc_qp_to_rts(uct_monarch_rc_qp_t *qp,
                                  IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-static void uct_monarch_rc_qp_publish(uct_monarch_rc_qp_t *qp,
-                                      uct_monarch_rc_qp_t *value)
+static void
+uct_monarch_rc_qp_publish(uct_monarch_rc_qp_t *qp, uct_monarch_rc_qp_t *value)
 {
     uint32_t qpn = qp->verbs->qp_num;
 

@@ -50,7 +50,7 @@ void uct_monarch_rc_qp_fail(uct_monarch_rc_qp_t *qp,
 
 /* Fails it for a completion with an error. */
 void uct_monarch_rc_qp_blame(uct_monarch_rc_qp_t *qp, const char *operation,
- enum ibv_wc_status status, unsigned vendor_code);
+                             enum ibv_wc_status status, unsigned vendor_code);
 
 /* The provider would not post a request. */
 void uct_monarch_rc_qp_refused(uct_monarch_rc_qp_t *qp, int error);
@@ -63,7 +63,8 @@ void uct_monarch_rc_qp_release(uct_monarch_rc_qp_t *qp);
 
 /* The one line that tells a person about a failure. */
 void uct_monarch_rc_qp_describe(const uct_monarch_rc_qp_t *qp,
- const uct_monarch_rc_failure_t *failure, ucs_string_buffer_t *strb);
+                                const uct_monarch_rc_failure_t *failure,
+                                ucs_string_buffer_t *strb);
 
 /* Takes stopped queue pairs as far as they can go. Returns nonzero if any. */
 unsigned uct_monarch_rc_settle(uct_monarch_rc_iface_t *iface, int is_broken);
@@ -81,10 +82,10 @@ void uct_monarch_rc_kick(uct_monarch_rc_iface_t *iface);
 UCT_MONARCH_INLINE uct_monarch_rc_qp_t *
 uct_monarch_rc_qp_find(const uct_monarch_rc_iface_t *iface, uint32_t qpn)
 {
-    uct_monarch_rc_qp_t **page = __atomic_load_n(
-            &iface->table[(qpn >> UCT_MONARCH_RC_TABLE_BITS) %
-                          UCT_MONARCH_RC_TABLE_SIZE],
-            __ATOMIC_ACQUIRE);
+    uct_monarch_rc_qp_t **page =
+            __atomic_load_n(&iface->table[(qpn >> UCT_MONARCH_RC_TABLE_BITS) %
+                                          UCT_MONARCH_RC_TABLE_SIZE],
+                            __ATOMIC_ACQUIRE);
 
     return ucs_unlikely(page == NULL) ?
                    NULL :
@@ -103,7 +104,8 @@ static inline int uct_monarch_rc_qp_has_failed(const uct_monarch_rc_qp_t *qp)
 }
 
 /* Units that are going to complete. */
-static inline unsigned uct_monarch_rc_qp_in_flight(const uct_monarch_rc_qp_t *qp)
+static inline unsigned
+uct_monarch_rc_qp_in_flight(const uct_monarch_rc_qp_t *qp)
 {
     return qp->is_written_off ? 0 : (uint16_t)(qp->pi - qp->ci - qp->lost);
 }

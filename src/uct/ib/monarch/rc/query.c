@@ -7,19 +7,18 @@
 
 static void uct_monarch_rc_query_atomics(uct_iface_attr_t *attr)
 {
-    const uint64_t posted = UCS_BIT(UCT_ATOMIC_OP_ADD) |
-                            UCS_BIT(UCT_ATOMIC_OP_AND) |
-                            UCS_BIT(UCT_ATOMIC_OP_OR) |
-                            UCS_BIT(UCT_ATOMIC_OP_XOR);
+    const uint64_t posted =
+            UCS_BIT(UCT_ATOMIC_OP_ADD) | UCS_BIT(UCT_ATOMIC_OP_AND) |
+            UCS_BIT(UCT_ATOMIC_OP_OR) | UCS_BIT(UCT_ATOMIC_OP_XOR);
 
-    attr->cap.flags             |= UCT_IFACE_FLAG_ATOMIC_DEVICE;
-    attr->cap.atomic64.op_flags  = posted;
-    attr->cap.atomic64.fop_flags = posted | UCS_BIT(UCT_ATOMIC_OP_SWAP) |
-                                   UCS_BIT(UCT_ATOMIC_OP_CSWAP);
+    attr->cap.flags |= UCT_IFACE_FLAG_ATOMIC_DEVICE;
+    attr->cap.atomic64.op_flags = posted;
+    attr->cap.atomic64.fop_flags =
+            posted | UCS_BIT(UCT_ATOMIC_OP_SWAP) | UCS_BIT(UCT_ATOMIC_OP_CSWAP);
 }
 
-ucs_status_t uct_monarch_rc_iface_query(uct_iface_h tl_iface,
-                                        uct_iface_attr_t *attr)
+ucs_status_t
+uct_monarch_rc_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_iface(tl_iface);
     size_t max_short              = uct_monarch_rc_iface_max_short(iface);
@@ -53,9 +52,9 @@ ucs_status_t uct_monarch_rc_iface_query(uct_iface_h tl_iface,
 
     /* The header takes a piece of its own. */
     if (iface->tx.max_iov > 1) {
-        attr->cap.flags        |= UCT_IFACE_FLAG_AM_ZCOPY;
-        attr->cap.am.max_zcopy  = segment;
-        attr->cap.am.max_hdr    = iface->settings.max_am_hdr;
+        attr->cap.flags |= UCT_IFACE_FLAG_AM_ZCOPY;
+        attr->cap.am.max_zcopy = segment;
+        attr->cap.am.max_hdr   = iface->settings.max_am_hdr;
     }
 
     attr->cap.am.max_iov = ucs_max(iface->tx.max_iov - 1, 1);
@@ -83,8 +82,8 @@ ucs_status_t uct_monarch_rc_iface_get_device_address(uct_iface_h tl_iface,
     return UCS_OK;
 }
 
-ucs_status_t uct_monarch_rc_iface_get_address(uct_iface_h tl_iface,
-                                              uct_iface_addr_t *addr)
+ucs_status_t
+uct_monarch_rc_iface_get_address(uct_iface_h tl_iface, uct_iface_addr_t *addr)
 {
     const uct_monarch_rc_iface_t *iface = uct_monarch_rc_iface(tl_iface);
     uct_monarch_rc_iface_addr_t *packed = (void *)addr;

@@ -21,7 +21,8 @@ ucs_status_t uct_monarch_rc_am_short_buffered(uct_ep_h ep, uint8_t id,
                                               const uct_iov_t *iov,
                                               size_t iovcnt)
 {
-    size_t max = uct_monarch_rc_iface_max_short(uct_monarch_rc_iface(ep->iface));
+    size_t max =
+            uct_monarch_rc_iface_max_short(uct_monarch_rc_iface(ep->iface));
     size_t length                  = uct_monarch_iov_length(iov, iovcnt);
     uct_monarch_rc_pieces_t pieces = {iov, iovcnt};
     ssize_t result;
@@ -34,10 +35,9 @@ ucs_status_t uct_monarch_rc_am_short_buffered(uct_ep_h ep, uint8_t id,
     return (result < 0) ? (ucs_status_t)result : UCS_OK;
 }
 
-ucs_status_t uct_monarch_rc_put_short_slow(uct_ep_h ep, const void *buffer,
-                                           unsigned length,
-                                           uint64_t remote_addr,
-                                           uct_rkey_t rkey)
+ucs_status_t
+uct_monarch_rc_put_short_slow(uct_ep_h ep, const void *buffer, unsigned length,
+                              uint64_t remote_addr, uct_rkey_t rkey)
 {
     const uct_monarch_rc_iface_t *iface = uct_monarch_rc_iface(ep->iface);
     uct_iov_t iov = {.buffer = (void *)buffer, .length = length, .count = 1};

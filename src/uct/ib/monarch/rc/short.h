@@ -11,9 +11,8 @@ ucs_status_t uct_monarch_rc_am_short_buffered(uct_ep_h ep, uint8_t id,
                                               const uct_iov_t *iov,
                                               size_t iovcnt);
 
-ucs_status_t uct_monarch_rc_put_short_slow(uct_ep_h ep, const void *buffer,
-                                           unsigned length,
-                                           uint64_t remote_addr,
-                                           uct_rkey_t rkey);
+ucs_status_t
+uct_monarch_rc_put_short_slow(uct_ep_h ep, const void *buffer, unsigned length,
+                              uint64_t remote_addr, uct_rkey_t rkey);
 
 #endif

@@ -7,8 +7,8 @@
  *   UCT_MONARCH_RC_SENDER       the name under which to export the result
  *   uct_monarch_rc_wqe_t        a work request while it is being written
  *   uct_monarch_rc_wqe_begin    starts one; nothing shows before it is posted
- *   uct_monarch_rc_wqe_inline   copies a head and a tail into it, not both empty
- *   uct_monarch_rc_wqe_buffer   adds a registered piece, which is not empty
+ *   uct_monarch_rc_wqe_inline   copies a head and a tail into it, not both
+ * empty uct_monarch_rc_wqe_buffer   adds a registered piece, which is not empty
  *   uct_monarch_rc_wqe_units    its size in the send queue
  *   uct_monarch_rc_wqe_post     advances `pi` and hands it to the NIC
  *   UCT_MONARCH_RC_WQE_SIGNAL   the flag that asks for a completion
@@ -45,12 +45,12 @@ UCT_MONARCH_INLINE int uct_monarch_rc_is_open(const uct_monarch_rc_tx_t *tx)
 UCT_MONARCH_INLINE int
 uct_monarch_rc_is_open_to_messages(const uct_monarch_rc_tx_t *tx)
 {
-    return ucs_likely((tx->qp->room | tx->qp->am_room | tx->iface->tx.cq_room) >=
-                      0);
+    return ucs_likely(
+            (tx->qp->room | tx->qp->am_room | tx->iface->tx.cq_room) >= 0);
 }
 
-UCT_MONARCH_INLINE int uct_monarch_rc_has_stock(const uct_monarch_pool_t *pool,
-                                                int is_needed)
+UCT_MONARCH_INLINE int
+uct_monarch_rc_has_stock(const uct_monarch_pool_t *pool, int is_needed)
 {
     return !is_needed || ucs_likely(pool->free != NULL);
 }
@@ -62,7 +62,8 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_rc_enter(uct_monarch_rc_tx_t *tx,
 {
     ucs_status_t status;
 
-    if (uct_monarch_rc_is_open(tx) && uct_monarch_rc_has_stock(pool, needs_op)) {
+    if (uct_monarch_rc_is_open(tx) &&
+        uct_monarch_rc_has_stock(pool, needs_op)) {
         return UCS_OK;
     }
 
@@ -102,8 +103,8 @@ UCT_MONARCH_INLINE void uct_monarch_rc_begin(uct_monarch_rc_wqe_t *wqe,
                                              const uct_monarch_rc_tx_t *tx,
                                              uct_monarch_rc_request_t request)
 {
-    request.remote_addr = uct_monarch_remote_address(request.remote_addr,
-                                                     request.rkey);
+    request.remote_addr =
+            uct_monarch_remote_address(request.remote_addr, request.rkey);
     uct_monarch_rc_wqe_begin(wqe, tx->iface, tx->qp, &request);
 }
 
@@ -112,10 +113,10 @@ UCT_MONARCH_INLINE void uct_monarch_rc_begin_send(uct_monarch_rc_wqe_t *wqe,
                                                   uint32_t word)
 {
     --tx->qp->am_room;
-    uct_monarch_rc_begin(wqe, tx,
-                         (uct_monarch_rc_request_t){
-                                 .opcode = UCT_MONARCH_RC_OPCODE_SEND,
-                                 .word   = word});
+    uct_monarch_rc_begin(
+            wqe, tx,
+            (uct_monarch_rc_request_t){.opcode = UCT_MONARCH_RC_OPCODE_SEND,
+                                       .word   = word});
 }
 
 UCT_MONARCH_INLINE void uct_monarch_rc_begin_rma(uct_monarch_rc_wqe_t *wqe,
@@ -157,7 +158,7 @@ UCT_MONARCH_INLINE size_t uct_monarch_rc_add_iov(uct_monarch_rc_wqe_t *wqe,
     for (; count > 0; --count, ++iov) {
         length = uct_monarch_piece_length(iov);
         if (ucs_likely(length > 0)) {
-            memh   = iov->memh;
+            memh = iov->memh;
             total += length;
             uct_monarch_rc_wqe_buffer(
                     wqe, uct_monarch_local_address(memh, iov->buffer), length,
@@ -181,12 +182,12 @@ UCT_MONARCH_INLINE void uct_monarch_rc_post(uct_monarch_rc_wqe_t *wqe,
     if (wants_completion || ucs_unlikely(qp->quiet < 0) ||
         ucs_unlikely(iface->tx.cq_room < iface->tx.cq_low)) {
         qp->quiet = iface->tx.quiet_max + uct_monarch_rc_wqe_units(wqe);
-        flags    |= UCT_MONARCH_RC_WQE_SIGNAL;
+        flags |= UCT_MONARCH_RC_WQE_SIGNAL;
     }
 
-    units              = uct_monarch_rc_wqe_units(wqe);
-    qp->quiet         -= units;
-    qp->room          -= units;
+    units = uct_monarch_rc_wqe_units(wqe);
+    qp->quiet -= units;
+    qp->room -= units;
     iface->tx.cq_room -= units;
     uct_monarch_rc_wqe_post(wqe, flags);
 }
@@ -274,10 +275,9 @@ uct_monarch_rc_am_short_slow(uct_ep_h ep, uint8_t id, uint64_t header,
     return uct_monarch_rc_am_short_iov(ep, id, iov, 2);
 }
 
-static ucs_status_t uct_monarch_rc_am_short(uct_ep_h ep, uint8_t id,
-                                            uint64_t header,
-                                            const void *payload,
-                                            unsigned length)
+static ucs_status_t
+uct_monarch_rc_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
+                        const void *payload, unsigned length)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
 
@@ -316,18 +316,16 @@ static ssize_t uct_monarch_rc_am_bcopy(uct_ep_h ep, uint8_t id,
     return length;
 }
 
-static ucs_status_t uct_monarch_rc_am_zcopy(uct_ep_h ep, uint8_t id,
-                                            const void *header,
-                                            unsigned header_length,
-                                            const uct_iov_t *iov, size_t iovcnt,
-                                            unsigned flags,
-                                            uct_completion_t *comp)
+static ucs_status_t
+uct_monarch_rc_am_zcopy(uct_ep_h ep, uint8_t id, const void *header,
+                        unsigned header_length, const uct_iov_t *iov,
+                        size_t iovcnt, unsigned flags, uct_completion_t *comp)
 {
     uct_monarch_rc_tx_t tx        = uct_monarch_rc_tx(ep);
     uct_monarch_rc_iface_t *iface = tx.iface;
-    int is_buffered = header_length > (UCT_MONARCH_RC_WQE_MIXES ?
-                                               iface->tx.max_inline_header :
-                                               0);
+    int is_buffered =
+            header_length >
+            (UCT_MONARCH_RC_WQE_MIXES ? iface->tx.max_inline_header : 0);
     uct_monarch_rc_wqe_t wqe;
     uct_monarch_rc_op_t *op;
     size_t length;
@@ -373,10 +371,9 @@ static ucs_status_t uct_monarch_rc_am_zcopy(uct_ep_h ep, uint8_t id,
     return UCS_INPROGRESS;
 }
 
-static ucs_status_t uct_monarch_rc_put_short(uct_ep_h ep, const void *buffer,
-                                             unsigned length,
-                                             uint64_t remote_addr,
-                                             uct_rkey_t rkey)
+static ucs_status_t
+uct_monarch_rc_put_short(uct_ep_h ep, const void *buffer, unsigned length,
+                         uint64_t remote_addr, uct_rkey_t rkey)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
     uct_monarch_rc_wqe_t wqe;
@@ -424,11 +421,10 @@ static ssize_t uct_monarch_rc_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack,
     return length;
 }
 
-UCT_MONARCH_INLINE ucs_status_t
-uct_monarch_rc_rma_zcopy(uct_ep_h ep, uct_monarch_rc_opcode_t opcode,
-                         const uct_iov_t *iov, size_t iovcnt,
-                         uint64_t remote_addr, uct_rkey_t rkey,
-                         uct_completion_t *comp)
+UCT_MONARCH_INLINE ucs_status_t uct_monarch_rc_rma_zcopy(
+        uct_ep_h ep, uct_monarch_rc_opcode_t opcode, const uct_iov_t *iov,
+        size_t iovcnt, uint64_t remote_addr, uct_rkey_t rkey,
+        uct_completion_t *comp)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
     size_t max_iov         = (opcode == UCT_MONARCH_RC_OPCODE_READ) ?
@@ -458,32 +454,28 @@ uct_monarch_rc_rma_zcopy(uct_ep_h ep, uct_monarch_rc_opcode_t opcode,
     return uct_monarch_rc_post_zcopy(&wqe, &tx, comp);
 }
 
-static ucs_status_t uct_monarch_rc_put_zcopy(uct_ep_h ep, const uct_iov_t *iov,
-                                             size_t iovcnt,
-                                             uint64_t remote_addr,
-                                             uct_rkey_t rkey,
-                                             uct_completion_t *comp)
+static ucs_status_t
+uct_monarch_rc_put_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
+                         uint64_t remote_addr, uct_rkey_t rkey,
+                         uct_completion_t *comp)
 {
     return uct_monarch_rc_rma_zcopy(ep, UCT_MONARCH_RC_OPCODE_WRITE, iov,
                                     iovcnt, remote_addr, rkey, comp);
 }
 
-static ucs_status_t uct_monarch_rc_get_zcopy(uct_ep_h ep, const uct_iov_t *iov,
-                                             size_t iovcnt,
-                                             uint64_t remote_addr,
-                                             uct_rkey_t rkey,
-                                             uct_completion_t *comp)
+static ucs_status_t
+uct_monarch_rc_get_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
+                         uint64_t remote_addr, uct_rkey_t rkey,
+                         uct_completion_t *comp)
 {
     return uct_monarch_rc_rma_zcopy(ep, UCT_MONARCH_RC_OPCODE_READ, iov, iovcnt,
                                     remote_addr, rkey, comp);
 }
 
-static ucs_status_t uct_monarch_rc_get_bcopy(uct_ep_h ep,
-                                             uct_unpack_callback_t unpack,
-                                             void *arg, size_t length,
-                                             uint64_t remote_addr,
-                                             uct_rkey_t rkey,
-                                             uct_completion_t *comp)
+static ucs_status_t
+uct_monarch_rc_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack, void *arg,
+                         size_t length, uint64_t remote_addr, uct_rkey_t rkey,
+                         uct_completion_t *comp)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
     uct_monarch_rc_wqe_t wqe;
@@ -567,13 +559,12 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_rc_atomic64(
                                              comp);
 }
 
-static ucs_status_t uct_monarch_rc_atomic64_post(uct_ep_h ep, unsigned opcode,
-                                                 uint64_t value,
-                                                 uint64_t remote_addr,
-                                                 uct_rkey_t rkey)
+static ucs_status_t
+uct_monarch_rc_atomic64_post(uct_ep_h ep, unsigned opcode, uint64_t value,
+                             uint64_t remote_addr, uct_rkey_t rkey)
 {
-    return uct_monarch_rc_atomic64(ep, opcode, value, remote_addr, rkey, 0, NULL,
-                                   NULL);
+    return uct_monarch_rc_atomic64(ep, opcode, value, remote_addr, rkey, 0,
+                                   NULL, NULL);
 }
 
 static ucs_status_t
@@ -616,6 +607,7 @@ static void uct_monarch_rc_set_ops(uct_iface_ops_t *ops)
 }
 
 const uct_monarch_rc_sender_t UCT_MONARCH_RC_SENDER = {
-        .set_ops = uct_monarch_rc_set_ops, .post = uct_monarch_rc_post_control};
+        .set_ops = uct_monarch_rc_set_ops,
+        .post    = uct_monarch_rc_post_control};
 
 #endif

@@ -103,24 +103,24 @@ typedef struct {
 typedef struct {
     /* As sender */
     int is_unlimited;
-    int held;        /* credits that are not in the queue pair's am_room */
-    int window;      /* credits after the last grant */
-    uint16_t limit;  /* messages that may have been sent */
-    uint8_t asked;   /* the strongest kind sent since the last grant */
+    int held;       /* credits that are not in the queue pair's am_room */
+    int window;     /* credits after the last grant */
+    uint16_t limit; /* messages that may have been sent */
+    uint8_t asked;  /* the strongest kind sent since the last grant */
     /* As receiver */
-    uint8_t owes;    /* the next message should carry `granted` */
+    uint8_t owes; /* the next message should carry `granted` */
     uint16_t granted;
-    uint16_t share;  /* the window that the peer was last given */
-    unsigned epoch;  /* in which it last asked */
+    uint16_t share; /* the window that the peer was last given */
+    unsigned epoch; /* in which it last asked */
 } uct_monarch_rc_credits_t;
 
 struct uct_monarch_rc_qp {
-    int32_t room;    /* not negative while any operation fits */
-    int32_t am_room; /* not negative while a message needs no thought */
-    int32_t quiet;   /* negative when the next request must be signalled */
-    uint16_t pi;     /* units posted */
-    uint16_t ci;     /* units completed */
-    uint8_t fence;   /* the path's flag, if the next request is fenced */
+    int32_t room;      /* not negative while any operation fits */
+    int32_t am_room;   /* not negative while a message needs no thought */
+    int32_t quiet;     /* negative when the next request must be signalled */
+    uint16_t pi;       /* units posted */
+    uint16_t ci;       /* units completed */
+    uint8_t fence;     /* the path's flag, if the next request is fenced */
     uint8_t is_dirty;  /* has written since the last remote flush */
     uint8_t is_reader; /* is in the iface's list of readers */
     uint8_t is_waited; /* its endpoint has pending requests */

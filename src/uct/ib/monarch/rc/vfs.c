@@ -85,20 +85,23 @@ void uct_monarch_rc_iface_vfs_refresh(uct_iface_h tl_iface)
         const char *name;
         void *value;
         ucs_vfs_primitive_type_t type;
-    } *file, files[] = {
-            {"num_qps", &iface->num_qps, UCS_VFS_TYPE_U32},
-            {"posted_receives", &iface->rx.posted, UCS_VFS_TYPE_U32},
-            {"cq_available", &iface->tx.cq_room, UCS_VFS_TYPE_I32},
-            {"waiting_eps", &iface->super.scheduler.num_waiting,
-             UCS_VFS_TYPE_U32},
-            {"connections", &iface->counters.connections, UCS_VFS_TYPE_SIZET},
-            {"failures", &iface->counters.failures, UCS_VFS_TYPE_SIZET},
-            {"grants", &iface->counters.grants, UCS_VFS_TYPE_SIZET},
-            {"dropped", &iface->counters.dropped, UCS_VFS_TYPE_SIZET}};
+    } * file,
+            files[] = {
+                    {"num_qps", &iface->num_qps, UCS_VFS_TYPE_U32},
+                    {"posted_receives", &iface->rx.posted, UCS_VFS_TYPE_U32},
+                    {"cq_available", &iface->tx.cq_room, UCS_VFS_TYPE_I32},
+                    {"waiting_eps", &iface->super.scheduler.num_waiting,
+                     UCS_VFS_TYPE_U32},
+                    {"connections", &iface->counters.connections,
+                     UCS_VFS_TYPE_SIZET},
+                    {"failures", &iface->counters.failures, UCS_VFS_TYPE_SIZET},
+                    {"grants", &iface->counters.grants, UCS_VFS_TYPE_SIZET},
+                    {"dropped", &iface->counters.dropped, UCS_VFS_TYPE_SIZET}};
     uct_monarch_ep_t *ep;
     unsigned i;
 
-    ucs_carray_for_each(file, files, ucs_static_array_size(files)) {
+    ucs_carray_for_each(file, files, ucs_static_array_size(files))
+    {
         ucs_vfs_obj_add_ro_file(iface, ucs_vfs_show_primitive, file->value,
                                 file->type, "%s", file->name);
     }

@@ -34,11 +34,15 @@ const char *uct_monarch_rc_unpack_peer(uct_monarch_rc_peer_t *peer,
     return NULL;
 }
 
-int uct_monarch_rc_device_addr_fits(const uct_device_addr_t *device_addr, size_t length)
+int uct_monarch_rc_device_addr_fits(const uct_device_addr_t *device_addr,
+                                    size_t length)
 {
     const uint8_t *bytes = (const void *)device_addr;
 
-    return (length > 0) && (length >= ((bytes[0] & UCT_MONARCH_ADDRESS_OURS) ? sizeof(uct_monarch_rc_device_addr_t) : uct_monarch_address_rdmacm_length(bytes[0])));
+    return (length > 0) &&
+           (length >= ((bytes[0] & UCT_MONARCH_ADDRESS_OURS) ?
+                               sizeof(uct_monarch_rc_device_addr_t) :
+                               uct_monarch_address_rdmacm_length(bytes[0])));
 }
 
 const char *uct_monarch_rc_check_offer(const uct_monarch_rc_offer_t *offer)

@@ -88,8 +88,8 @@ typedef struct {
     uct_monarch_rc_offer_t offer;
 } UCT_MONARCH_PACKED uct_monarch_rc_message_t;
 
-static inline uint32_t uct_monarch_rc_word(uct_monarch_rc_kind_t kind,
-                                           uint16_t value)
+static inline uint32_t
+uct_monarch_rc_word(uct_monarch_rc_kind_t kind, uint16_t value)
 {
     return (kind << UCT_MONARCH_RC_WORD_KIND_SHIFT) |
            ((uint32_t)value << UCT_MONARCH_RC_WORD_VALUE_SHIFT);
@@ -124,12 +124,14 @@ const char *uct_monarch_rc_unpack_peer(uct_monarch_rc_peer_t *peer,
                                        const uct_iface_addr_t *iface_addr);
 
 /* Whether `length` bytes hold all that the first one announces. */
-int uct_monarch_rc_device_addr_fits(const uct_device_addr_t *device_addr, size_t length);
+int uct_monarch_rc_device_addr_fits(const uct_device_addr_t *device_addr,
+                                    size_t length);
 
 /* Returns NULL, or what is wrong with it. */
 const char *uct_monarch_rc_check_offer(const uct_monarch_rc_offer_t *offer);
 
-/* Whether a datagram is well formed and meant for the iface with this cookie. */
+/* Whether a datagram is well formed and meant for the iface with this cookie.
+ */
 int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
                                   const void *data, size_t length,
                                   uint64_t cookie);

@@ -8,12 +8,13 @@ typedef uint64_t uct_monarch_mlx5_vector_t
         __attribute__((vector_size(16), may_alias));
 
 /* Whole blocks, front to back, each byte once: memcpy promises none of it. */
-UCT_MONARCH_INLINE void uct_monarch_mlx5_copy_block(void *target,
-                                                    const void *source)
+UCT_MONARCH_INLINE void
+uct_monarch_mlx5_copy_block(void *target, const void *source)
 {
     volatile uct_monarch_mlx5_vector_t *to = target;
     const uct_monarch_mlx5_vector_t *from  = source;
-    uct_monarch_mlx5_vector_t a = from[0], b = from[1], c = from[2], d = from[3];
+    uct_monarch_mlx5_vector_t a = from[0], b = from[1], c = from[2],
+                              d = from[3];
 
     to[0] = a;
     to[1] = b;
@@ -21,8 +22,8 @@ UCT_MONARCH_INLINE void uct_monarch_mlx5_copy_block(void *target,
     to[3] = d;
 }
 
-UCT_MONARCH_INLINE void uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe,
-                                                unsigned flags)
+UCT_MONARCH_INLINE void
+uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     unsigned blocks   = uct_monarch_rc_wqe_units(wqe);
     const char *block = (const char *)wqe->control;
@@ -38,7 +39,7 @@ UCT_MONARCH_INLINE void uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe,
         do {
             uct_monarch_mlx5_copy_block(doorbell, block);
             doorbell += UCT_MONARCH_MLX5_BLOCK;
-            block    += UCT_MONARCH_MLX5_BLOCK;
+            block += UCT_MONARCH_MLX5_BLOCK;
             block = (block == wqe->qp->ring_end) ? wqe->qp->ring : block;
         } while (--blocks > 0);
     }

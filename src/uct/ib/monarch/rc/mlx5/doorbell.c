@@ -4,8 +4,8 @@
 
 #include "rc/mlx5/wqe.h"
 
-UCT_MONARCH_INLINE void uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe,
-                                                unsigned flags)
+UCT_MONARCH_INLINE void
+uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     uct_monarch_mlx5_publish(wqe, flags);
     uct_monarch_mlx5_ring(wqe, uct_monarch_mlx5_doorbell(wqe->iface));

@@ -35,9 +35,10 @@ static const uct_monarch_costs_t uct_monarch_mlx5_costs = {.post     = 5e-9,
                                                            .complete = 10e-9,
                                                            .receive  = 20e-9};
 
-ucs_status_t uct_monarch_mlx5_query_devices(uct_md_h md,
-                                            uct_tl_device_resource_t **devices_p,
-                                            unsigned *count_p)
+ucs_status_t
+uct_monarch_mlx5_query_devices(uct_md_h md,
+                               uct_tl_device_resource_t **devices_p,
+                               unsigned *count_p)
 {
     const uct_monarch_device_t *device = &uct_monarch_md(md)->device;
 
@@ -47,8 +48,9 @@ ucs_status_t uct_monarch_mlx5_query_devices(uct_md_h md,
                    UCS_ERR_NO_DEVICE;
 }
 
-static struct ibv_qp *uct_monarch_mlx5_qp_create(uct_monarch_rc_iface_t *iface,
-                                                 struct ibv_qp_init_attr_ex *attr)
+static struct ibv_qp *
+uct_monarch_mlx5_qp_create(uct_monarch_rc_iface_t *iface,
+                           struct ibv_qp_init_attr_ex *attr)
 {
     struct mlx5dv_qp_init_attr dv_attr = {0};
 
@@ -58,7 +60,8 @@ static struct ibv_qp *uct_monarch_mlx5_qp_create(uct_monarch_rc_iface_t *iface,
         dv_attr.create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE;
     }
 
-    /* With these flags libmlx5 leaves no room for requests that we never post. */
+    /* With these flags libmlx5 leaves no room for requests that we never post.
+     */
     attr->comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     return mlx5dv_create_qp(iface->pd->context, attr, &dv_attr);
 }
@@ -135,9 +138,9 @@ static ucs_status_t uct_monarch_mlx5_add_cq(uct_monarch_rc_iface_t *iface,
                                        "mlx5dv_init_obj");
     }
 
-    cq->first  = UCS_PTR_BYTE_OFFSET(ring.buf, cqe_size - sizeof(*cqe));
-    cq->end    = UCS_PTR_BYTE_OFFSET(cq->first, (size_t)ring.cqe_cnt * cqe_size);
-    cq->next   = cq->first;
+    cq->first = UCS_PTR_BYTE_OFFSET(ring.buf, cqe_size - sizeof(*cqe));
+    cq->end   = UCS_PTR_BYTE_OFFSET(cq->first, (size_t)ring.cqe_cnt * cqe_size);
+    cq->next  = cq->first;
     cq->record = ring.dbrec;
     cq->uar    = ring.cq_uar;
     cq->number = ring.cqn;
@@ -183,24 +186,25 @@ static ucs_status_t uct_monarch_mlx5_add_srq(uct_monarch_mlx5_iface_t *iface)
 /* Sizes the send queues, once tx.max_inline and tx.max_iov are known. */
 static void uct_monarch_mlx5_size_queue(uct_monarch_rc_iface_t *iface)
 {
-    unsigned data = ucs_max(uct_monarch_mlx5_inline_segments(iface->tx.max_inline),
-                            iface->tx.max_iov);
+    unsigned data =
+            ucs_max(uct_monarch_mlx5_inline_segments(iface->tx.max_inline),
+                    iface->tx.max_iov);
     /* What libmlx5 sets aside for each request that it is asked for. */
     unsigned lib_blocks = uct_monarch_mlx5_blocks(
             UCT_MONARCH_MLX5_RMA_SEGMENTS + iface->has_atomics + data);
     unsigned message;
 
-    iface->tx.max_inline_header = ucs_min(iface->tx.max_inline,
-                                          ucs_min(iface->settings.max_am_hdr,
+    iface->tx.max_inline_header =
+            ucs_min(iface->tx.max_inline, ucs_min(iface->settings.max_am_hdr,
                                                   UCT_MONARCH_RC_MIN_SHORT));
     message = uct_monarch_mlx5_inline_segments(iface->tx.max_inline_header) +
               iface->tx.max_iov;
 
     iface->tx.max_units = uct_monarch_mlx5_blocks(
             ucs_max(UCT_MONARCH_MLX5_RMA_SEGMENTS + data, message));
-    iface->tx.queue_units     = iface->settings.tx_queue_len;
-    iface->tx.cap.max_send_wr = ucs_div_round_up(iface->tx.queue_units,
-                                                 lib_blocks);
+    iface->tx.queue_units = iface->settings.tx_queue_len;
+    iface->tx.cap.max_send_wr =
+            ucs_div_round_up(iface->tx.queue_units, lib_blocks);
 }
 
 static ucs_status_t uct_monarch_mlx5_probe(uct_monarch_mlx5_iface_t *iface,
@@ -223,11 +227,12 @@ static ucs_status_t uct_monarch_mlx5_probe(uct_monarch_mlx5_iface_t *iface,
     ibv_destroy_qp(qp);
     if (error != 0) {
         errno = error;
-        return uct_monarch_call_failed(rc->super.port.device, "mlx5dv_init_obj");
+        return uct_monarch_call_failed(rc->super.port.device,
+                                       "mlx5dv_init_obj");
     }
 
-    iface->doorbell         = (uintptr_t)rings.bf.reg;
-    iface->doorbell_flip    = iface->doorbell ^ (iface->doorbell + rings.bf.size);
+    iface->doorbell      = (uintptr_t)rings.bf.reg;
+    iface->doorbell_flip = iface->doorbell ^ (iface->doorbell + rings.bf.size);
     iface->blueflame_blocks = rings.bf.size / UCT_MONARCH_MLX5_BLOCK;
     if ((mode == UCT_MONARCH_MLX5_MMIO_BF) && (iface->blueflame_blocks == 0)) {
         return uct_monarch_bad_setting("X_MMIO_MODE",
@@ -263,8 +268,9 @@ static ucs_status_t uct_monarch_mlx5_add_queues(uct_monarch_mlx5_iface_t *iface)
         return status;
     }
 
-    status = uct_monarch_mlx5_add_cq(rc, rc->rx.cq_size, UCT_MONARCH_MLX5_RX_CQE,
-                                     &rc->rx.cq, &iface->rx_cq);
+    status =
+            uct_monarch_mlx5_add_cq(rc, rc->rx.cq_size, UCT_MONARCH_MLX5_RX_CQE,
+                                    &rc->rx.cq, &iface->rx_cq);
     if (status != UCS_OK) {
         return status;
     }

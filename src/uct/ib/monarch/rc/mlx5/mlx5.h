@@ -84,9 +84,10 @@ extern ucs_config_field_t uct_monarch_mlx5_config_table[];
 extern const uct_monarch_rc_sender_t uct_monarch_mlx5_blueflame_sender;
 extern const uct_monarch_rc_sender_t uct_monarch_mlx5_doorbell_sender;
 
-ucs_status_t uct_monarch_mlx5_query_devices(uct_md_h md,
-                                            uct_tl_device_resource_t **devices_p,
-                                            unsigned *count_p);
+ucs_status_t
+uct_monarch_mlx5_query_devices(uct_md_h md,
+                               uct_tl_device_resource_t **devices_p,
+                               unsigned *count_p);
 
 /* Returns UCS_ERR_UNSUPPORTED if monarch_v may still work. */
 ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,

@@ -16,7 +16,8 @@ enum {
 };
 
 /* An entry that was never written has the wrong owner too, from the start. */
-UCT_MONARCH_INLINE int uct_monarch_mlx5_cq_is_ready(const uct_monarch_mlx5_cq_t *cq)
+UCT_MONARCH_INLINE int
+uct_monarch_mlx5_cq_is_ready(const uct_monarch_mlx5_cq_t *cq)
 {
     return !((*(volatile uint8_t *)&cq->next->op_own ^ cq->owner) &
              MLX5_CQE_OWNER_MASK);
@@ -29,7 +30,7 @@ uct_monarch_mlx5_cq_take(uct_monarch_mlx5_cq_t *cq, size_t cqe_size)
 
     cq->next = UCS_PTR_BYTE_OFFSET(cqe, cqe_size);
     if (ucs_unlikely(cq->next == cq->end)) {
-        cq->next   = cq->first;
+        cq->next = cq->first;
         cq->owner ^= MLX5_CQE_OWNER_MASK;
     }
 
@@ -37,20 +38,22 @@ uct_monarch_mlx5_cq_take(uct_monarch_mlx5_cq_t *cq, size_t cqe_size)
     return cqe;
 }
 
-UCT_MONARCH_INLINE void uct_monarch_mlx5_cq_return(uct_monarch_mlx5_cq_t *cq,
-                                                   unsigned count)
+UCT_MONARCH_INLINE void
+uct_monarch_mlx5_cq_return(uct_monarch_mlx5_cq_t *cq, unsigned count)
 {
     cq->ci += count;
     uct_monarch_barrier_before_reuse();
     cq->record[UCT_MONARCH_MLX5_RECORD_CI] = htobe32(cq->ci & UCS_MASK(24));
 }
 
-UCT_MONARCH_INLINE uint32_t uct_monarch_mlx5_cqe_qpn(const struct mlx5_cqe64 *cqe)
+UCT_MONARCH_INLINE uint32_t
+uct_monarch_mlx5_cqe_qpn(const struct mlx5_cqe64 *cqe)
 {
     return be32toh(cqe->sop_drop_qpn) & UCT_MONARCH_MLX5_QPN_MASK;
 }
 
-static enum ibv_wc_status uct_monarch_mlx5_status(const struct mlx5_err_cqe *cqe)
+static enum ibv_wc_status
+uct_monarch_mlx5_status(const struct mlx5_err_cqe *cqe)
 {
     static const uint8_t statuses[UINT8_MAX + 1] = {
             [MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR]     = IBV_WC_LOC_LEN_ERR,
@@ -67,8 +70,9 @@ static enum ibv_wc_status uct_monarch_mlx5_status(const struct mlx5_err_cqe *cqe
             [MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR]  = IBV_WC_RNR_RETRY_EXC_ERR,
             [MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR] = IBV_WC_REM_ABORT_ERR};
 
-    return (statuses[cqe->syndrome] != IBV_WC_SUCCESS) ? statuses[cqe->syndrome] :
-                                                         IBV_WC_GENERAL_ERR;
+    return (statuses[cqe->syndrome] != IBV_WC_SUCCESS) ?
+                   statuses[cqe->syndrome] :
+                   IBV_WC_GENERAL_ERR;
 }
 
 static UCT_MONARCH_COLD void
@@ -91,8 +95,8 @@ uct_monarch_mlx5_send_failed(uct_monarch_rc_qp_t *qp, uint16_t end,
 UCT_MONARCH_INLINE void uct_monarch_mlx5_sent(uct_monarch_rc_iface_t *iface,
                                               const struct mlx5_cqe64 *cqe)
 {
-    uct_monarch_rc_qp_t *qp = uct_monarch_rc_qp_find(
-            iface, uct_monarch_mlx5_cqe_qpn(cqe));
+    uct_monarch_rc_qp_t *qp =
+            uct_monarch_rc_qp_find(iface, uct_monarch_mlx5_cqe_qpn(cqe));
     uint16_t counter = be16toh(cqe->wqe_counter);
     const struct mlx5_wqe_ctrl_seg *control;
 
@@ -102,7 +106,7 @@ UCT_MONARCH_INLINE void uct_monarch_mlx5_sent(uct_monarch_rc_iface_t *iface,
     }
 
     /* The CQE names a request's first block, and that has its size. */
-    control  = uct_monarch_mlx5_block(uct_monarch_mlx5_qp(qp), counter);
+    control = uct_monarch_mlx5_block(uct_monarch_mlx5_qp(qp), counter);
     counter += uct_monarch_mlx5_blocks((uint8_t)be32toh(control->qpn_ds));
     if (ucs_likely((cqe->op_own >> 4) == MLX5_CQE_REQ)) {
         uct_monarch_rc_retire(iface, qp, counter, UCS_OK);
@@ -144,16 +148,15 @@ static void uct_monarch_mlx5_srq_fill(uct_monarch_mlx5_iface_t *iface,
                         (uintptr_t)message);
 }
 
-UCT_MONARCH_INLINE void uct_monarch_mlx5_srq_link(uct_monarch_mlx5_srq_t *srq,
-                                                  uint16_t index)
+UCT_MONARCH_INLINE void
+uct_monarch_mlx5_srq_link(uct_monarch_mlx5_srq_t *srq, uint16_t index)
 {
-    srq->entries[srq->tail].link.next_wqe_index = htobe16(
-            index);
-    srq->tail = index;
+    srq->entries[srq->tail].link.next_wqe_index = htobe16(index);
+    srq->tail                                   = index;
 }
 
-UCT_MONARCH_INLINE void uct_monarch_mlx5_srq_post(uct_monarch_mlx5_srq_t *srq,
-                                                  unsigned count)
+UCT_MONARCH_INLINE void
+uct_monarch_mlx5_srq_post(uct_monarch_mlx5_srq_t *srq, unsigned count)
 {
     srq->counter += count;
     uct_monarch_barrier_before_reuse();
@@ -182,7 +185,8 @@ unsigned uct_monarch_mlx5_post_receives(uct_monarch_rc_iface_t *rc_iface,
         }
     }
 
-    /* Entries that a poll has linked, and not yet counted, come before these. */
+    /* Entries that a poll has linked, and not yet counted, come before these.
+     */
     uct_monarch_mlx5_srq_post(srq, posted);
     return posted;
 }
@@ -201,7 +205,8 @@ uct_monarch_mlx5_inspect(uct_monarch_rc_iface_t *iface,
                                               le32toh(cqe->imm_inval_pkey),
                                               be32toh(cqe->byte_cnt));
     case MLX5_CQE_RESP_ERR:
-        uct_monarch_rc_receive_failed(iface, qpn, uct_monarch_mlx5_status(error),
+        uct_monarch_rc_receive_failed(iface, qpn,
+                                      uct_monarch_mlx5_status(error),
                                       error->vendor_err_synd);
         return 0;
     default:
@@ -210,8 +215,9 @@ uct_monarch_mlx5_inspect(uct_monarch_rc_iface_t *iface,
     }
 }
 
-UCT_MONARCH_INLINE void uct_monarch_mlx5_received(uct_monarch_mlx5_iface_t *iface,
-                                                  struct mlx5_cqe64 *cqe)
+UCT_MONARCH_INLINE void
+uct_monarch_mlx5_received(uct_monarch_mlx5_iface_t *iface,
+                          struct mlx5_cqe64 *cqe)
 {
     uct_monarch_receiver_t *receiver = &iface->super.super.receiver;
     uint32_t word                    = le32toh(cqe->imm_inval_pkey);
@@ -221,11 +227,13 @@ UCT_MONARCH_INLINE void uct_monarch_mlx5_received(uct_monarch_mlx5_iface_t *ifac
     if ((ucs_likely((cqe->op_own >> 4) == MLX5_CQE_RESP_SEND_IMM) &&
          ucs_likely(word < UCT_AM_ID_MAX)) ||
         uct_monarch_mlx5_inspect(&iface->super, cqe)) {
-        handler = &iface->super.super.super.am[word & UCT_MONARCH_RC_WORD_ID_MASK];
-        index   = be16toh(cqe->wqe_counter);
+        handler = &iface->super.super.super
+                           .am[word & UCT_MONARCH_RC_WORD_ID_MASK];
+        index = be16toh(cqe->wqe_counter);
         if (cqe->op_own & (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64)) {
             handler->cb(handler->arg,
-                        (cqe->op_own & MLX5_INLINE_SCATTER_32) ? cqe : (cqe - 1),
+                        (cqe->op_own & MLX5_INLINE_SCATTER_32) ? cqe :
+                                                                 (cqe - 1),
                         be32toh(cqe->byte_cnt), 0);
         } else if (uct_monarch_receiver_deliver(receiver, handler,
                                                 iface->srq.messages[index],
@@ -246,10 +254,9 @@ unsigned uct_monarch_mlx5_poll_rx(uct_monarch_rc_iface_t *rc_iface)
     unsigned count                  = 0;
 
     while (uct_monarch_mlx5_cq_is_ready(&iface->rx_cq)) {
-        uct_monarch_mlx5_received(iface,
-                                  uct_monarch_mlx5_cq_take(
-                                          &iface->rx_cq,
-                                          UCT_MONARCH_MLX5_RX_CQE));
+        uct_monarch_mlx5_received(
+                iface, uct_monarch_mlx5_cq_take(&iface->rx_cq,
+                                                UCT_MONARCH_MLX5_RX_CQE));
         if (++count == rc_iface->settings.rx_max_poll) {
             break;
         }
@@ -289,8 +296,8 @@ uct_monarch_mlx5_work(uct_monarch_mlx5_iface_t *iface)
 
 unsigned uct_monarch_mlx5_progress(uct_iface_h tl_iface)
 {
-    uct_monarch_mlx5_iface_t *iface = uct_monarch_mlx5_iface(
-            uct_monarch_rc_iface(tl_iface));
+    uct_monarch_mlx5_iface_t *iface =
+            uct_monarch_mlx5_iface(uct_monarch_rc_iface(tl_iface));
 
     return (uct_monarch_mlx5_cq_is_ready(&iface->rx_cq) ||
             uct_monarch_mlx5_cq_is_ready(&iface->tx_cq) ||
@@ -299,8 +306,8 @@ unsigned uct_monarch_mlx5_progress(uct_iface_h tl_iface)
                    0;
 }
 
-static void uct_monarch_mlx5_count_event(uct_monarch_iface_t *base,
-                                         struct ibv_cq *cq)
+static void
+uct_monarch_mlx5_count_event(uct_monarch_iface_t *base, struct ibv_cq *cq)
 {
     uct_monarch_mlx5_iface_t *iface = (uct_monarch_mlx5_iface_t *)base;
 
@@ -310,12 +317,13 @@ static void uct_monarch_mlx5_count_event(uct_monarch_iface_t *base,
 /* The NIC sends an event at once if the CQ has entries beyond `ci`. */
 static void uct_monarch_mlx5_cq_arm(uct_monarch_mlx5_cq_t *cq, uint32_t command)
 {
-    uint32_t word = ((cq->events % 4) << 28) | command | (cq->ci & UCS_MASK(24));
+    uint32_t word =
+            ((cq->events % 4) << 28) | command | (cq->ci & UCS_MASK(24));
 
     cq->record[UCT_MONARCH_MLX5_RECORD_ARM] = htobe32(word);
     uct_monarch_barrier_register();
-    *(volatile __be64 *)UCS_PTR_BYTE_OFFSET(cq->uar, MLX5_CQ_DOORBELL) = htobe64(
-            ((uint64_t)word << 32) | cq->number);
+    *(volatile __be64 *)UCS_PTR_BYTE_OFFSET(cq->uar, MLX5_CQ_DOORBELL) =
+            htobe64(((uint64_t)word << 32) | cq->number);
     uct_monarch_barrier_register();
 }
 

@@ -52,9 +52,9 @@ uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
     wqe->control  = uct_monarch_mlx5_block(wqe->qp, qp->pi);
     wqe->segments = 1;
 
-    wqe->control->opmod_idx_opcode = htobe32((qp->pi << 8) |
-                                             opcodes[request->opcode]);
-    wqe->control->imm              = htole32(request->word);
+    wqe->control->opmod_idx_opcode =
+            htobe32((qp->pi << 8) | opcodes[request->opcode]);
+    wqe->control->imm = htole32(request->word);
 
     if (request->opcode >= UCT_MONARCH_RC_OPCODE_WRITE) {
         remote           = uct_monarch_mlx5_segment(wqe);
@@ -81,7 +81,7 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
     char *data    = (char *)(start + 1) + head_length;
     size_t part;
 
-    *start         = htobe32(length | MLX5_INLINE_SEG);
+    *start = htobe32(length | MLX5_INLINE_SEG);
     wqe->segments += uct_monarch_mlx5_inline_segments(length) - 1;
     uct_monarch_copy(start + 1, head, head_length);
 
@@ -89,18 +89,17 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
         ucs_unlikely(data + tail_length > wqe->qp->ring_end)) {
         part = wqe->qp->ring_end - data;
         uct_monarch_copy(data, tail, part);
-        data         = wqe->qp->ring;
-        tail        += part;
+        data = wqe->qp->ring;
+        tail += part;
         tail_length -= part;
     }
 
     uct_monarch_copy(data, tail, tail_length);
 }
 
-UCT_MONARCH_INLINE void uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe,
-                                                  uint64_t address,
-                                                  uint32_t length,
-                                                  uint32_t lkey)
+UCT_MONARCH_INLINE void
+uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe, uint64_t address,
+                          uint32_t length, uint32_t lkey)
 {
     struct mlx5_wqe_data_seg *data = uct_monarch_mlx5_segment(wqe);
 
@@ -116,8 +115,8 @@ uct_monarch_rc_wqe_units(const uct_monarch_rc_wqe_t *wqe)
 }
 
 /* Finishes the control segment, and counts the request in the record. */
-UCT_MONARCH_INLINE void uct_monarch_mlx5_publish(uct_monarch_rc_wqe_t *wqe,
-                                                 unsigned flags)
+UCT_MONARCH_INLINE void
+uct_monarch_mlx5_publish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     uct_monarch_mlx5_qp_t *qp = wqe->qp;
     volatile __be32 *record   = qp->record;
@@ -134,7 +133,8 @@ UCT_MONARCH_INLINE void uct_monarch_mlx5_publish(uct_monarch_rc_wqe_t *wqe,
 }
 
 /* Returns the half of the register to write, and turns to the other. */
-UCT_MONARCH_INLINE void *uct_monarch_mlx5_doorbell(uct_monarch_mlx5_iface_t *iface)
+UCT_MONARCH_INLINE void *
+uct_monarch_mlx5_doorbell(uct_monarch_mlx5_iface_t *iface)
 {
     uintptr_t doorbell = iface->doorbell;
 
@@ -143,8 +143,8 @@ UCT_MONARCH_INLINE void *uct_monarch_mlx5_doorbell(uct_monarch_mlx5_iface_t *ifa
 }
 
 /* Tells the NIC to fetch the request: its first 8 bytes, in one store. */
-UCT_MONARCH_INLINE void uct_monarch_mlx5_ring(const uct_monarch_rc_wqe_t *wqe,
-                                              void *doorbell)
+UCT_MONARCH_INLINE void
+uct_monarch_mlx5_ring(const uct_monarch_rc_wqe_t *wqe, void *doorbell)
 {
     uint64_t start;
 

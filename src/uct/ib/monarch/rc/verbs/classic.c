@@ -35,8 +35,8 @@ uct_monarch_verbs_fill_request(struct ibv_send_wr *wr,
     }
 }
 
-UCT_MONARCH_INLINE void uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe,
-                                                unsigned flags)
+UCT_MONARCH_INLINE void
+uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     struct ibv_send_wr *wr = &wqe->iface->wr;
     int error;

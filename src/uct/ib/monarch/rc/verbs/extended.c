@@ -28,8 +28,8 @@ uct_monarch_verbs_wr_request(struct ibv_qp_ex *qp,
     }
 }
 
-UCT_MONARCH_INLINE void uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe,
-                                                unsigned flags)
+UCT_MONARCH_INLINE void
+uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     struct ibv_qp_ex *qp      = wqe->qp->extended;
     const struct ibv_sge *sge = wqe->iface->sge;

@@ -27,15 +27,15 @@ ucs_config_field_t uct_monarch_verbs_config_table[] = {
 };
 /* clang-format on */
 
-static const uct_monarch_costs_t uct_monarch_verbs_costs = {
-        .post     = 25e-9,
-        .doorbell = 40e-9,
-        .buffer   = 5e-9,
-        .complete = 15e-9,
-        .receive  = 60e-9};
+static const uct_monarch_costs_t uct_monarch_verbs_costs = {.post     = 25e-9,
+                                                            .doorbell = 40e-9,
+                                                            .buffer   = 5e-9,
+                                                            .complete = 15e-9,
+                                                            .receive  = 60e-9};
 
-static struct ibv_qp *uct_monarch_verbs_qp_create(uct_monarch_rc_iface_t *iface,
-                                                  struct ibv_qp_init_attr_ex *attr)
+static struct ibv_qp *
+uct_monarch_verbs_qp_create(uct_monarch_rc_iface_t *iface,
+                            struct ibv_qp_init_attr_ex *attr)
 {
     if (uct_monarch_verbs_iface(iface)->has_wr_api) {
         attr->comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
@@ -86,8 +86,8 @@ uct_monarch_verbs_create_cq_ex(uct_monarch_rc_iface_t *iface, unsigned size,
     return cq;
 }
 
-static ucs_status_t uct_monarch_verbs_add_cqs(uct_monarch_verbs_iface_t *iface,
-                                              int try_extended)
+static ucs_status_t
+uct_monarch_verbs_add_cqs(uct_monarch_verbs_iface_t *iface, int try_extended)
 {
     uct_monarch_rc_iface_t *rc = &iface->super;
     unsigned tx_size           = rc->settings.tx_cq_len - 1;
@@ -107,16 +107,16 @@ static ucs_status_t uct_monarch_verbs_add_cqs(uct_monarch_verbs_iface_t *iface,
         rc->rx.cq = ibv_create_cq(rc->pd->context, rc->rx.cq_size,
                                   &rc->watcher.listener, rc->super.channel, 0);
         if (rc->rx.cq != NULL) {
-            rc->tx.cq = ibv_create_cq(rc->pd->context, tx_size,
-                                      &rc->watcher.listener, rc->super.channel,
-                                      0);
+            rc->tx.cq =
+                    ibv_create_cq(rc->pd->context, tx_size,
+                                  &rc->watcher.listener, rc->super.channel, 0);
         }
     }
 
-    return (rc->tx.cq != NULL) ? UCS_OK :
-                                 uct_monarch_locking_failed(
-                                         rc->super.port.device, "ibv_create_cq",
-                                         0);
+    return (rc->tx.cq != NULL) ?
+                   UCS_OK :
+                   uct_monarch_locking_failed(rc->super.port.device,
+                                              "ibv_create_cq", 0);
 }
 
 static ucs_status_t uct_monarch_verbs_probe(uct_monarch_verbs_iface_t *iface,

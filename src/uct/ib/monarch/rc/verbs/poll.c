@@ -7,11 +7,11 @@
 #include "rc/iface.h"
 #include "rc/verbs/verbs.h"
 
-UCT_MONARCH_INLINE void uct_monarch_verbs_sent(uct_monarch_rc_iface_t *iface,
-                                               uint64_t id)
+UCT_MONARCH_INLINE void
+uct_monarch_verbs_sent(uct_monarch_rc_iface_t *iface, uint64_t id)
 {
-    uct_monarch_rc_qp_t *qp = uct_monarch_rc_qp_find(
-            iface, id >> UCT_MONARCH_VERBS_ID_QPN_SHIFT);
+    uct_monarch_rc_qp_t *qp =
+            uct_monarch_rc_qp_find(iface, id >> UCT_MONARCH_VERBS_ID_QPN_SHIFT);
 
     if (ucs_likely(qp != NULL)) {
         uct_monarch_rc_retire(iface, qp, id, UCS_OK);
@@ -22,8 +22,8 @@ static UCT_MONARCH_COLD void
 uct_monarch_verbs_send_failed(uct_monarch_rc_iface_t *iface, uint64_t id,
                               enum ibv_wc_status status, unsigned vendor_code)
 {
-    uct_monarch_rc_qp_t *qp = uct_monarch_rc_qp_find(
-            iface, id >> UCT_MONARCH_VERBS_ID_QPN_SHIFT);
+    uct_monarch_rc_qp_t *qp =
+            uct_monarch_rc_qp_find(iface, id >> UCT_MONARCH_VERBS_ID_QPN_SHIFT);
 
     if (qp != NULL) {
         uct_monarch_rc_retire_error(
@@ -59,7 +59,8 @@ uct_monarch_verbs_take_send_wcs(uct_monarch_verbs_iface_t *iface, int count)
 {
     const struct ibv_wc *wc;
 
-    ucs_carray_for_each(wc, iface->wc, count) {
+    ucs_carray_for_each(wc, iface->wc, count)
+    {
         if (ucs_likely(wc->status == IBV_WC_SUCCESS)) {
             uct_monarch_verbs_sent(&iface->super, wc->wr_id);
         } else {
@@ -100,8 +101,8 @@ static UCS_F_NOINLINE unsigned
 uct_monarch_verbs_take_receives(uct_monarch_verbs_iface_t *iface)
 {
     uct_monarch_verbs_arrival_t *arrival = iface->arrivals;
-    uct_monarch_verbs_arrival_t *end     = arrival +
-                                       iface->super.settings.rx_max_poll;
+    uct_monarch_verbs_arrival_t *end =
+            arrival + iface->super.settings.rx_max_poll;
     struct ibv_cq_ex *cq = iface->rx_cq;
 
     do {
@@ -133,7 +134,8 @@ uct_monarch_verbs_take_receive_wcs(uct_monarch_verbs_iface_t *iface, int count)
     uct_monarch_verbs_arrival_t *arrival = iface->arrivals;
     const struct ibv_wc *wc;
 
-    ucs_carray_for_each(wc, iface->wc, count) {
+    ucs_carray_for_each(wc, iface->wc, count)
+    {
         *arrival++ = (uct_monarch_verbs_arrival_t){
                 .message     = (void *)(uintptr_t)wc->wr_id,
                 .length      = wc->byte_len,
@@ -169,8 +171,8 @@ uct_monarch_verbs_collect(uct_monarch_verbs_iface_t *iface, int is_extended)
 static int uct_monarch_verbs_post_one(uct_monarch_rc_iface_t *iface,
                                       uct_monarch_rc_qp_t *qp, void *message)
 {
-    uct_monarch_buffer_t *buffer = uct_monarch_receiver_buffer(
-            &iface->super.receiver, message);
+    uct_monarch_buffer_t *buffer =
+            uct_monarch_receiver_buffer(&iface->super.receiver, message);
     struct ibv_sge sge    = {(uintptr_t)message,
                              uct_monarch_rc_iface_receive_size(iface),
                              buffer->lkey};
@@ -216,7 +218,8 @@ uct_monarch_verbs_post_batch(uct_monarch_verbs_iface_t *iface)
     struct ibv_recv_wr *bad = NULL;
 
     iface->batch_count = 0;
-    if (ucs_likely(!ibv_post_srq_recv(iface->super.rx.srq, iface->batch, &bad))) {
+    if (ucs_likely(
+                !ibv_post_srq_recv(iface->super.rx.srq, iface->batch, &bad))) {
         return;
     }
 
@@ -273,7 +276,8 @@ uct_monarch_verbs_deliver(uct_monarch_verbs_iface_t *iface, unsigned count)
     unsigned index;
     void *message;
 
-    ucs_carray_for_each(arrival, iface->arrivals, count) {
+    ucs_carray_for_each(arrival, iface->arrivals, count)
+    {
         message = arrival->message;
         if ((ucs_likely(arrival->word < UCT_AM_ID_MAX) ||
              uct_monarch_verbs_inspect(&iface->super, arrival)) &&
@@ -337,11 +341,11 @@ uct_monarch_verbs_work(uct_monarch_verbs_iface_t *iface, unsigned sends)
     return uct_monarch_rc_progress_end(&iface->super, count);
 }
 
-UCT_MONARCH_INLINE unsigned uct_monarch_verbs_progress(uct_iface_h tl_iface,
-                                                       int is_extended)
+UCT_MONARCH_INLINE unsigned
+uct_monarch_verbs_progress(uct_iface_h tl_iface, int is_extended)
 {
-    uct_monarch_verbs_iface_t *iface = uct_monarch_verbs_iface(
-            uct_monarch_rc_iface(tl_iface));
+    uct_monarch_verbs_iface_t *iface =
+            uct_monarch_verbs_iface(uct_monarch_rc_iface(tl_iface));
     unsigned sends;
 
     if (ucs_likely(iface->num_arrivals == 0)) {
@@ -375,8 +379,8 @@ uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface)
         iface->batch[i].next    = (i + 1 < size) ? &iface->batch[i + 1] : NULL;
         iface->batch[i].sg_list = &iface->batch_sge[i];
         iface->batch[i].num_sge = 1;
-        iface->batch_sge[i].length = uct_monarch_rc_iface_receive_size(
-                &iface->super);
+        iface->batch_sge[i].length =
+                uct_monarch_rc_iface_receive_size(&iface->super);
     }
 
     iface->plain_words = (iface->super.rx.srq != NULL) ? UCT_AM_ID_MAX : 0;
@@ -402,8 +406,8 @@ ucs_status_t uct_monarch_verbs_arm(uct_monarch_rc_iface_t *rc_iface,
     }
 
     if (receives && (iface->num_arrivals == 0)) {
-        iface->num_arrivals = uct_monarch_verbs_collect(iface,
-                                                        iface->rx_cq != NULL);
+        iface->num_arrivals =
+                uct_monarch_verbs_collect(iface, iface->rx_cq != NULL);
     }
 
     return (receives && (iface->num_arrivals > 0)) ? UCS_ERR_BUSY : UCS_OK;

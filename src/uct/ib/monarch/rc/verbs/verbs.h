@@ -55,7 +55,8 @@ typedef struct {
     struct ibv_send_wr wr;
     struct ibv_send_wr *bad_wr;
     struct ibv_wc wc[UCT_MONARCH_RC_MAX_POLL];
-    struct ibv_sge sge[UCT_MONARCH_RC_MAX_IOV]; /* of the request being posted */
+    struct ibv_sge
+            sge[UCT_MONARCH_RC_MAX_IOV];     /* of the request being posted */
     char scratch[UCT_MONARCH_RC_MAX_INLINE]; /* joins a head and a tail */
 } uct_monarch_verbs_iface_t;
 

@@ -50,10 +50,9 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
     }
 }
 
-UCT_MONARCH_INLINE void uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe,
-                                                  uint64_t address,
-                                                  uint32_t length,
-                                                  uint32_t lkey)
+UCT_MONARCH_INLINE void
+uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe, uint64_t address,
+                          uint32_t length, uint32_t lkey)
 {
     wqe->iface->sge[wqe->num_sge++] = (struct ibv_sge){address, length, lkey};
 }
