@@ -144,20 +144,21 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
                                        const uct_monarch_rc_config_t *config)
 {
     uct_monarch_md_t *md = uct_monarch_md(tl_md);
+    uct_iface_ops_t ops  = uct_monarch_rc_iface_ops;
     unsigned max_buffers;
     ucs_status_t status;
 
-    iface->settings = config->rc;
+    ops.iface_progress = path->progress;
+    iface->settings    = config->rc;
     status = uct_monarch_rc_settings_check(&iface->settings, &md->device);
     if (status == UCS_OK) {
         status = uct_monarch_md_flush_key(md, &iface->flush_key);
     }
 
     if (status == UCS_OK) {
-        status =
-                uct_monarch_iface_init(&iface->super, &uct_monarch_rc_iface_ops,
-                                       &uct_monarch_rc_internal_ops, tl_md,
-                                       worker, params, &config->super);
+        status = uct_monarch_iface_init(&iface->super, &ops,
+                                        &uct_monarch_rc_internal_ops, tl_md,
+                                        worker, params, &config->super);
     }
 
     if (status != UCS_OK) {
@@ -339,18 +340,16 @@ uct_monarch_rc_iface_add_pools(uct_monarch_rc_iface_t *iface,
 
 ucs_status_t uct_monarch_rc_iface_start(uct_monarch_rc_iface_t *iface,
                                         const uct_iface_params_t *params,
-                                        const uct_monarch_rc_config_t *config,
-                                        uct_iface_progress_func_t progress)
+                                        const uct_monarch_rc_config_t *config)
 {
-    uct_iface_ops_t *ops = &iface->super.super.super.ops;
+
     unsigned receives =
             (iface->rx.srq == NULL) ?
                     0 :
                     ucs_min(iface->rx.max, UCT_MONARCH_RC_BASE_RECEIVES);
     ucs_status_t status;
 
-    iface->sender->set_ops(ops);
-    ops->iface_progress = progress;
+    iface->sender->set_ops(&iface->super.super.super.ops);
 
     status = uct_monarch_rc_iface_ration(iface);
     if (status != UCS_OK) {

@@ -33,8 +33,7 @@ ucs_status_t uct_monarch_rc_iface_add_srq(uct_monarch_rc_iface_t *iface);
 /* The path has set `sender`, and tx.max_units and tx.queue_units. */
 ucs_status_t uct_monarch_rc_iface_start(uct_monarch_rc_iface_t *iface,
                                         const uct_iface_params_t *params,
-                                        const uct_monarch_rc_config_t *config,
-                                        uct_iface_progress_func_t progress);
+                                        const uct_monarch_rc_config_t *config);
 
 void uct_monarch_rc_iface_destroy(uct_monarch_iface_t *iface);
 

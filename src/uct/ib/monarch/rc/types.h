@@ -199,6 +199,7 @@ typedef struct {
     size_t qp_size;
     uint8_t fence_flag;
     uint8_t has_nop;
+    uct_iface_progress_func_t progress;
 
     /* Creates a queue pair, or returns NULL and sets errno. */
     struct ibv_qp *(*qp_create)(uct_monarch_rc_iface_t *iface,

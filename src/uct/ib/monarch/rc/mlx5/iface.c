@@ -101,6 +101,7 @@ static const uct_monarch_rc_path_t uct_monarch_mlx5_path = {
         .qp_size       = sizeof(uct_monarch_mlx5_qp_t),
         .fence_flag    = MLX5_WQE_CTRL_FENCE,
         .has_nop       = 1,
+        .progress      = uct_monarch_mlx5_progress,
         .qp_create     = uct_monarch_mlx5_qp_create,
         .qp_attach     = uct_monarch_mlx5_qp_attach,
         .post_receives = uct_monarch_mlx5_post_receives,
@@ -313,8 +314,7 @@ ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
     }
 
     if (status == UCS_OK) {
-        status = uct_monarch_rc_iface_start(rc, params, &config->super,
-                                            uct_monarch_mlx5_progress);
+        status = uct_monarch_rc_iface_start(rc, params, &config->super);
     }
 
     if (status != UCS_OK) {

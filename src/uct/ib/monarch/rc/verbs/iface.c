@@ -57,6 +57,7 @@ static unsigned uct_monarch_verbs_qp_attach(uct_monarch_rc_qp_t *rc_qp,
 static const uct_monarch_rc_path_t uct_monarch_verbs_path = {
         .qp_size       = sizeof(uct_monarch_verbs_qp_t),
         .fence_flag    = IBV_SEND_FENCE,
+        .progress      = uct_monarch_verbs_progress_classic,
         .qp_create     = uct_monarch_verbs_qp_create,
         .qp_attach     = uct_monarch_verbs_qp_attach,
         .post_receives = uct_monarch_verbs_post_receives,
@@ -193,8 +194,8 @@ ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
     }
 
     if (status == UCS_OK) {
-        status = uct_monarch_rc_iface_start(rc, params, &config->super,
-                                            uct_monarch_verbs_poll_init(iface));
+        uct_monarch_verbs_poll_init(iface);
+        status = uct_monarch_rc_iface_start(rc, params, &config->super);
     }
 
     if (status != UCS_OK) {

@@ -364,13 +364,12 @@ static unsigned uct_monarch_verbs_progress_extended(uct_iface_h iface)
     return uct_monarch_verbs_progress(iface, 1);
 }
 
-static unsigned uct_monarch_verbs_progress_classic(uct_iface_h iface)
+unsigned uct_monarch_verbs_progress_classic(uct_iface_h iface)
 {
     return uct_monarch_verbs_progress(iface, 0);
 }
 
-uct_iface_progress_func_t
-uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface)
+void uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface)
 {
     unsigned size = ucs_min(iface->super.rx.max / 4, UCT_MONARCH_VERBS_BATCH);
     unsigned i;
@@ -384,8 +383,10 @@ uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface)
     }
 
     iface->plain_words = (iface->super.rx.srq != NULL) ? UCT_AM_ID_MAX : 0;
-    return (iface->rx_cq != NULL) ? uct_monarch_verbs_progress_extended :
-                                    uct_monarch_verbs_progress_classic;
+    if (iface->rx_cq != NULL) {
+        iface->super.super.super.super.ops.iface_progress =
+                uct_monarch_verbs_progress_extended;
+    }
 }
 
 ucs_status_t uct_monarch_verbs_arm(uct_monarch_rc_iface_t *rc_iface,

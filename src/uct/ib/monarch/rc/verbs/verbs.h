@@ -81,9 +81,11 @@ ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
 
 /* poll.c */
 
-/* Prepares the batch, and returns the progress function for this iface. */
-uct_iface_progress_func_t
-uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface);
+unsigned uct_monarch_verbs_progress_classic(uct_iface_h iface);
+
+/* Prepares the batch, and switches progress to the extended CQs if it has them.
+ */
+void uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface);
 
 unsigned uct_monarch_verbs_post_receives(uct_monarch_rc_iface_t *iface,
                                          uct_monarch_rc_qp_t *qp,
