@@ -216,6 +216,14 @@ void waiter::turn()
     }
 }
 
+bool waiter::turn_unless(bool done)
+{
+    if (!done) {
+        turn();
+    }
+    return !done;
+}
+
 size_t scaled(size_t count)
 {
     static const double scale = numeric_option("SCALE", "1");

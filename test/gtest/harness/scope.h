@@ -59,7 +59,7 @@ void progress_for(double seconds);
 
 /* Progress until the condition holds. */
 #define WAIT_FOR(_condition) \
-    for (waiter waiting(#_condition); !(_condition); waiting.turn()) { \
+    for (waiter waiting(#_condition); waiting.turn_unless(_condition);) { \
     }
 
 /* Bounds a hang. */
@@ -70,6 +70,8 @@ public:
 
     /* Progress, or give up the processor if there is nothing to do. */
     void turn();
+    /* Whether it took a turn. */
+    bool turn_unless(bool done);
     int remaining_ms() const;
 
 private:
