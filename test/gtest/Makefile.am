@@ -41,6 +41,8 @@ monarch_gtest_SOURCES = \
 	harness/stream.cc \
 	harness/stream.h \
 	harness/uct_v2.h \
+	harness/vfs.cc \
+	harness/vfs.h \
 	test_addressing.cc \
 	test_atomics.cc \
 	test_devices.cc \
@@ -55,4 +57,7 @@ monarch_gtest_SOURCES = \
 	test_operations.cc \
 	test_pending.cc \
 	test_random.cc \
-	test_teardown.cc
+	test_settings.cc \
+	test_teardown.cc \
+	test_vfs.cc \
+	test_wire.cc

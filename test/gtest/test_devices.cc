@@ -16,12 +16,7 @@ std::string listed()
     std::string names;
 
     for (const char *name : {"monarch", "monarch_v", "monarch_x"}) {
-        for (const resource &found : list_resources()) {
-            if ((current().device == found.desc.dev_name) &&
-                (strcmp(found.desc.tl_name, name) == 0)) {
-                names += format("%s ", name);
-            }
-        }
+        names += has_transport(name) ? format("%s ", name) : "";
     }
     return names;
 }
@@ -206,15 +201,12 @@ UCT_TEST(interop, direct_path_and_verbs_path, MODEL | RC_MLX5)
     talk_both_ways(direct, open_entity(params.on(other_device("monarch"))));
 }
 
-UCT_TEST(interop, unequal_segment_sizes, RC)
+UCT_TEST(interop, segment_must_fit_the_peer, RC | TO_IFACE)
 {
     entity &large = open_entity("SEG_SIZE=16k");
     entity &small = open_entity("SEG_SIZE=2k");
 
-    /* UCP takes the smaller max_bcopy of the two */
-    stream &forward = open_stream(large, small);
-    for (stream *traffic : {&forward, &open_stream_back(forward)}) {
-        traffic->post(shape(AM_BCOPY, small.attr.cap.am.max_bcopy), 3);
-        traffic->finish();
-    }
+    exercise(open_stream(small, large));
+    CHECK_STATUS(connect(large, small).first_error(), UCS_ERR_UNREACHABLE);
+    CHECK_HAS(take_log_line(UCS_LOG_LEVEL_DIAG), "SEG_SIZE");
 }

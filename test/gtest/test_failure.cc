@@ -388,7 +388,7 @@ UCT_TEST(cancel, hides_an_error_that_is_on_its_way, MODEL)
     model::set("fail_wqe=1");
     model::set_pace(model::pace::stepped);
     traffic.load();
-    model::step_if_stepped();
+    model::run_until_idle();
     traffic.purge();
     try_flush(traffic.ep, UCT_FLUSH_FLAG_CANCEL);
     traffic.finish_broken();

@@ -44,15 +44,11 @@ bool try_life_cycle()
         UCS_OK) {
         return false;
     }
-    if (current().is(TO_EP)) {
-        address own;
-        if ((target.try_create_ep(nullptr, 0, &far) != UCS_OK) ||
-            (near->try_get_address(own) != UCS_OK) ||
-            (far->try_get_address(peer) != UCS_OK) ||
-            (near->connect_to_ep(peer) != UCS_OK) ||
-            (far->connect_to_ep(own) != UCS_OK)) {
-            return false;
-        }
+    if (current().is(TO_EP) &&
+        ((target.try_create_ep(nullptr, 0, &far) != UCS_OK) ||
+         (near->connect_to_ep(far->get_address()) != UCS_OK) ||
+         (far->connect_to_ep(near->get_address()) != UCS_OK))) {
+        return false;
     }
 
     ucs_status_t status;
@@ -300,12 +296,10 @@ UCT_TEST(control_calls, out_of_queue_pairs, MODEL | RC)
         model::set(format("max_qp=%ld", model::counter("live_qps") + spare));
 
         endpoint *ep;
-        address own;
         ucs_status_t status = sender.try_create_ep(
                 current().is(TO_EP) ? nullptr : &peer, 0, &ep);
         if (status == UCS_OK) {
-            status = current().is(TO_EP) ? ep->try_get_address(own) :
-                                           ep->first_error();
+            status = ep->first_error();
             ep->destroy();
         }
         CHECK(UCS_STATUS_IS_ERR(status));

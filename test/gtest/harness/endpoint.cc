@@ -10,19 +10,13 @@ endpoint::endpoint(entity &parent, uct_ep_h ep) : owner(parent), handle(ep)
 {
 }
 
-ucs_status_t endpoint::try_get_address(address &result) const
-{
-    result = owner.get_address();
-    result.ep.resize(owner.attr.ep_addr_len);
-    return uct_ep_get_address(
-            handle, reinterpret_cast<uct_ep_addr_t *>(result.ep.data()));
-}
-
 address endpoint::get_address() const
 {
-    address result;
+    address result = owner.get_address();
 
-    CHECK_OK(try_get_address(result));
+    result.ep.resize(owner.attr.ep_addr_len);
+    CHECK_OK(uct_ep_get_address(
+            handle, reinterpret_cast<uct_ep_addr_t *>(result.ep.data())));
     return result;
 }
 

@@ -39,7 +39,6 @@ class endpoint : public owned
 public:
     endpoint(entity &parent, uct_ep_h ep);
 
-    ucs_status_t try_get_address(address &result) const;
     address get_address() const;
     ucs_status_t connect_to_ep(const address &peer);
     bool is_connected_to(const address &peer) const;

@@ -161,6 +161,12 @@ unsigned step_if_stepped()
     return (current_pace == pace::stepped) ? step_hook()() : 0;
 }
 
+void run_until_idle()
+{
+    while (step_if_stepped() > 0) {
+    }
+}
+
 void end_test()
 {
     nicsim_violation_t violation;

@@ -54,6 +54,9 @@ enum class pace {
 void set_pace(pace next);
 unsigned step_if_stepped();
 
+/* With pace::stepped: let the device do all it can, with no progress. */
+void run_until_idle();
+
 /* Step it, and have it reorder all that a ConnectX may. */
 void reorder_if_present();
 

@@ -196,6 +196,17 @@ void set_current(const variant &chosen)
     current_variant = chosen;
 }
 
+bool has_transport(const std::string &name)
+{
+    for (const resource &found : list_resources()) {
+        if ((name == found.desc.tl_name) &&
+            (current().device == found.desc.dev_name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 resource other_device(const std::string &transport)
 {
     for (const resource &found : list_resources()) {

@@ -74,6 +74,9 @@ std::vector<variant> find_variants();
 const variant &current();
 void set_current(const variant &chosen);
 
+/* Whether the variant's device has it. */
+bool has_transport(const std::string &name);
+
 /* The same transport on another device. Skips the test if there is none. */
 resource other_device(const std::string &transport = current().transport);
 
