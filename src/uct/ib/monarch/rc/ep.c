@@ -222,7 +222,8 @@ int uct_monarch_rc_ep_is_connected(uct_ep_h tl_ep,
            uct_monarch_address_is_same_port(&peer.port, &ep->qp->peer.port);
 }
 
-ucs_status_t uct_monarch_rc_ep_invalidate(uct_ep_h tl_ep, const void *params)
+ucs_status_t
+uct_monarch_rc_ep_invalidate(uct_ep_h tl_ep, uct_monarch_invalidate_arg_t arg)
 {
     uct_monarch_rc_ep_t *ep = uct_monarch_rc_ep(tl_ep);
     ucs_status_t status;

@@ -26,7 +26,8 @@ uct_monarch_rc_ep_connect(uct_ep_h ep, const uct_device_addr_t *device_addr,
 int uct_monarch_rc_ep_is_connected(uct_ep_h ep,
                                    const uct_ep_is_connected_params_t *params);
 
-ucs_status_t uct_monarch_rc_ep_invalidate(uct_ep_h ep, const void *params);
+ucs_status_t
+uct_monarch_rc_ep_invalidate(uct_ep_h ep, uct_monarch_invalidate_arg_t arg);
 
 /* gate.c */
 

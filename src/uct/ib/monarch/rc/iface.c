@@ -127,7 +127,8 @@ static const uct_iface_internal_ops_t uct_monarch_rc_internal_ops = {
         .ep_connect_to_ep_v2   = uct_monarch_rc_ep_connect,
         .iface_is_reachable_v2 = uct_monarch_rc_iface_is_reachable,
         .ep_is_connected       = uct_monarch_rc_ep_is_connected,
-        .ep_get_device_ep      = uct_monarch_ep_get_device_ep};
+        .ep_get_device_ep      = uct_monarch_ep_get_device_ep,
+        UCT_MONARCH_RELEASE_OPS};
 
 static unsigned
 uct_monarch_rc_iface_max_receive_buffers(const uct_monarch_rc_iface_t *iface,

@@ -150,7 +150,7 @@ typedef struct {
 #endif
 } uct_iface_internal_ops_t;
 
-/* Opens the initializer of each such table: the slots that only 1.20 has. */
+/* Ends the initializer of each such table: the slots that only 1.20 has. */
 #if UCT_API == UCT_VERSION(1, 20)
 static inline ucs_status_t
 uct_monarch_no_mem_element(uct_iface_h iface, uct_mem_h memh, uct_rkey_t rkey,
@@ -161,7 +161,7 @@ uct_monarch_no_mem_element(uct_iface_h iface, uct_mem_h memh, uct_rkey_t rkey,
 
 #define UCT_MONARCH_RELEASE_OPS \
     .iface_query_device     = uct_iface_base_query_v2, \
-    .iface_mem_element_pack = uct_monarch_no_mem_element,
+    .iface_mem_element_pack = uct_monarch_no_mem_element
 #else
 #define UCT_MONARCH_RELEASE_OPS
 #endif
