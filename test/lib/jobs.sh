@@ -8,7 +8,10 @@
 
 case_limit=60
 rc_transports=(monarch_v ${have_mlx5:+monarch_x})
-ucp_cases=(wakeup tag am stream rma atomics32 atomics64)
+
+# In peer-failure mode UCP does not emulate the atomics that a NIC lacks.
+peer_failure_cases=(wakeup tag am stream rma atomics64)
+ucp_cases=("${peer_failure_cases[@]}" atomics32)
 
 # Counts those in the output of the current check. UCX warns of leaked objects,
 # unused settings and errors that it rides out.

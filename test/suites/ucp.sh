@@ -11,13 +11,13 @@ with_tcp=UCX_NET_DEVICES=mlx5_0:1,lo
 
 for transport in "${rc_transports[@]}"; do
     check_job "$transport alone, up to 8 MiB" mlx5 "$transport" \
-        "$every_kind && wqes_atomic > 0" ucp_check "${ucp_cases[@]}"
+        "$every_kind" ucp_check "${ucp_cases[@]}"
     check_job "$transport: a target that never progresses" mlx5 "$transport" \
-        "$every_kind" "${small[@]}" passive
+        'wqes_write > 0 && wqes_read > 0' "${small[@]}" passive
     check_job "$transport: 64-bit atomics are the NIC's" mlx5 "$transport" \
         'wqes_atomic >= 2 * 4 * 6' "${small[@]}" atomics64
     check_job "$transport: peer-failure mode" mlx5 "$transport" \
-        "$every_kind" "${small[@]}" --peer-failure "${ucp_cases[@]}"
+        "$every_kind" "${small[@]}" --peer-failure "${peer_failure_cases[@]}"
     # Copying 8 MiB each way would take two thousand sends.
     check_job "$transport: peer-failure mode keeps zero-copy rendezvous" mlx5 \
         "$transport" 'wqes_read + wqes_write > 0 && wqes_send < 100' \

@@ -84,7 +84,9 @@ int uct_monarch_routing_reaches(const struct ibv_gid_entry *source,
         return 1;
     }
 
+    /* A source that is not local belongs to another network namespace. */
     reaches =
+            (uct_monarch_routing_ask(fd, NULL, &source->gid) != RTN_LOCAL) ||
             (uct_monarch_routing_ask(fd, source, target) != RTN_UNREACHABLE) ||
             (uct_monarch_routing_ask(fd, NULL, target) == RTN_LOCAL);
     close(fd);
