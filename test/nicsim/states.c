@@ -103,6 +103,15 @@ TEST(async_thread)
     EXPECT_VIOLATION("async-thread");
     CHECK_EQUAL(ibv_destroy_qp(a.qp), 0);
     EXPECT_VIOLATION("async-thread");
+
+    /* A UD QP may, if it shares no CQ. */
+    a.init.qp_type = IBV_QPT_UD;
+    create_qp(&a);
+    CHECK_EQUAL(move_to(&a, IBV_QPS_RESET), 0);
+    EXPECT_VIOLATION("none");
+    create_qp(&a);
+    CHECK_EQUAL(move_to(&a, IBV_QPS_RESET), 0);
+    EXPECT_VIOLATION("async-thread");
 }
 
 TEST(objects_are_counted)

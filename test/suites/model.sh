@@ -8,6 +8,9 @@ require "$have_mlx5" "the model needs libmlx5"
 launcher=$build/contrib/nicsim/nicsim-run
 program=$build/test/nicsim/model_check
 
+# Some cases fork, and the child starts a model thread of its own.
+export TSAN_OPTIONS=${TSAN_OPTIONS-}:die_after_fork=0
+
 check_case() {
     local status=0
     selected "$1" || return 0

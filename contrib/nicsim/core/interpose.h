@@ -12,8 +12,15 @@
  * was loaded as part of a plugin.
  */
 #define FUNCTION_OF(_library, _name) \
-    ((__typeof__(_name) *)library_symbol(_library, #_name))
+    ({ \
+        static __typeof__(_name) *_function; \
+        if (_function == NULL) { \
+            _function = (__typeof__(_name) *)library_symbol(_library, #_name); \
+        } \
+        _function; \
+    })
 
+/* Keeps the library loaded. A NULL library is the next that has the symbol. */
 void *library_symbol(const char *library, const char *name);
 
 /* The options of a device of the model. */

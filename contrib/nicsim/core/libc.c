@@ -7,6 +7,7 @@
 
 #undef _FORTIFY_SOURCE /* it defines some of these inline */
 
+#include "interpose.h"
 #include "port.h"
 #include "uverbs.h"
 
@@ -25,14 +26,7 @@
 #define DEVICE_DIRECTORY "/dev/infiniband/"
 #define DEVICE_PREFIX    DEVICE_DIRECTORY "uverbs"
 
-#define NEXT(_name) \
-    ({ \
-        static __typeof__(_name) *_next; \
-        if (_next == NULL) { \
-            _next = (__typeof__(_name) *)dlsym(RTLD_NEXT, #_name); \
-        } \
-        _next; \
-    })
+#define NEXT(_name) FUNCTION_OF(NULL, _name)
 
 static int fail_with(int error)
 {

@@ -328,7 +328,15 @@ static void store_values(qp_t *qp, const struct ib_uverbs_modify_qp *in)
  */
 static void check_thread(const qp_t *qp, const char *action)
 {
-    char name[16] = "";
+    uint32_t own_uses = (qp->send_cq == qp->recv_cq) ? 2 : 1;
+    char name[16]     = "";
+
+    /* Unless the QP is for handshakes, with CQs that are its alone. */
+    if ((qp->type == IBV_QPT_UD) &&
+        (fabric->cqs[qp->send_cq].object.users <= own_uses) &&
+        (fabric->cqs[qp->recv_cq].object.users <= own_uses)) {
+        return;
+    }
 
     prctl(PR_GET_NAME, name);
     if (!strcmp(name, "async")) {

@@ -4,13 +4,12 @@
 
 void *library_symbol(const char *library, const char *name)
 {
-    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    void *handle =
+            library ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : RTLD_NEXT;
     void *symbol = (handle != NULL) ? dlsym(handle, name) : NULL;
 
     if (symbol == NULL) {
-        die("%s is not loaded, or has no %s", library, name);
+        die("no library that is loaded has %s", name);
     }
-
-    dlclose(handle);
     return symbol;
 }

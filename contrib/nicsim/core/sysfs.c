@@ -100,6 +100,8 @@ static void link_to(const char *directory, const char *name, const char *target)
     check((symlink(full_target, path) == 0) || (errno == EEXIST));
 }
 
+/* A GID names no network interface: the host's routes say nothing of the
+ * fabric. */
 static void put_port(unsigned device, const char *directory)
 {
     const config_t *config = &fabric->options.device[device];
@@ -111,10 +113,6 @@ static void put_port(unsigned device, const char *directory)
 
         sprintf(name, "ports/1/gid_attrs/types/%u", i);
         put(directory, name, gid_is_v2(kind) ? "RoCE v2" : "IB/RoCE v1");
-        if (config->link == LINK_ROCE) {
-            sprintf(name, "ports/1/gid_attrs/ndevs/%u", i);
-            put(directory, name, "lo");
-        }
         sprintf(name, "ports/1/gids/%u", i);
         put_groups(directory, name, &gid, sizeof(gid));
         sprintf(name, "ports/1/pkeys/%u", i);

@@ -47,7 +47,8 @@ static unsigned land_due(unsigned device, uint64_t delay)
 {
     unsigned count = 0;
 
-    while (queues[device].head != queues[device].tail) {
+    while ((queues[device].buffer != NULL) &&
+           (queues[device].head != queues[device].tail)) {
         const write_t *write =
                 (void *)(queues[device].buffer + queues[device].head);
 
