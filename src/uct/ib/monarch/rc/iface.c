@@ -30,7 +30,6 @@ void uct_monarch_rc_iface_destroy(uct_monarch_iface_t *base_iface)
             ucs_derived_of(base_iface, uct_monarch_rc_iface_t);
     uct_monarch_device_t *device = base_iface->port.device;
     uct_monarch_rc_qp_t *qp, *next;
-    unsigned i;
 
     uct_monarch_device_unwatch(device, &iface->watcher);
     uct_monarch_rc_handshake_close(iface);
@@ -61,10 +60,6 @@ void uct_monarch_rc_iface_destroy(uct_monarch_iface_t *base_iface)
                               ibv_dealloc_pd(iface->pd));
         uct_monarch_destroyed(device, "ibv_dealloc_td",
                               ibv_dealloc_td(iface->td));
-    }
-
-    for (i = 0; i < UCT_MONARCH_RC_TABLE_SIZE; ++i) {
-        free(iface->table[i]);
     }
 
     if (iface->path->cleanup != NULL) {

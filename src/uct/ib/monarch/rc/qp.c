@@ -109,7 +109,7 @@ static int uct_monarch_rc_qp_open(uct_monarch_rc_qp_t *qp)
 {
     uct_monarch_rc_iface_t *iface = qp->iface;
     struct ibv_qp_cap cap         = iface->tx.cap;
-    uct_monarch_rc_qp_t ***page_p, **page;
+    uct_monarch_rc_page_t **page_p, *page;
     unsigned units;
 
     if (qp->role == UCT_MONARCH_RC_PASSIVE) {
@@ -133,7 +133,7 @@ static int uct_monarch_rc_qp_open(uct_monarch_rc_qp_t *qp)
 
     page_p = &iface->table[qp->verbs->qp_num >> UCT_MONARCH_RC_TABLE_BITS];
     if (*page_p == NULL) {
-        page = calloc(UCT_MONARCH_RC_TABLE_SIZE, sizeof(uct_monarch_rc_qp_t *));
+        page = calloc(1, sizeof(*page));
         if (page == NULL) {
             return ENOMEM;
         }
@@ -141,6 +141,8 @@ static int uct_monarch_rc_qp_open(uct_monarch_rc_qp_t *qp)
         __atomic_store_n(page_p, page, __ATOMIC_RELEASE);
     }
 
+    qp->page_p = page_p;
+    ++(*page_p)->users;
     return uct_monarch_rc_qp_to_init(qp);
 }
 
@@ -248,8 +250,7 @@ uct_monarch_rc_qp_publish(uct_monarch_rc_qp_t *qp, uct_monarch_rc_qp_t *value)
 {
     uint32_t qpn = qp->verbs->qp_num;
 
-    __atomic_store_n(&qp->iface->table[qpn >> UCT_MONARCH_RC_TABLE_BITS]
-                                      [qpn % UCT_MONARCH_RC_TABLE_SIZE],
+    __atomic_store_n(&(*qp->page_p)->qps[qpn % UCT_MONARCH_RC_TABLE_SIZE],
                      value, __ATOMIC_RELEASE);
 }
 
@@ -316,6 +317,11 @@ void uct_monarch_rc_qp_destroy(uct_monarch_rc_qp_t *qp)
     pthread_mutex_lock(&iface->super.lock);
     if (qp->mail != 0) {
         ucs_list_del(&qp->mailbox);
+    }
+
+    if ((qp->page_p != NULL) && (--(*qp->page_p)->users == 0)) {
+        free(*qp->page_p);
+        *qp->page_p = NULL;
     }
 
     ucs_list_del(&qp->list);

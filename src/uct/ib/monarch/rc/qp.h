@@ -82,14 +82,14 @@ void uct_monarch_rc_kick(uct_monarch_rc_iface_t *iface);
 UCT_MONARCH_INLINE uct_monarch_rc_qp_t *
 uct_monarch_rc_qp_find(const uct_monarch_rc_iface_t *iface, uint32_t qpn)
 {
-    uct_monarch_rc_qp_t **page =
+    uct_monarch_rc_page_t *page =
             __atomic_load_n(&iface->table[(qpn >> UCT_MONARCH_RC_TABLE_BITS) %
                                           UCT_MONARCH_RC_TABLE_SIZE],
                             __ATOMIC_ACQUIRE);
 
     return ucs_unlikely(page == NULL) ?
                    NULL :
-                   __atomic_load_n(&page[qpn % UCT_MONARCH_RC_TABLE_SIZE],
+                   __atomic_load_n(&page->qps[qpn % UCT_MONARCH_RC_TABLE_SIZE],
                                    __ATOMIC_ACQUIRE);
 }
 

@@ -24,6 +24,12 @@ typedef struct uct_monarch_rc_qp uct_monarch_rc_qp_t;
 typedef struct uct_monarch_rc_op uct_monarch_rc_op_t;
 typedef struct uct_monarch_rc_handshake uct_monarch_rc_handshake_t;
 
+/* It goes with its last queue pair, since devices move on to new numbers. */
+typedef struct {
+    uct_monarch_rc_qp_t *qps[UCT_MONARCH_RC_TABLE_SIZE];
+    unsigned users;
+} uct_monarch_rc_page_t;
+
 /* What is left to do when a request completes. */
 typedef enum {
     UCT_MONARCH_RC_OP_BUFFER, /* only to free its buffer */
@@ -160,6 +166,7 @@ struct uct_monarch_rc_qp {
 
     /* Under the iface's lock */
     uct_monarch_listener_t listener;
+    uct_monarch_rc_page_t **page_p; /* in the iface's table, or NULL */
     ucs_list_link_t list;
     ucs_list_link_t mailbox;
     unsigned mail;
@@ -289,7 +296,7 @@ struct uct_monarch_rc_iface {
     } counters;
 
     /* Under the lock. The table may be read without. */
-    uct_monarch_rc_qp_t **table[UCT_MONARCH_RC_TABLE_SIZE];
+    uct_monarch_rc_page_t *table[UCT_MONARCH_RC_TABLE_SIZE];
     ucs_list_link_t qps;
     unsigned num_qps;
     ucs_list_link_t mailbox;

@@ -217,11 +217,13 @@ static ucs_status_t uct_monarch_mlx5_probe(uct_monarch_mlx5_iface_t *iface,
     int error;
 
     qp = uct_monarch_rc_probe_queue(rc, 1);
-    if (qp == NULL) {
-        return (errno == EOPNOTSUPP) ?
-                       UCS_ERR_UNSUPPORTED :
-                       uct_monarch_locking_failed(rc->super.port.device,
-                                                  "mlx5dv_create_qp", 0);
+    if ((qp == NULL) && (errno == EOPNOTSUPP)) {
+        ucs_diag("%s: monarch_x needs mlx5dv_create_qp, which is not supported",
+                 rc->super.port.name);
+        return UCS_ERR_UNSUPPORTED;
+    } else if (qp == NULL) {
+        return uct_monarch_locking_failed(rc->super.port.device,
+                                          "mlx5dv_create_qp", 0);
     }
 
     error = uct_monarch_mlx5_qp_rings(qp, &rings);
