@@ -25,9 +25,9 @@ nicsim_qp_info_t connect_and_see(const char *settings = "")
     return connect_and_see(from, open_entity(settings));
 }
 
-entity &open_second(const char *settings = "")
+entity &open_second()
 {
-    return open_entity(entity_params(settings).on(other_device()));
+    return open_entity(entity_params().on(other_device()));
 }
 
 /* Both sides say so, and neither makes an endpoint. */
@@ -124,6 +124,8 @@ UCT_TEST(addressing, order_of_gids, MODEL | RC)
 
 UCT_TEST(addressing, family_that_the_peer_has, MODEL | RC)
 {
+    /* The kernel knows no route between the model's addresses */
+    set_env("UCX_MONARCH_ROCE_REACHABILITY_MODE", "all");
     for (unsigned family : {0, 1}) {
         model::set(format("link=roce,gids=ip4v2+ip6v2,gids@1=%s",
                           family ? "ip6v2" : "ip4v2"));

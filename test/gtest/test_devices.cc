@@ -155,6 +155,10 @@ UCT_TEST(odd_device, no_atomics, MODEL | RC)
 
     CHECK_EQ(atomic_shapes(traffic.target).size(), 0);
     CHECK(!traffic.target.has(UCT_IFACE_FLAG_ATOMIC_DEVICE));
+    for (uct_atomic_op_t opcode : {UCT_ATOMIC_OP_ADD, UCT_ATOMIC_OP_XOR}) {
+        CHECK_STATUS(traffic.try_post(shape(ATOMIC_FETCH, opcode)),
+                     UCS_ERR_UNSUPPORTED);
+    }
     exercise(traffic);
 }
 

@@ -434,23 +434,3 @@ UCT_TEST(refused, too_many_iovs, ALL)
     }
     exercise(traffic);
 }
-
-UCT_TEST(refused, atomic_that_is_not_advertised, ALL)
-{
-    stream &traffic = open_stream().warm_up();
-    size_t missing  = 0;
-
-    for (size_t width : {sizeof(uint32_t), sizeof(uint64_t)}) {
-        for (op_kind kind : {ATOMIC_POST, ATOMIC_FETCH}) {
-            shape form(kind, UCT_ATOMIC_OP_ADD, width);
-            if (!supports(traffic.ep.owner, form)) {
-                CHECK_STATUS(traffic.try_post(form), UCS_ERR_UNSUPPORTED);
-                ++missing;
-            }
-        }
-    }
-    if (missing == 0) {
-        skip("the iface has them all");
-    }
-    exercise(traffic);
-}

@@ -229,6 +229,16 @@ UCT_TEST(handshake, goes_on_after_all_datagrams_were_lost, MODEL | HANDSHAKE)
     traffic.finish();
 }
 
+UCT_TEST(handshake, goes_on_after_its_queue_pair_has_failed, MODEL | HANDSHAKE)
+{
+    stream &traffic = open_stream();
+
+    for (const nicsim_qp_info_t &qp : model::ud_qps()) {
+        model::fail_qp(qp.qpn);
+    }
+    exercise(traffic);
+}
+
 UCT_TEST(handshake, nothing_is_sent_before_the_target_is_ready,
          MODEL | HANDSHAKE)
 {

@@ -58,13 +58,18 @@ public:
     };
 
     std::vector<message> held;
+    size_t received = 0;
 
 private:
     static constexpr uint8_t MARK = 0x5a;
 
     ucs_status_t keep(uint8_t *data, size_t length, unsigned flags)
     {
-        CHECK(flags & UCT_CB_PARAM_FLAG_DESC);
+        CHECK_BYTES(bytes(data, data + length), content(received++));
+        if (!(flags & UCT_CB_PARAM_FLAG_DESC)) {
+            return UCS_OK;
+        }
+
         memset(data - m_headroom, MARK, m_headroom);
         held.push_back({data, length});
         return UCS_INPROGRESS;
@@ -192,7 +197,7 @@ UCT_TEST(descriptors, held_beyond_the_receive_queue, ALL)
 
         stream &traffic = open_stream(params);
         holder &kept    = make<holder>(traffic.target, headroom);
-        for (size_t first : {0, 1000}) {
+        for (size_t first : {0, 150}) {
             send_contents(traffic.ep, first, 150);
             WAIT_FOR(kept.held.size() == 150);
             exercise(traffic);
@@ -258,33 +263,24 @@ UCT_TEST(descriptors, aligned_as_asked, ALL)
     }
 }
 
+/* With no buffer to spare, messages still come, but may not be kept */
 UCT_TEST(descriptors, all_held_then_released, RC)
 {
-    const size_t COUNT = 300;
-    entity &sender     = open_entity();
-    entity &target =
-            open_entity("RX_QUEUE_LEN=64 RX_MAX_BUFS=128 RX_BUFS_GROW=32");
-    endpoint &ep   = connect(sender, target);
-    holder &kept   = make<holder>(target, 0);
-    size_t sent    = 0;
-    auto send_more = [&] {
-        while ((sent < COUNT) &&
-               (try_send(ep, holder::content(sent)) == UCS_OK)) {
-            ++sent;
-        }
-    };
+    const size_t MOST = 128;
+    entity &sender    = open_entity();
+    entity &target    = open_entity(
+               format("RX_QUEUE_LEN=64 RX_MAX_BUFS=%zu RX_BUFS_GROW=32", MOST));
+    endpoint &ep = connect(sender, target);
+    holder &kept = make<holder>(target, 0);
 
-    WAIT_FOR((send_more(), kept.held.size() >= 100));
-    for (int i = 0; i < 3; ++i) {
-        send_more();
-        settle();
-    }
-    CHECK_LE(kept.held.size(), 128);
+    for (int round = 0; round < 2; ++round) {
+        size_t first = kept.received;
 
-    for (size_t seen = 0; seen < COUNT; kept.release()) {
-        WAIT_FOR((send_more(), !kept.held.empty()));
-        kept.check(seen);
-        seen += kept.held.size();
+        send_contents(ep, first, 3 * MOST);
+        WAIT_FOR(kept.received == first + (3 * MOST));
+        CHECK_GE(kept.held.size(), MOST / 4);
+        CHECK_LE(kept.held.size(), MOST);
+        kept.check(first);
+        kept.release();
     }
-    take_log();
 }

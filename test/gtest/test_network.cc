@@ -219,5 +219,5 @@ UCT_TEST(device, fatal_error_fails_every_endpoint, MODEL)
     }
     busy.ep.owner.close();
     busy.target.close();
-    CHECK_HAS(take_log().at(0), current().md_name);
+    CHECK_HAS(take_log(UCS_LOG_LEVEL_DIAG).at(0), current().md_name);
 }

@@ -138,10 +138,10 @@ UCT_TEST(settings, reach_the_queue_pair, MODEL | RC)
                  {"HOP_LIMIT=9", &info::hop_limit, 9},
                  {"PKEY=0x22", &info::pkey_index, 2}};
 
-    model::set("link=roce,pkeys=0xffff+0x8011+0x8022");
+    model::set("link=ib,pkeys=0xffff+0x8011+0x8022");
     for (const auto &next : cases) {
         note context(next.setting);
-        exercise(open_stream(next.setting));
+        exercise(open_stream(format("IS_GLOBAL=y %s", next.setting)));
         CHECK_EQ(model::sender_qp().*next.field, next.expected);
         CHECK_EQ(model::target_qp().*next.field, next.expected);
         release_owned();
@@ -403,6 +403,7 @@ UCT_TEST(settings, mmio_mode, MODEL | RC_MLX5 | ONE_MODE)
                  {"bf=1", "db", "doorbells_plain"},
                  {"bf=0", "auto", "doorbells_plain"}};
 
+    model::trap_doorbells();
     for (const auto &next : cases) {
         note context(format("%s on %s", next.mode, next.device));
         model::set(next.device);

@@ -67,6 +67,9 @@ int main(int argc, char **argv)
         return run_peer(argv);
     }
 
+    /* Children start half a second sooner with no hooks on malloc and mmap */
+    setenv("UCX_MEM_EVENTS", "no", 0);
+
     testing::InitGoogleTest(&argc, argv);
     outcome search = run_unaudited([&] { variants = find_variants(); });
     for (const outcome::failure &failure : search.failures) {

@@ -67,6 +67,15 @@ void set(const std::string &options)
     CHECK_EQ(NICSIM_HOOK(set)(options.c_str()), 0);
 }
 
+void trap_doorbells()
+{
+#ifdef __x86_64__
+    set("doorbell=trap");
+#else
+    skip("the model traps doorbells only on x86-64");
+#endif
+}
+
 int64_t counter(const char *name)
 {
     require();

@@ -18,6 +18,9 @@ void require();
 /* Options, in the launcher's syntax. Changes last until the test ends. */
 void set(const std::string &options);
 
+/* Have every store to a doorbell register checked and counted. */
+void trap_doorbells();
+
 int64_t counter(const char *name);
 
 /* How far a counter has moved since this was made. */

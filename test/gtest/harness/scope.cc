@@ -268,13 +268,16 @@ bytes pattern(size_t length, uint64_t seed)
 
 int64_t heap_bytes()
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    skip("the sanitizer has a heap of its own");
-#else
-    struct mallinfo2 info = mallinfo2();
+    using counter_t = size_t();
 
+    /* A sanitizer, linked or preloaded, has a heap of its own */
+    if (void *counter = dlsym(RTLD_DEFAULT,
+                              "__sanitizer_get_current_allocated_bytes")) {
+        return int64_t(reinterpret_cast<counter_t *>(counter)());
+    }
+
+    struct mallinfo2 info = mallinfo2();
     return int64_t(info.uordblks + info.hblkhd);
-#endif
 }
 
 void set_env(const std::string &name, const std::string &value)
@@ -289,7 +292,7 @@ std::string holdings()
     if (model::present()) {
         for (const char *name :
              {"live_contexts", "live_pds", "live_mrs", "live_cqs", "live_srqs",
-              "live_qps", "live_ahs", "live_channels", "live_uars"}) {
+              "live_qps", "live_ahs", "live_channels", "live_uars", "leaked"}) {
             text += format(" %s=%ld", name, model::counter(name));
         }
     }

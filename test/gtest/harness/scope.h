@@ -109,7 +109,7 @@ private:
 /* Bytes that differ from one seed, and one position, to the next. */
 bytes pattern(size_t length, uint64_t seed);
 
-/* Bytes that malloc() has handed out. Skips the test under a sanitizer. */
+/* Bytes that malloc() has handed out. */
 int64_t heap_bytes();
 
 /* Set an environment variable until the test ends. */
