@@ -6,9 +6,11 @@ module_LTLIBRARIES = libuct_monarch.la
 # The plugin's parts, which monarch_info and the fuzzers link to as well.
 noinst_LTLIBRARIES = libmonarch.la
 
-# UCT fixes the parameters of most functions here, used or not.
+# UCT fixes the parameters of most functions here, used or not, and UCS ends its
+# tables with {NULL}.
 AM_CPPFLAGS = -I$(srcdir) -include config.h $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
-AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -fvisibility=hidden -pthread
+AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -Wno-missing-field-initializers \
+	-fvisibility=hidden -pthread
 
 libuct_monarch_la_SOURCES = component.c
 libuct_monarch_la_LIBADD = libmonarch.la

@@ -62,6 +62,7 @@ int64_t uct_monarch_rc_credits_take(uct_monarch_rc_qp_t *qp)
     }
 
     if (left < 0) {
+        uct_monarch_rc_iface_watch_starved(qp->iface);
         return UCS_ERR_NO_RESOURCE;
     }
 

@@ -182,6 +182,7 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
     iface->tx.done_tail = &iface->tx.done;
     iface->wake_at      = INFINITY;
     iface->probe_at     = INFINITY;
+    iface->starved_at   = INFINITY;
     ucs_list_head_init(&iface->owing);
     ucs_list_head_init(&iface->readers);
     ucs_list_head_init(&iface->stopping);

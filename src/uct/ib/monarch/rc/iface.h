@@ -70,6 +70,9 @@ ucs_status_t uct_monarch_rc_iface_event_arm(uct_iface_h iface, unsigned events);
 /* Asks for attention at a time, by uct_monarch_now. */
 void uct_monarch_rc_iface_wake_at(uct_monarch_rc_iface_t *iface, double when);
 
+/* An endpoint is out of credits: its peer is to be probed while that lasts. */
+void uct_monarch_rc_iface_watch_starved(uct_monarch_rc_iface_t *iface);
+
 void uct_monarch_rc_iface_on_alarm(uct_monarch_alarm_t *alarm, double now);
 
 /* vfs.c */

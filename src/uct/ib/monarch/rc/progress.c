@@ -8,6 +8,9 @@
 #include "rc/handshake.h"
 #include "rc/iface.h"
 
+/* Seconds between probes of a peer that owes credits. */
+#define UCT_MONARCH_RC_STARVED_INTERVAL 1.0
+
 void uct_monarch_rc_iface_on_alarm(uct_monarch_alarm_t *alarm, double now)
 {
     uct_monarch_rc_iface_t *iface =
@@ -28,6 +31,14 @@ void uct_monarch_rc_iface_wake_at(uct_monarch_rc_iface_t *iface, double when)
     iface->wake_at = ucs_min(iface->wake_at, when);
     uct_monarch_alarm_set(&iface->alarm, iface->wake_at);
     pthread_mutex_unlock(&iface->super.lock);
+}
+
+void uct_monarch_rc_iface_watch_starved(uct_monarch_rc_iface_t *iface)
+{
+    if (isinf(iface->starved_at)) {
+        iface->starved_at = uct_monarch_now() + UCT_MONARCH_RC_STARVED_INTERVAL;
+        uct_monarch_rc_iface_wake_at(iface, iface->starved_at);
+    }
 }
 
 static void uct_monarch_rc_on_connected(uct_monarch_rc_qp_t *qp)
@@ -86,6 +97,44 @@ static void uct_monarch_rc_probe_passives(uct_monarch_rc_iface_t *iface)
     }
 }
 
+/*
+ * With the lock. A sender without credits has nothing in flight that could
+ * fail, and UCP's keepalive is a message, which needs a credit too.
+ */
+static void uct_monarch_rc_probe_starved(uct_monarch_rc_iface_t *iface)
+{
+    uct_monarch_rc_qp_t *qp;
+
+    iface->starved_at = INFINITY;
+    ucs_list_for_each(qp, &iface->qps, list) {
+        if ((qp->ep != NULL) && uct_monarch_rc_qp_is_connected(qp) &&
+            !uct_monarch_rc_qp_has_failed(qp) &&
+            (uct_monarch_rc_credits_left(qp) == 0)) {
+            iface->starved_at =
+                    uct_monarch_now() + UCT_MONARCH_RC_STARVED_INTERVAL;
+            uct_monarch_rc_qp_owe(qp, UCT_MONARCH_RC_OWES_PROBE);
+        }
+    }
+}
+
+/* With the lock. */
+static void uct_monarch_rc_send_probes(uct_monarch_rc_iface_t *iface)
+{
+    double now = uct_monarch_now();
+
+    if (now >= iface->probe_at) {
+        uct_monarch_rc_probe_passives(iface);
+    }
+
+    if (now >= iface->starved_at) {
+        uct_monarch_rc_probe_starved(iface);
+    }
+
+    iface->wake_at =
+            fmin(iface->wake_at, fmin(iface->probe_at, iface->starved_at));
+    uct_monarch_alarm_set(&iface->alarm, iface->wake_at);
+}
+
 static unsigned uct_monarch_rc_attend(uct_monarch_rc_iface_t *iface)
 {
     static const uct_monarch_rc_failure_t broken = {
@@ -112,13 +161,8 @@ static unsigned uct_monarch_rc_attend(uct_monarch_rc_iface_t *iface)
     }
 
     count = uct_monarch_rc_read_mail(iface);
-    if (!isinf(iface->probe_at)) {
-        if (uct_monarch_now() >= iface->probe_at) {
-            uct_monarch_rc_probe_passives(iface);
-        }
-
-        iface->wake_at = ucs_min(iface->wake_at, iface->probe_at);
-        uct_monarch_alarm_set(&iface->alarm, iface->wake_at);
+    if (!isinf(iface->probe_at) || !isinf(iface->starved_at)) {
+        uct_monarch_rc_send_probes(iface);
     }
 
     pthread_mutex_unlock(&iface->super.lock);

@@ -286,6 +286,7 @@ struct uct_monarch_rc_iface {
     ucs_list_link_t readers;
     ucs_list_link_t stopping;
     double probe_at;
+    double starved_at;          /* when to probe peers that owe us credits */
     uct_monarch_rc_qp_t closed; /* has no room, ever */
 
     struct {

@@ -18,6 +18,10 @@
 #define UCT_MONARCH_AND_SINCE_1_19(_parameter)
 #endif
 
+#if UCT_API < UCT_VERSION(1, 22)
+#define UCT_IFACE_FLAG_PUT_AM_ORDER 0
+#endif
+
 /* The second parameter of ep_invalidate. */
 #if UCT_API >= UCT_VERSION(1, 21)
 typedef const void *uct_monarch_invalidate_arg_t;
