@@ -3,6 +3,7 @@
 #include "rc/credits.h"
 #include "device/error.h"
 #include "rc/ep.h"
+#include "rc/iface.h"
 
 /* A sender's first window, and the least share of a crowded receiver. */
 #define UCT_MONARCH_RC_FIRST_WINDOW     32
