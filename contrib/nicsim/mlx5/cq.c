@@ -127,7 +127,7 @@ void cq_push(cq_t *cq, const qp_t *qp, cqe_t *cqe, uint8_t opcode)
     }
 }
 
-/* Those that ConnectX cards commonly give. */
+/* A card has many for each syndrome; these only stand in for them. */
 static uint8_t vendor_syndrome(uint8_t syndrome)
 {
     static const uint8_t codes[] = {[SYNDROME(LOCAL_LENGTH)]        = 0x68,
