@@ -19,6 +19,7 @@ MONARCH_UCX
 MONARCH_VERBS
 MONARCH_GTEST
 MONARCH_MPI
+MONARCH_CALLGRIND
 MONARCH_SANITIZER
 
 AC_CONFIG_FILES([Makefile
@@ -27,6 +28,7 @@ AC_CONFIG_FILES([Makefile
                  examples/Makefile
                  src/uct/ib/monarch/Makefile
                  contrib/nicsim/Makefile
+                 contrib/bench/Makefile
                  test/gtest/Makefile
                  test/nicsim/Makefile
                  test/apps/Makefile])

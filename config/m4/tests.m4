@@ -66,3 +66,10 @@ AC_SUBST([$2_CPPFLAGS])
 AC_SUBST([$2_LIBS])
 AM_CONDITIONAL([HAVE_$2], [test -n "$$2_PREFIX"])
 ])
+
+# MONARCH_CALLGRIND
+# Sets the conditional HAVE_CALLGRIND, for the benchmark.
+AC_DEFUN([MONARCH_CALLGRIND], [
+AC_CHECK_HEADER([valgrind/callgrind.h])
+AM_CONDITIONAL([HAVE_CALLGRIND], [test "$ac_cv_header_valgrind_callgrind_h" = yes])
+])

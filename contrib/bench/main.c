@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "cost.h"
+
+#include <nicsim.h>
+#include <valgrind/callgrind.h>
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define COST_PAGE     4096
+#define COST_PATIENCE 120 /* seconds for one burst */
+
+static const char *const cost_counters[] = {"doorbells", "register_bytes",
+                                            "cqes", "wqes", "rnr"};
+#define COST_NUM_COUNTERS (sizeof(cost_counters) / sizeof(*cost_counters))
+
+static nicsim_step_t *cost_step_hook;
+static nicsim_counter_t *cost_counter_hook;
+static uint64_t cost_drains; /* of both workers, until they found nothing */
+
+void cost_fail(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    fputs("monarch_cost: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    exit(EXIT_FAILURE);
+}
+
+void cost_check(ucs_status_t status, const char *call)
+{
+    if (status != UCS_OK) {
+        cost_fail("%s: %s", call, ucs_status_string(status));
+    }
+}
+
+void *cost_alloc(size_t size)
+{
+    void *memory;
+
+    if (posix_memalign(&memory, COST_PAGE, size) != 0) {
+        cost_fail("out of memory");
+    }
+
+    return memset(memory, 0, size);
+}
+
+int cost_step(void)
+{
+    return cost_step_hook();
+}
+
+int64_t cost_counter(const char *name)
+{
+    return cost_counter_hook(name);
+}
+
+cost_data_t cost_data_create(const cost_case_t *test)
+{
+    size_t length    = (size_t)test->size * test->burst;
+    cost_data_t data = {cost_alloc(length), cost_alloc(length), length};
+    size_t i;
+
+    for (i = 0; i < length; ++i) {
+        data.source[i] = (char)(1 + (i % 251));
+    }
+
+    return data;
+}
+
+void cost_data_destroy(const cost_data_t *data)
+{
+    free(data->source);
+    free(data->target);
+}
+
+/* The call that finds nothing is repeated, so that its cost can be deducted. */
+static unsigned cost_drain(unsigned (*progress)(void), unsigned (*again)(void))
+{
+    unsigned count, total = 0;
+
+    while ((count = progress()) > 0) {
+        total += count;
+    }
+
+    return total + again();
+}
+
+static unsigned cost_turn(const cost_driver_t *driver, time_t deadline)
+{
+    unsigned work = cost_step();
+
+    if (time(NULL) > deadline) {
+        cost_fail("a burst does not complete");
+    }
+
+    ++cost_drains;
+    work += cost_drain(driver->receive, driver->receive_nothing);
+    return work + cost_drain(driver->complete, driver->complete_nothing);
+}
+
+static void cost_burst(const cost_case_t *test, const cost_driver_t *driver,
+                       const cost_data_t *data, uint64_t first)
+{
+    time_t deadline = time(NULL) + COST_PATIENCE;
+    uint64_t number, end = first + test->burst;
+    unsigned posted;
+
+    for (number = first; number < end; ++number) {
+        memcpy(data->source + ((number - first) * test->size), &number,
+               sizeof(number));
+    }
+
+    for (number = first; number < end; number += posted) {
+        posted = driver->post(number, end - number);
+        if (posted == 0) {
+            cost_turn(driver, deadline);
+        }
+    }
+
+    while ((cost_turn(driver, deadline) > 0) || !driver->is_done()) {
+    }
+
+    if (memcmp(data->source, data->target, data->length) != 0) {
+        cost_fail("%s: wrong data in the burst from operation %" PRIu64,
+                  test->name, first);
+    }
+
+    memset(data->target, 0, data->length);
+}
+
+void cost_measure(const cost_case_t *test, const cost_driver_t *driver,
+                  const cost_data_t *data)
+{
+    int64_t before[COST_NUM_COUNTERS];
+    uint64_t number = 0;
+    size_t i;
+
+    /* The last burst of the warm-up fills the simulated caches. */
+    for (; number < test->count; number += test->burst) {
+        if (number + test->burst == test->count) {
+            CALLGRIND_START_INSTRUMENTATION;
+        }
+
+        cost_burst(test, driver, data, number);
+    }
+
+    for (i = 0; i < COST_NUM_COUNTERS; ++i) {
+        before[i] = cost_counter(cost_counters[i]);
+    }
+
+    cost_drains = 0;
+    CALLGRIND_ZERO_STATS;
+    for (; number < 2ull * test->count; number += test->burst) {
+        cost_burst(test, driver, data, number);
+    }
+
+    CALLGRIND_DUMP_STATS_AT(test->name);
+    CALLGRIND_STOP_INSTRUMENTATION;
+
+    printf("%s drains=%" PRIu64, test->name, cost_drains);
+    for (i = 0; i < COST_NUM_COUNTERS; ++i) {
+        printf(" %s=%" PRId64, cost_counters[i],
+               cost_counter(cost_counters[i]) - before[i]);
+    }
+
+    putchar('\n');
+}
+
+static void cost_parse(cost_case_t *test)
+{
+    unsigned *fields[] = {&test->size, &test->burst, &test->endpoints,
+                          &test->run, &test->count};
+    size_t i, length = strcspn(test->name, ",");
+    char *rest = (char *)test->name + length;
+
+    snprintf(test->operation, sizeof(test->operation), "%.*s", (int)length,
+             test->name);
+    for (i = 0; i < sizeof(fields) / sizeof(*fields); ++i) {
+        *fields[i] = (*rest == ',') ? strtoul(rest + 1, &rest, 10) : 0;
+        if (*fields[i] == 0) {
+            cost_fail("%s: a number is missing or zero", test->name);
+        }
+    }
+
+    if ((test->size < sizeof(uint64_t)) || (test->count % test->burst != 0)) {
+        cost_fail("%s: SIZE is below 8, or BURST does not divide COUNT",
+                  test->name);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    cost_case_t test;
+    int i;
+
+    cost_step_hook    = NICSIM_HOOK(step);
+    cost_counter_hook = NICSIM_HOOK(counter);
+    if ((argc < 4) || (cost_step_hook == NULL)) {
+        cost_fail("run by contrib/bench/run, on a model, with TRANSPORT DEVICE "
+                  "OPERATION,SIZE,BURST,ENDPOINTS,RUN,COUNT...");
+    }
+
+    for (i = 3; i < argc; ++i) {
+        test = (cost_case_t){
+                .transport = argv[1], .device = argv[2], .name = argv[i]};
+        cost_parse(&test);
+        if (!strcmp(test.operation, "footprint")) {
+            cost_footprint(&test);
+        } else if (!strncmp(test.operation, "ucp_", 4)) {
+            cost_ucp(&test);
+        } else {
+            cost_uct(&test);
+        }
+
+        /* Opening an iface may need a device that runs by itself. */
+        NICSIM_HOOK(resume)();
+    }
+
+    return EXIT_SUCCESS;
+}
