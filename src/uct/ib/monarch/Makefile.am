@@ -50,13 +50,19 @@ libmonarch_la_SOURCES = \
 	device/error.h \
 	device/gid.c \
 	device/gid.h \
+	device/loopback.c \
+	device/loopback.h \
 	device/port.c \
 	device/port.h \
 	device/routing.c \
 	device/routing.h \
+	md/caps.c \
 	md/md.c \
 	md/md.h \
 	md/mem.c \
+	md/region.c \
+	md/region.h \
+	md/vendor.h \
 	rc/complete.c \
 	rc/complete.h \
 	rc/config.c \
@@ -102,6 +108,7 @@ libmonarch_la_SOURCES = \
 if HAVE_MLX5
 libmonarch_la_LIBADD += -lmlx5
 libmonarch_la_SOURCES += \
+	md/mlx5.c \
 	rc/mlx5/barrier.h \
 	rc/mlx5/blueflame.c \
 	rc/mlx5/doorbell.c \

@@ -2,6 +2,7 @@
 
 #include "md/md.h"
 #include "device/error.h"
+#include "md/region.h"
 
 /* clang-format off */
 ucs_config_field_t uct_monarch_md_config_table[] = {
@@ -12,6 +13,20 @@ ucs_config_field_t uct_monarch_md_config_table[] = {
   {"MEM_REG_GROWTH", "0.06ns",
    "Time that UCP should expect each byte to add to a registration.",
    offsetof(uct_monarch_md_config_t, reg_growth), UCS_CONFIG_TYPE_TIME},
+
+  {"MAX_REGION_SIZE", "inf",
+   "Largest memory region to ask the device for. On a ConnectX a longer range\n"
+   "becomes several regions behind one key; elsewhere it is refused.",
+   offsetof(uct_monarch_md_config_t, max_region_size), UCS_CONFIG_TYPE_MEMUNITS},
+
+  {"ODP_ENABLE", "y",
+   "Leave non-blocking registrations of host memory unpinned, on a device with\n"
+   "on-demand paging.",
+   offsetof(uct_monarch_md_config_t, odp_enable), UCS_CONFIG_TYPE_BOOL},
+
+  {"ODP_PREFETCH", "n",
+   "Have the device start to fetch the pages of such a registration at once.",
+   offsetof(uct_monarch_md_config_t, odp_prefetch), UCS_CONFIG_TYPE_BOOL},
 
   {NULL}
 };
@@ -25,13 +40,28 @@ static ucs_status_t uct_monarch_md_query(uct_md_h tl_md, uct_md_attr_v2_t *attr)
     attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_MEMH |
                   UCT_MD_FLAG_NEED_RKEY | UCT_MD_FLAG_INVALIDATE |
                   UCT_MD_FLAG_INVALIDATE_RMA | UCT_MD_FLAG_INVALIDATE_AMO;
-    attr->max_reg          = md->device.attr.max_mr_size;
-    attr->reg_mem_types    = UCS_BIT(UCS_MEMORY_TYPE_HOST);
-    attr->cache_mem_types  = attr->reg_mem_types;
+    attr->max_reg          = uct_monarch_region_max_length(&md->caps);
+    attr->reg_mem_types    = md->caps.mem_types;
+    attr->cache_mem_types  = md->caps.mem_types;
     attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     attr->reg_cost         = md->reg_cost;
     attr->rkey_packed_size = sizeof(uint64_t);
     attr->local_cpus       = md->device.local_cpus;
+
+    /*
+     * UCP then adds each type whose driver exports dma-bufs. Naming one here
+     * would claim that its addresses alone will do.
+     */
+    if (md->caps.has_dmabuf) {
+        attr->flags |= UCT_MD_FLAG_REG_DMABUF;
+        attr->cache_mem_types = UCS_MASK(UCS_MEMORY_TYPE_LAST);
+    }
+
+    if (md->caps.has_paging) {
+        attr->flags |= UCT_MD_FLAG_ADVISE;
+        attr->reg_nonblock_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    }
+
     return UCS_OK;
 }
 
@@ -120,13 +150,6 @@ static ucs_status_t uct_monarch_md_mem_free(uct_md_h md, uct_mem_h memh)
     return UCS_ERR_UNSUPPORTED;
 }
 
-static ucs_status_t uct_monarch_md_mem_advise(uct_md_h md, uct_mem_h memh,
-                                              void *address, size_t length,
-                                              unsigned advice)
-{
-    return UCS_ERR_UNSUPPORTED;
-}
-
 static ucs_status_t uct_monarch_md_mem_query(uct_md_h md, const void *address,
                                              size_t length, void *attr)
 {
@@ -157,7 +180,7 @@ static const uct_monarch_md_ops_t uct_monarch_md_ops = {
         .query              = uct_monarch_md_query,
         .mem_alloc          = uct_monarch_md_mem_alloc,
         .mem_free           = uct_monarch_md_mem_free,
-        .mem_advise         = uct_monarch_md_mem_advise,
+        .mem_advise         = uct_monarch_mem_advise,
         .mem_reg            = uct_monarch_mem_reg,
         .mem_dereg          = uct_monarch_mem_dereg,
         .mem_query          = uct_monarch_md_mem_query,
@@ -174,6 +197,13 @@ ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
             ucs_derived_of(tl_config, const uct_monarch_md_config_t);
     uct_monarch_md_t *md;
     ucs_status_t status;
+
+    if (config->max_region_size < UCS_MBYTE) {
+        return uct_monarch_bad_setting("MAX_REGION_SIZE",
+                                       "=%zu is too small; allowed are 1M to "
+                                       "inf",
+                                       config->max_region_size);
+    }
 
     md = calloc(1, sizeof(*md));
     if (md == NULL) {
@@ -197,6 +227,8 @@ ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
     md->refcount        = 1;
     md->reg_cost =
             ucs_linear_func_make(config->reg_overhead, config->reg_growth);
+    md->prefetches = config->odp_prefetch;
+    uct_monarch_md_find_caps(md, config);
     *md_p = &md->super;
     return UCS_OK;
 

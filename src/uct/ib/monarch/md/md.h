@@ -20,21 +20,48 @@ typedef struct {
     uct_md_config_t super;
     double reg_overhead;
     double reg_growth;
+    size_t max_region_size;
+    int odp_enable;
+    int odp_prefetch;
 } uct_monarch_md_config_t;
 
 extern ucs_config_field_t uct_monarch_md_config_table[];
 
-typedef struct {
+typedef struct uct_monarch_memh uct_monarch_memh_t;
+typedef struct uct_monarch_md_vendor uct_monarch_md_vendor_t;
+
+/* It has either a region, or an indirect key over parts. */
+struct uct_monarch_memh {
     uint64_t epoch;
     uint32_t lkey;
     uint32_t rkey;
+    void *address;
+    size_t length;
+    unsigned access; /* IBV_ACCESS_ flags */
+    unsigned num_parts;
     struct ibv_mr *mr;
-} uct_monarch_memh_t;
+    void *indirect;
+    uct_monarch_memh_t *parts;
+};
+
+typedef struct {
+    unsigned access;    /* the IBV_ACCESS_ rights that a region can have */
+    uint64_t mem_types; /* that can be registered by their addresses */
+    int has_dmabuf;
+    int has_paging;
+    int pages_any_iova; /* on-demand paging works in every epoch */
+    size_t max_region;
+    size_t max_part;    /* of an indirect key */
+    unsigned max_parts; /* 0 if there are no indirect keys */
+} uct_monarch_md_caps_t;
 
 typedef struct {
     struct uct_md super;
     uct_monarch_device_t device;
     struct ibv_pd *pd;
+    uct_monarch_md_caps_t caps;
+    const uct_monarch_md_vendor_t *vendor; /* NULL if verbs say it all */
+    int prefetches;                        /* each on-demand registration */
     uint64_t epoch;
     uint32_t cookie; /* tells this domain from all others, past and present */
     unsigned refcount;
@@ -45,6 +72,10 @@ typedef struct {
 
 ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
                                  const uct_md_config_t *config, uct_md_h *md_p);
+
+/* Sets `caps` and `vendor`. */
+void uct_monarch_md_find_caps(uct_monarch_md_t *md,
+                              const uct_monarch_md_config_t *config);
 
 /* An iface that is closed from its own callback outlives the user's handle. */
 void uct_monarch_md_hold(uct_monarch_md_t *md);
@@ -59,6 +90,9 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h md, void *address, size_t length,
 
 ucs_status_t
 uct_monarch_mem_dereg(uct_md_h md, const uct_md_mem_dereg_params_t *params);
+
+ucs_status_t uct_monarch_mem_advise(uct_md_h md, uct_mem_h memh, void *address,
+                                    size_t length, unsigned advice);
 
 ucs_status_t
 uct_monarch_mkey_pack(uct_md_h md, uct_mem_h memh, void *address, size_t length,

@@ -2,8 +2,8 @@
 
 /* Registration of memory, and its keys. */
 
-#include "md/md.h"
 #include "device/error.h"
+#include "md/region.h"
 
 #include <endian.h>
 
@@ -28,12 +28,54 @@ uct_monarch_mem_access(const uct_monarch_md_t *md, uint64_t flags)
         access |= IBV_ACCESS_REMOTE_WRITE;
     }
 
-    if ((flags & UCT_MD_MEM_ACCESS_REMOTE_ATOMIC) &&
-        (md->device.attr.atomic_cap != IBV_ATOMIC_NONE)) {
+    if (flags & UCT_MD_MEM_ACCESS_REMOTE_ATOMIC) {
         access |= IBV_ACCESS_REMOTE_ATOMIC;
     }
 
-    return access;
+    return access & md->caps.access;
+}
+
+/* Logs why `memh` could not be registered, and returns the status. */
+static ucs_status_t uct_monarch_mem_failed(uct_monarch_md_t *md,
+                                           const uct_monarch_memh_t *memh,
+                                           int is_dmabuf, int error)
+{
+    const char *call = is_dmabuf ? "ibv_reg_dmabuf_mr" : "ibv_reg_mr";
+
+    if (memh->length > md->caps.max_region) {
+        call = "registering regions behind an indirect key";
+    }
+
+    errno = error;
+    return is_dmabuf ?
+                   uct_monarch_call_failed(&md->device, call) :
+                   uct_monarch_locking_failed(&md->device, call, memh->length);
+}
+
+/* Refuses what the device is known not to take. */
+static ucs_status_t uct_monarch_mem_check(const uct_monarch_md_t *md,
+                                          size_t length, int is_dmabuf,
+                                          ucs_log_level_t level)
+{
+    const uct_monarch_md_caps_t *caps = &md->caps;
+    size_t max_length                 = uct_monarch_region_max_length(caps);
+
+    if (is_dmabuf && !caps->has_dmabuf) {
+        ucs_log(level, "%s: its driver cannot register a dma-buf",
+                md->device.name);
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    if (length > max_length) {
+        ucs_log(level, "%s: cannot register %zu bytes: the most is %zu%s",
+                md->device.name, length, max_length,
+                (caps->max_parts == 0) ?
+                        ", without the indirect keys of a ConnectX with DEVX" :
+                        "");
+        return UCS_ERR_EXCEEDS_LIMIT;
+    }
+
+    return UCS_OK;
 }
 
 ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
@@ -43,17 +85,21 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
     uct_monarch_md_t *md = uct_monarch_md(tl_md);
     uint64_t flags =
             UCS_PARAM_VALUE(UCT_MD_MEM_REG_FIELD, params, flags, FLAGS, 0);
-    int is_quiet    = flags & UCT_MD_MEM_FLAG_HIDE_ERRORS;
-    unsigned access = uct_monarch_mem_access(md, flags);
+    int fd = UCS_PARAM_VALUE(UCT_MD_MEM_REG_FIELD, params, dmabuf_fd, DMABUF_FD,
+                             UCT_DMABUF_FD_INVALID);
+    size_t offset = UCS_PARAM_VALUE(UCT_MD_MEM_REG_FIELD, params, dmabuf_offset,
+                                    DMABUF_OFFSET, 0);
+    int is_quiet  = flags & UCT_MD_MEM_FLAG_HIDE_ERRORS;
+    int is_dmabuf = (fd != UCT_DMABUF_FD_INVALID);
     uct_monarch_memh_t *memh;
     ucs_status_t status;
-    uint64_t iova;
+    int error;
 
-    if (length > md->device.attr.max_mr_size) {
-        ucs_log(is_quiet ? UCS_LOG_LEVEL_DEBUG : UCS_LOG_LEVEL_ERROR,
-                "%s: cannot register %zu bytes: its largest region has %lu",
-                md->device.name, length, md->device.attr.max_mr_size);
-        return UCS_ERR_EXCEEDS_LIMIT;
+    status = uct_monarch_mem_check(md, length, is_dmabuf,
+                                   is_quiet ? UCS_LOG_LEVEL_DEBUG :
+                                              UCS_LOG_LEVEL_ERROR);
+    if (status != UCS_OK) {
+        return status;
     }
 
     memh = calloc(1, sizeof(*memh));
@@ -61,30 +107,62 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
         return UCS_ERR_NO_MEMORY;
     }
 
-    if (access & UCT_MONARCH_ACCESS_REMOTE) {
+    memh->address = address;
+    memh->length  = length;
+    memh->access  = uct_monarch_mem_access(md, flags);
+    if (memh->access & UCT_MONARCH_ACCESS_REMOTE) {
         memh->epoch = __atomic_load_n(&md->epoch, __ATOMIC_RELAXED) &
                       UCT_MONARCH_EPOCH_MASK;
     }
 
-    iova     = uct_monarch_local_address(memh, address);
-    memh->mr = ibv_reg_mr_iova2(md->pd, address, length, iova, access);
-    if ((memh->mr == NULL) && (errno == EFAULT)) {
-        /* UCP asks for write access also to memory that is read-only. */
-        memh->mr = ibv_reg_mr_iova2(md->pd, address, length, iova,
-                                    access & IBV_ACCESS_REMOTE_READ);
+    if ((flags & UCT_MD_MEM_FLAG_NONBLOCK) && md->caps.has_paging &&
+        ((memh->epoch == 0) || md->caps.pages_any_iova) && !is_dmabuf &&
+        uct_monarch_reg_is_host(params)) {
+        memh->access |= IBV_ACCESS_ON_DEMAND;
     }
 
-    if (memh->mr == NULL) {
-        status = is_quiet ? uct_monarch_errno_status(errno) :
-                            uct_monarch_locking_failed(&md->device,
-                                                       "ibv_reg_mr", length);
+    error = uct_monarch_region_open(md, memh, fd, offset);
+    if (error == EFAULT) {
+        /* UCP asks for write access also to memory that is read-only. */
+        memh->access &= IBV_ACCESS_REMOTE_READ;
+        error = uct_monarch_region_open(md, memh, fd, offset);
+    }
+
+    if (error != 0) {
+        status = is_quiet ? uct_monarch_errno_status(error) :
+                            uct_monarch_mem_failed(md, memh, is_dmabuf, error);
         free(memh);
         return status;
     }
 
-    memh->lkey = memh->mr->lkey;
-    memh->rkey = memh->mr->rkey;
-    *memh_p    = memh;
+    if (md->prefetches) {
+        uct_monarch_mem_advise(tl_md, memh, address, length, UCT_MADV_WILLNEED);
+    }
+
+    *memh_p = memh;
+    return UCS_OK;
+}
+
+ucs_status_t uct_monarch_mem_advise(uct_md_h md, uct_mem_h tl_memh,
+                                    void *address, size_t length,
+                                    unsigned advice)
+{
+    const uct_monarch_memh_t *memh = tl_memh;
+    int error;
+
+    if ((advice != UCT_MADV_WILLNEED) ||
+        !(memh->access & IBV_ACCESS_ON_DEMAND)) {
+        return UCS_OK;
+    }
+
+    /* Pages that were not fetched now are fetched when they are used. */
+    error = uct_monarch_region_prefetch(memh, (uintptr_t)address,
+                                        (uintptr_t)address + length);
+    if (error != 0) {
+        ucs_diag("%s: ibv_advise_mr failed: %s",
+                 uct_monarch_md(md)->device.name, strerror(error));
+    }
+
     return UCS_OK;
 }
 
@@ -110,11 +188,9 @@ uct_monarch_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
                            __ATOMIC_SEQ_CST);
     }
 
-    if (!uct_monarch_device_is_inherited(&md->device)) {
-        errno = ibv_dereg_mr(memh->mr);
-        if ((errno != 0) && (errno != EIO)) {
-            return uct_monarch_call_failed(&md->device, "ibv_dereg_mr");
-        }
+    errno = uct_monarch_region_close(md, memh);
+    if (errno != 0) {
+        return uct_monarch_call_failed(&md->device, "ibv_dereg_mr");
     }
 
     free(memh);

@@ -234,6 +234,7 @@ ucs_status_t uct_iface_param_am_alignment(const uct_iface_params_t *params,
                                           size_t *align_p, size_t *offset_p);
 
 void *ucs_calloc(size_t count, size_t size, const char *name);
+void ucs_free(void *pointer);
 uint64_t ucs_generate_uuid(uint64_t seed);
 ucs_status_t ucs_sys_get_effective_memlock_rlimit(size_t *limit_p);
 

@@ -157,7 +157,23 @@ typedef struct {
     uint64_t flags;
     int dmabuf_fd;
     size_t dmabuf_offset;
+#if UCT_API >= UCT_VERSION(1, 22)
+    ucs_memory_type_t mem_type;
+#endif
 } uct_md_mem_reg_params_t;
+
+#define UCT_MD_MEM_REG_FIELD_MEM_TYPE UCS_BIT(3)
+
+/* Memory is the host's unless UCX says otherwise, as older releases cannot. */
+static inline int uct_monarch_reg_is_host(const uct_md_mem_reg_params_t *params)
+{
+#if UCT_API >= UCT_VERSION(1, 22)
+    return !(params->field_mask & UCT_MD_MEM_REG_FIELD_MEM_TYPE) ||
+           (params->mem_type == UCS_MEMORY_TYPE_HOST);
+#else
+    return 1;
+#endif
+}
 
 enum {
     UCT_MD_MEM_DEREG_FIELD_MEMH       = UCS_BIT(0),

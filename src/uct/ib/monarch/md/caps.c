@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What memory a device can register. */
+
+#include "md/vendor.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+static const uct_monarch_md_vendor_t *const uct_monarch_md_vendors[] = {
+#ifdef HAVE_MLX5
+        &uct_monarch_md_mlx5,
+#endif
+        NULL};
+
+/* Kernel modules with which ibv_reg_mr takes a GPU's addresses. */
+static const struct {
+    const char *path;
+    ucs_memory_type_t type;
+} uct_monarch_md_peers[] = {
+        {"module/nvidia_peermem/version", UCS_MEMORY_TYPE_CUDA},
+        {"module/nv_peer_mem/version", UCS_MEMORY_TYPE_CUDA},
+        {"kernel/mm/memory_peers/nv_mem/version", UCS_MEMORY_TYPE_CUDA},
+        {"kernel/mm/memory_peers/amdkfd/version", UCS_MEMORY_TYPE_ROCM},
+        {"kernel/memory_peers/amdkfd/version", UCS_MEMORY_TYPE_ROCM},
+        {"memory_peers/amdkfd/version", UCS_MEMORY_TYPE_ROCM}};
+
+int uct_monarch_md_sysfs_has(const uct_monarch_md_t *md, const char *path)
+{
+    /* The tree in which libibverbs has found the device. */
+    const char *root = md->device.context->device->ibdev_path;
+    const char *end  = strstr(root, "/class/infiniband/");
+    char full[PATH_MAX];
+
+    if (end == NULL) {
+        return 0;
+    }
+
+    snprintf(full, sizeof(full), "%.*s/%s", (int)(end - root), root, path);
+    return access(full, F_OK) == 0;
+}
+
+/* Only a driver that takes dma-bufs gets as far as the bad descriptor. */
+static int uct_monarch_md_has_dmabuf(const uct_monarch_md_t *md)
+{
+    return (ibv_reg_dmabuf_mr(md->pd, 0, sysconf(_SC_PAGESIZE), 0, -1,
+                              IBV_ACCESS_LOCAL_WRITE) == NULL) &&
+           (errno == EBADF);
+}
+
+/* A registration does not say which operations will use it. */
+static int uct_monarch_md_has_paging(const uct_monarch_md_t *md)
+{
+    const struct ibv_odp_caps *odp = &md->device.attr_ex.odp_caps;
+    unsigned needed =
+            IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ;
+
+    if (md->caps.access & IBV_ACCESS_REMOTE_ATOMIC) {
+        needed |= IBV_ODP_SUPPORT_ATOMIC;
+    }
+
+    return (odp->general_caps & IBV_ODP_SUPPORT) &&
+           ((odp->per_transport_caps.rc_odp_caps & needed) == needed);
+}
+
+void uct_monarch_md_find_caps(uct_monarch_md_t *md,
+                              const uct_monarch_md_config_t *config)
+{
+    uct_monarch_md_caps_t *caps = &md->caps;
+    const uct_monarch_md_vendor_t *const *vendor;
+    size_t i;
+
+    caps->access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
+                   IBV_ACCESS_REMOTE_WRITE;
+    if (md->device.attr.atomic_cap != IBV_ATOMIC_NONE) {
+        caps->access |= IBV_ACCESS_REMOTE_ATOMIC;
+    }
+
+    caps->max_region =
+            ucs_min(md->device.attr.max_mr_size, config->max_region_size);
+    caps->has_dmabuf = uct_monarch_md_has_dmabuf(md);
+    caps->has_paging = config->odp_enable && uct_monarch_md_has_paging(md);
+    caps->mem_types  = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    for (i = 0; i < ucs_static_array_size(uct_monarch_md_peers); ++i) {
+        if (uct_monarch_md_sysfs_has(md, uct_monarch_md_peers[i].path)) {
+            caps->mem_types |= UCS_BIT(uct_monarch_md_peers[i].type);
+        }
+    }
+
+    for (vendor = uct_monarch_md_vendors; *vendor != NULL; ++vendor) {
+        if ((*vendor)->claim(md)) {
+            md->vendor = *vendor;
+            break;
+        }
+    }
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a memory domain leaves to one vendor's library. md/caps.c lists them. */
+
+#ifndef UCT_MONARCH_MD_VENDOR_H_
+#define UCT_MONARCH_MD_VENDOR_H_
+
+#include "md/md.h"
+
+struct uct_monarch_md_vendor {
+    /*
+     * Returns 0 if the device is another vendor's. Otherwise it corrects
+     * md->caps, which hold what libibverbs tells. It is cheap and silent.
+     */
+    int (*claim)(uct_monarch_md_t *md);
+
+    /*
+     * If it sets caps.max_parts: puts memh->parts behind one key, which has
+     * their addresses, and destroys that key. Both return 0 or an errno.
+     */
+    int (*join)(uct_monarch_md_t *md, uct_monarch_memh_t *memh);
+    int (*unjoin)(uct_monarch_memh_t *memh);
+};
+
+extern const uct_monarch_md_vendor_t uct_monarch_md_mlx5;
+
+/* Whether a path, relative to /sys, exists. */
+int uct_monarch_md_sysfs_has(const uct_monarch_md_t *md, const char *path);
+
+#endif
