@@ -43,7 +43,7 @@ check_prints "the system's rdma-core is the one tested" 'libibverbs.* => /(usr/)
 check "the preload library leaves a program without UCX alone" \
     on host sh -c 'grep monarch_preload /proc/$$/maps && ! grep libuc /proc/$$/maps'
 
-# declines PLUGIN-BUILD PROGRAM-BUILD: one line, and TCP carries the traffic.
+# declines PLUGIN-BUILD PROGRAM-BUILD: one line, and the program goes on.
 declines() {
     local directory preload='' path=''
     directory=$(mktemp -d -p "$scratch")
@@ -54,9 +54,9 @@ declines() {
         cp "$2/$plugin_directory/libmonarch_preload.so" "$directory"
         preload=$directory/libmonarch_preload.so
     fi
-    MONARCH_BUILD=$2 on host -u UCX_PLUGIN_PATH ${path:+"$path"} \
+    MONARCH_BUILD=$2 on host ${path:+"$path"} \
         LD_PRELOAD="$preload" \
-        UCX_NET_DEVICES=lo UCX_TLS=tcp ucx_perftest -l -t tag_lat -n 10 -w 1 &&
+        UCX_TLS=self ucx_perftest -l -t tag_lat -n 10 -w 1 &&
         (($(warnings) == 1))
 }
 

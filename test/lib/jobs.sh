@@ -6,9 +6,6 @@
 # shellcheck source=test/lib/tap.sh
 . "$(dirname "${BASH_SOURCE[0]}")/tap.sh"
 
-# Beside a model's thread, UCX's default hooks take half a second to install.
-export UCX_MEM_MMAP_HOOK_MODE=reloc
-
 case_limit=60
 rc_transports=(monarch_v ${have_mlx5:+monarch_x})
 
