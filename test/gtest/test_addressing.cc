@@ -186,6 +186,7 @@ UCT_TEST(addressing, smaller_mtu_of_the_two, MODEL | RC)
 UCT_TEST(addressing, paths_differ, MODEL | RC)
 {
     for (const char *fabric : {"link=ib,lmc=2", "link=roce"}) {
+        note context(fabric);
         model::set(fabric);
         entity &sender = open_entity("NUM_PATHS=4");
         entity &target = open_entity("NUM_PATHS=4");

@@ -85,7 +85,7 @@ static void uct_monarch_rc_qp_halt(uct_monarch_rc_qp_t *qp)
 
     /* The peer must not close its end while this one is still sending. */
     pthread_mutex_lock(&qp->iface->super.lock);
-    if ((qp->verbs != NULL) && ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE) &&
+    if (qp->left_reset && ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE) &&
         ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE)) {
         ucs_debug("%s: QP 0x%x would not stop", qp->iface->super.port.name,
                   qp->verbs->qp_num);

@@ -111,6 +111,7 @@ static int uct_monarch_rc_qp_open(uct_monarch_rc_qp_t *qp)
     struct ibv_qp_cap cap         = iface->tx.cap;
     uct_monarch_rc_page_t **page_p, *page;
     unsigned units;
+    int error;
 
     if (qp->role == UCT_MONARCH_RC_PASSIVE) {
         cap = (struct ibv_qp_cap){.max_send_wr =
@@ -143,7 +144,10 @@ static int uct_monarch_rc_qp_open(uct_monarch_rc_qp_t *qp)
 
     qp->page_p = page_p;
     ++(*page_p)->users;
-    return uct_monarch_rc_qp_to_init(qp);
+
+    error          = uct_monarch_rc_qp_to_init(qp);
+    qp->left_reset = (error == 0);
+    return error;
 }
 
 uct_monarch_rc_qp_t *uct_monarch_rc_qp_create(uct_monarch_rc_iface_t *iface,

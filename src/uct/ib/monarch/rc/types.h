@@ -150,6 +150,7 @@ struct uct_monarch_rc_qp {
     int is_connected;
     uint8_t path_index;
     uint8_t psn;
+    uint8_t left_reset; /* only then can it go to the error state */
     uint8_t may_receive;
     uint32_t peer_qpn;
     uint32_t flush_key;
