@@ -10,6 +10,7 @@
 
 /* RoCE v2 takes its UDP source port from here, or from the flow label. */
 #define UCT_MONARCH_ROCE_UDP_BASE 0xc000
+#define UCT_MONARCH_ROCE_FLOWS    0x3fff
 
 /* DSCP 26 with ECN, which lossless RoCE fabrics commonly use. */
 #define UCT_MONARCH_ROCE_TRAFFIC_CLASS 106
@@ -229,6 +230,7 @@ uct_monarch_port_configure(uct_monarch_port_t *port,
     port->traffic_class = traffic_class;
     port->hop_limit     = config->hop_limit;
     port->num_paths     = num_paths;
+    port->first_flow    = uct_monarch_random() % UCT_MONARCH_ROCE_FLOWS;
     port->check_route   = config->reachability;
     port->address.mtu   = mtu;
     if (!uct_monarch_port_is_roce(port)) {
@@ -369,8 +371,10 @@ const char *uct_monarch_port_path(uct_monarch_port_t *port,
 
     *attr = (struct ibv_ah_attr){.sl = port->sl, .port_num = port->num};
     if (uct_monarch_port_is_roce(port)) {
-        /* With no flow label, the kernel makes one from the two QP numbers. */
-        attr->dlid = UCT_MONARCH_ROCE_UDP_BASE | path_index;
+        /* The kernel's own label is a hash, so two paths might meet. */
+        attr->grh.flow_label =
+                1 + ((port->first_flow + path_index) % UCT_MONARCH_ROCE_FLOWS);
+        attr->dlid = UCT_MONARCH_ROCE_UDP_BASE | attr->grh.flow_label;
     } else {
         attr->src_path_bits = path_index & UCS_MASK(port->attr.lmc);
         attr->dlid          = le16toh(remote->lid) | attr->src_path_bits;

@@ -32,6 +32,7 @@ typedef struct {
     uint8_t hop_limit;
     uint16_t pkey_index;
     unsigned num_paths;
+    unsigned first_flow; /* random, so that processes spread over the links */
     int check_route;
     size_t gid_index; /* as configured */
     struct ibv_port_attr attr;
