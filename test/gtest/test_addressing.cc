@@ -124,8 +124,6 @@ UCT_TEST(addressing, order_of_gids, MODEL | RC)
 
 UCT_TEST(addressing, family_that_the_peer_has, MODEL | RC)
 {
-    /* The kernel knows no route between the model's addresses */
-    set_env("UCX_MONARCH_ROCE_REACHABILITY_MODE", "all");
     for (unsigned family : {0, 1}) {
         model::set(format("link=roce,gids=ip4v2+ip6v2,gids@1=%s",
                           family ? "ip6v2" : "ip4v2"));

@@ -82,14 +82,16 @@ UCT_TEST(attributes, suit_ucp, ONE_MODE)
     const entity &side = open_entity();
     const auto &cap    = side.attr.cap;
 
-    CHECK(side.has(UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_AM_ZCOPY |
-                   UCT_IFACE_FLAG_PENDING | UCT_IFACE_FLAG_CB_SYNC));
+    CHECK(side.has(UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_PENDING |
+                   UCT_IFACE_FLAG_CB_SYNC));
     CHECK(!current().is(RC) ||
           side.has(UCT_IFACE_FLAG_PUT_BCOPY | UCT_IFACE_FLAG_PUT_ZCOPY |
                    UCT_IFACE_FLAG_GET_BCOPY | UCT_IFACE_FLAG_GET_ZCOPY));
     CHECK(!side.has(UCT_IFACE_FLAG_AM_SHORT) ||
           (cap.am.max_short >= sizeof(uint64_t)));
     CHECK(!side.has(UCT_IFACE_FLAG_PUT_SHORT) || (cap.put.max_short >= 1));
+    /* Its header takes a piece of its own */
+    CHECK(side.has(UCT_IFACE_FLAG_AM_ZCOPY) || (cap.put.max_iov == 1));
     CHECK_LE(cap.am.max_short, cap.am.max_bcopy);
     CHECK_LE(cap.am.max_hdr, cap.am.max_zcopy);
     CHECK_GE(cap.am.max_iov, 1);

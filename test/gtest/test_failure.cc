@@ -7,6 +7,7 @@
 #include "harness/sleeper.h"
 #include "harness/stream.h"
 #include "harness/uct_v2.h"
+#include "harness/vfs.h"
 
 #include <infiniband/verbs.h>
 
@@ -206,25 +207,29 @@ UCT_TEST(failure, one_line_tells_it_all, MODEL | RC)
     stream &traffic     = open_fragile();
     buffer &local       = traffic.ep.owner.alloc(64);
     nicsim_qp_info_t qp = model::sender_qp();
+    std::string place   = vfs_text(traffic.target, "address");
 
     post(traffic.ep,
          operation(GET_ZCOPY, local, traffic.target.alloc(64).remote() + 8192));
     traffic.load();
     see_failure(traffic);
 
+    /* The far end of a pair has a line of its own */
     std::vector<std::string> lines = take_log(UCS_LOG_LEVEL_DIAG);
-    std::string mine;
+    size_t count                   = 0;
+    CHECK_LE(lines.size(), 1 + current().is(TO_EP));
     for (const std::string &line : lines) {
-        if (line.find("vendor") != std::string::npos) {
-            CHECK_TEXT(mine, "");
-            mine = line;
+        if (line.find(format("QP %#x to ", qp.qpn)) != std::string::npos) {
+            ++count;
+            CHECK_HAS(line, format("from %s QP %#x to %s QP %#x", place.c_str(),
+                                   qp.qpn, place.c_str(), qp.dest_qpn));
+            for (const char *part : {current().device.c_str(), "read",
+                                     "vendor code 0x", "remote key"}) {
+                CHECK_HAS(line, part);
+            }
         }
     }
-    for (const std::string &part :
-         {current().device, format("%#x", qp.qpn), format("%#x", qp.dest_qpn),
-          std::string("read"), std::string("key")}) {
-        CHECK_HAS(mine, part);
-    }
+    CHECK_EQ(count, 1);
 }
 
 UCT_TEST(failure, pending_requests_wait_for_the_purge, ALL)

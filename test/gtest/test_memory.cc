@@ -106,9 +106,14 @@ UCT_TEST(memory, read_only_source, ALL)
     for (unsigned access : {unsigned(UCT_MD_MEM_ACCESS_ALL),
                             unsigned(UCT_MD_MEM_ACCESS_LOCAL_READ)}) {
         buffer &source = read_only_buffer(traffic.ep.owner, access);
-        perform(traffic.ep,
-                operation(shape(AM_ZCOPY, source.length), source, {}));
-        CHECK_BYTES(receive(traffic.target), pattern(source.length, 1));
+        buffer &remote = traffic.target.alloc(source.length);
+        shape form     = zero_copy(source.owner, source.length);
+
+        perform(traffic.ep, operation(form, source, remote.remote()));
+        flush(traffic.ep);
+        CHECK_BYTES(form.is_am() ? receive(traffic.target) :
+                                   remote.read(0, remote.length),
+                    pattern(source.length, 1));
     }
 }
 

@@ -13,9 +13,7 @@ namespace
 /* Keep it busy until it fails; each operation must then complete. */
 ucs_status_t send_until_error(echo_peer &peer, buffer &local)
 {
-    operation op(shape(supports(local.owner, PUT_ZCOPY) ? PUT_ZCOPY : AM_ZCOPY,
-                       1000),
-                 local, peer.memory);
+    operation op(zero_copy(local.owner, local.length), local, peer.memory);
     completion &comp = make<completion>();
 
     op.comp  = &comp;

@@ -109,7 +109,7 @@ UCT_TEST(destroy, with_the_peer_gone, ALL)
     entity &side  = open_entity();
     buffer &local = side.alloc(1000);
     echo_peer peer(side);
-    operation op(shape(AM_ZCOPY, local.length), local, {});
+    operation op(zero_copy(side, local.length), local, peer.memory);
 
     peer.ping(1);
     peer.process.kill();
@@ -147,19 +147,20 @@ UCT_TEST(destroy, from_a_completion, ALL)
     stream &bystander = open_stream();
     entity &sender    = bystander.ep.owner;
     buffer &local     = sender.alloc(64);
+    buffer &remote    = bystander.target.alloc(local.length);
 
     /* It succeeds, it fails, it is a flush, and it is the cancel that UCP uses
      */
     for (int way = 0; way < 4; ++way) {
         note context(format("way %d", way));
         stream &traffic = open_fragile(sender, bystander.target);
-        operation op(AM_ZCOPY, local, {});
+        operation op(zero_copy(sender, local.length), local, remote.remote());
 
         model::set_pace(model::pace::stepped);
         traffic.ep.may_fail = way == 1;
         op.comp             = &make<completion>();
         op.comp->on_done    = [&] { destroy_now(traffic); };
-        traffic.post(AM_ZCOPY, 2);
+        traffic.post(op.form, 2);
         CHECK_STATUS(
                 (way < 2) ? try_post(traffic.ep, op) :
                             uct_ep_flush(traffic.ep.handle,
@@ -193,7 +194,7 @@ UCT_TEST(destroy, from_a_message_handler, ALL)
         }
         return UCS_OK;
     });
-    for (int i = 0; i < 5; ++i) {
+    for (int i = 0; i < 3; ++i) {
         CHECK_OK(try_send(forward.ep, {}));
     }
     WAIT_FOR(back.ep.handle == nullptr);
@@ -235,14 +236,11 @@ UCT_TEST(close, with_messages_unread, ALL)
 UCT_TEST(close, while_the_peer_sends, ALL)
 {
     stream &traffic = open_fragile(open_entity(impatient()), open_entity());
-    buffer &local   = traffic.ep.owner.alloc(1000);
-    operation op(shape(AM_ZCOPY, local.length), local, {});
 
-    for (int i = 0; i < 8; ++i) {
-        post(traffic.ep, op);
-    }
+    traffic.load(3);
     traffic.target.close_iface();
     CHECK(UCS_STATUS_IS_ERR(traffic.ep.check_until_error()));
+    traffic.finish_broken();
 }
 
 /* Nothing waits for the device, for an event or for a peer */

@@ -485,3 +485,8 @@ shape small_put(const entity &side)
     }
     return AM_BCOPY;
 }
+
+shape zero_copy(const entity &side, size_t length)
+{
+    return {supports(side, PUT_ZCOPY) ? PUT_ZCOPY : AM_ZCOPY, length};
+}

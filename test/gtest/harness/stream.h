@@ -118,4 +118,7 @@ void exercise(stream &traffic, where at = {});
 /* A small operation that takes a place in the send queue and no credit. */
 shape small_put(const entity &side);
 
+/* One that the device reads from the caller's buffer, and that completes. */
+shape zero_copy(const entity &side, size_t length);
+
 #endif
