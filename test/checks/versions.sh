@@ -5,6 +5,7 @@
 # shellcheck source=test/lib/variants.sh
 . "$(dirname "$0")/../lib/variants.sh"
 
+unset UCX_MEM_BISTRO_GRACE_DURATION # which older releases would warn of
 plugin_directory=src/uct/ib/monarch/.libs
 
 # Calls are bound on first use, so a missing function would show only then.

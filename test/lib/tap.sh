@@ -9,6 +9,9 @@ set -uo pipefail
 load_build
 PATH=$root/test/lib/bin:$PATH
 
+# By default, UCX 1.22 spins for half a second at each start, installing hooks.
+[[ -n $need_preload ]] || export UCX_MEM_BISTRO_GRACE_DURATION=2ms
+
 # Seconds after which `on` and `bounded` give a command up as hung.
 case_limit=120
 
