@@ -42,10 +42,11 @@ check_installed() {
 # Prints each compilation in the build as a directory, a tab, and the compiler's
 # arguments in shell words, of which the last is the source.
 compilations() {
+    # Even a dry run remakes what a Makefile includes, so that is ruled out.
     local old='-o Makefile -o config.h -o config/build.sh'
     # shellcheck disable=SC2086
     LC_ALL=C make -C "$build" --dry-run --always-make $old AM_MAKEFLAGS="$old" \
-        V=1 CC=COMPILER CXX=COMPILER all-programs |
+        am__depfiles_remade= V=1 CC=COMPILER CXX=COMPILER all-programs |
         awk -F "'" '/Entering directory/ { directory = $2 }
             /COMPILER .* -c / {
                 sub(/.*COMPILER /, ""); sub(/-MT .* -c -o [^ ]+/, "")
