@@ -49,6 +49,9 @@ done
 check_stock rc_verbs mlx5 wqes_atomic -t fadd
 check_stock rc_verbs mlx5 wqes_atomic -t cswap
 
+check_job "rc_mlx5: with UCX's hook on dlopen" mlx5 rc_mlx5,ud_verbs 'wqes_send > 0' \
+    UCX_MEM_MMAP_HOOK_MODE=reloc launch perftest -n 10 -w 1 -f -t tag_lat
+
 for size in 8 2000 300000; do
     check_job "rc_mlx5: tag offload, $size bytes" mlx5 rc_mlx5,ud_verbs \
         "tags_matched + tags_unexpected >= 2 * $iterations && tags_matched > 0" \
