@@ -56,6 +56,17 @@ libmodel_la_SOURCES = \
 	core/uverbs.h \
 	core/x86.c \
 	core/x86.h \
+	efa/cq.c \
+	efa/cq.h \
+	efa/device.c \
+	efa/formats.h \
+	efa/rings.c \
+	efa/rings.h \
+	efa/sq.c \
+	efa/sq.h \
+	efa/srd.c \
+	efa/srd.h \
+	efa/state.h \
 	mlx5/atomic.c \
 	mlx5/atomic.h \
 	mlx5/blueflame.c \

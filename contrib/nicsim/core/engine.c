@@ -79,6 +79,11 @@ bool engine_run_qp(qp_t *qp, unsigned *work_p)
     return waits || (qp->events.pending != 0);
 }
 
+static bool sweep(void)
+{
+    return (model->sweep != NULL) && model->sweep();
+}
+
 static unsigned run_once(void)
 {
     unsigned work = 0;
@@ -177,7 +182,7 @@ static void *engine_thread(void *unused)
         if (now - swept_at >= SWEEP_INTERVAL) {
             swept_at = now;
             process_reap();
-            model->sweep();
+            sweep();
         }
 
         if ((run_once() == 0) && (kicks == self->kicks)) {
@@ -239,7 +244,7 @@ unsigned engine_step(void)
 
     /* Another thread may be between its doorbell record and its doorbell. */
     process_reap();
-    while (model->sweep()) {
+    while (sweep()) {
         fabric_unlock();
         nanosleep(&pause, NULL);
         fabric_lock();

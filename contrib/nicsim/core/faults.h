@@ -13,7 +13,7 @@ void faults_apply(const options_t *options);
 /* Count a control call. True for the one that fail_call names. */
 bool faults_fail_call(const context_t *context);
 
-/* Count a request of an RC QP. An error for the one that fail_wqe names. */
+/* Count a reliable request. An error for the one that fail_wqe names. */
 enum ibv_wc_status faults_fail_wqe(const qp_t *qp);
 
 /* True in `percent` of all calls. */

@@ -94,6 +94,16 @@ alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
     return has_wr_api(context) ? provider.alloc_td(context, attr) : NULL;
 }
 
+static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
+{
+    int error = provider.context.ops.req_notify_cq(cq, solicited_only);
+
+    fabric_lock();
+    model->read_arm_requests();
+    fabric_unlock();
+    return error;
+}
+
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
     struct ibv_context *context = VERBS(ibv_open_device)(device);
@@ -106,6 +116,11 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
         verbs->create_qp_ex   = create_qp_ex;
         verbs->create_cq_ex   = create_cq_ex;
         verbs->alloc_td       = alloc_td;
+    }
+
+    if ((verbs != NULL) && (model->read_arm_requests != NULL)) {
+        provider.context.ops.req_notify_cq = context->ops.req_notify_cq;
+        context->ops.req_notify_cq         = req_notify_cq;
     }
     return context;
 }

@@ -257,6 +257,11 @@ mr_create_direct(context_t *context, uint32_t pd, const mr_t *request)
     return mr;
 }
 
+static int mr_ask_model(mr_t *mr)
+{
+    return (model->create_mr != NULL) ? model->create_mr(mr) : 0;
+}
+
 int command_reg_mr(const command_t *command)
 {
     const struct ib_uverbs_reg_mr *in = command->in;
@@ -276,7 +281,8 @@ int command_reg_mr(const command_t *command)
         return ENOMEM;
     }
 
-    if (!(mr->access & IBV_ACCESS_ON_DEMAND)) {
+    error = mr_ask_model(mr);
+    if ((error == 0) && !(mr->access & IBV_ACCESS_ON_DEMAND)) {
         error = pin(&mr->object, mr->address, mr->length);
         if (error == 0) {
             COUNTERS(mr)->registered_bytes += mr->length;
@@ -362,10 +368,11 @@ int method_reg_dmabuf_mr(context_t *context, method_call_t *call)
     }
 
     mr->is_dmabuf = true;
+    error         = mr_ask_model(mr);
     attr_set_handle(call, UVERBS_ATTR_REG_DMABUF_MR_HANDLE, mr->object.index);
     attr_set_value(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, mr->key);
     attr_set_value(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, mr->key);
-    return 0;
+    return uverbs_finish(&mr->object, error);
 }
 
 int method_advise_mr(context_t *context, method_call_t *call)

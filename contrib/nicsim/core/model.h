@@ -34,7 +34,11 @@ typedef struct {
     const char *name; /* devices are NAME_0, NAME_1... */
     uint16_t pci_vendor, pci_device;
     unsigned abi_version;
-    const method_t *methods; /* ends with a zeroed one */
+    const char *node_type;    /* as sysfs has it */
+    const char *const *lacks; /* options of other models; ends with NULL */
+    bool has_srd;             /* as its only kind of QP */
+    unsigned spare_cqes;      /* entries that a CQ has beyond its stated size */
+    const method_t *methods;  /* ends with a zeroed one */
 
     int (*open_context)(context_t *context, const command_t *command);
     void (*query_device)(const config_t *config,
@@ -49,14 +53,11 @@ typedef struct {
     /* Before the owner modifies or destroys a QP. */
     void (*settle_qp)(qp_t *qp);
     void (*reset_qp)(qp_t *qp);
-    /* These two may run in any process. */
-    void (*fail_qp)(qp_t *qp);
+    /* In any process. */
     void (*release)(object_t *object);
 
     /* Take note of this process's doorbells, and wake their QPs. */
     void (*read_doorbells)(void);
-    /* Look for what no doorbell announces. True while one seems overdue. */
-    bool (*sweep)(void);
     /* Do what an awake QP can do now, and add it to *work_p. True if it is
        left waiting for something. */
     bool (*run_qp)(qp_t *qp, unsigned *work_p);
@@ -64,12 +65,23 @@ typedef struct {
     unsigned (*run_rest)(void);
     /* Of a QP or an SRQ. */
     uint32_t (*posted_receives)(const object_t *object);
+
+    /* The rest may be NULL. The first two amend the core's reply. */
+    void (*amend_device)(const command_t *command);
+    void (*amend_port)(struct ib_uverbs_query_port_resp *attr);
+    int (*create_mr)(mr_t *mr);
+    /* In any process. */
+    void (*fail_qp)(qp_t *qp);
+    /* Look for what no doorbell announces. True while one seems overdue. */
+    bool (*sweep)(void);
     /* In a new process, which may have inherited the state of its parent. */
     void (*attach)(void);
+    /* After ibv_req_notify_cq, whose doorbell the next poll may overwrite. */
+    void (*read_arm_requests)(void);
 } model_t;
 
 extern const model_t *model;
-extern const model_t mlx5_model;
+extern const model_t mlx5_model, efa_model;
 
 const model_t *model_find(const char *name);
 

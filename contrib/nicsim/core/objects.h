@@ -109,6 +109,7 @@ typedef struct {
 typedef struct {
     object_t object;
     uint32_t pd;
+    MODEL_STATE(24);
 } ah_t;
 
 typedef struct {

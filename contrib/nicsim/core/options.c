@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "options.h"
+#include "model.h"
 
 #include <errno.h>
 #include <stddef.h>
@@ -40,8 +41,8 @@ typedef struct {
 /* In the order of enum ibv_wc_status. */
 #define STATUSES \
     "|loc_len|loc_qp_op||loc_prot|wr_flush|mw_bind|bad_resp|loc_access|" \
-    "rem_inv_req|rem_access|rem_op|retry_exc|rnr_retry_exc|||rem_abort|||||" \
-    "general"
+    "rem_inv_req|rem_access|rem_op|retry_exc|rnr_retry_exc||bad_qp|" \
+    "rem_abort|||||general"
 
 static const option_t table[] = {
         NUMBER(devices, "1", 1, MAX_DEVICES, FABRIC_WIDE | AT_LAUNCH),
@@ -86,6 +87,13 @@ static const option_t table[] = {
         NUMBER(ud_loss, "0", 0, 100, 0),
         NUMBER(ud_repeat, "0", 0, 100, 0),
         NUMBER(ud_reorder, "0", 0, 100, 0),
+        CHOICE(rdma, "write", "none|read|write", 0),
+        NUMBER(max_rdma, "1G", 4096, 1 << 30, 0),
+        NUMBER(generation, "2", 0, 2, 0),
+        SWITCH(notify, "1"),
+        NUMBER(tx_batch, "0", 0, 4096, 0),
+        NUMBER(reorder, "1", 0, UINT64_MAX, 0),
+        NUMBER(stragglers, "0", 0, 100, 0),
         CHOICE(port, "up", "up|down", 0),
         CHOICE(outage, "0", "0|1|long", 0),
         SWITCH(fatal, "0"),
@@ -194,6 +202,16 @@ static void explain_values(const option_t *option, const char *value)
     fputs((option->flags & LIST) ? ", up to 16 joined by +\n" : "\n", stderr);
 }
 
+static bool model_lacks(const char *name)
+{
+    const char *const *lacked = model->lacks;
+
+    while ((*lacked != NULL) && (strcmp(*lacked, name) != 0)) {
+        ++lacked;
+    }
+    return *lacked != NULL;
+}
+
 static bool parse_item(options_t *options, char *item, bool at_launch)
 {
     char *device           = strsep(&item, "=");
@@ -206,7 +224,7 @@ static bool parse_item(options_t *options, char *item, bool at_launch)
         ++option;
     }
 
-    if (option->name == NULL) {
+    if ((option->name == NULL) || model_lacks(name)) {
         fprintf(stderr, "nicsim: unknown option '%s'\n", name);
     } else if ((option->flags & AT_LAUNCH) && !at_launch) {
         fprintf(stderr, "nicsim: only the launcher sets '%s'\n", name);

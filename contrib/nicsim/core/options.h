@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define MAX_DEVICES     16
+#define MAX_DEVICES     32
 #define MAX_LIST_LENGTH 16
 
 enum {
@@ -46,6 +46,11 @@ enum {
     MEMLOCK_ALWAYS,
     MEMLOCK_AUTO
 };
+enum {
+    RDMA_NONE,
+    RDMA_READ,
+    RDMA_WRITE
+};
 
 typedef enum {
     GID_HOLE,
@@ -67,6 +72,7 @@ typedef struct {
     uint64_t dmabuf, odp, devx, tm;
     uint64_t doorbell, srq_shuffle, defer_reads, delay_writes, late_events;
     uint64_t reuse_qpn, reuse_keys, ud_loss, ud_repeat, ud_reorder;
+    uint64_t rdma, max_rdma, generation, notify, tx_batch, reorder, stragglers;
     uint64_t port, outage, fatal, fail_call, fail_wqe, fail_status;
 } config_t;
 

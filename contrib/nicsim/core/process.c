@@ -83,7 +83,9 @@ int process_attach(void)
     }
     self  = process;
     *self = (process_t){.pid = getpid()};
-    model->attach();
+    if (model->attach != NULL) {
+        model->attach();
+    }
     return 0;
 }
 

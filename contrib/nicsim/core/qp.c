@@ -39,7 +39,14 @@ static const transition_t transitions[] = {
         {IBV_QPT_UD, IBV_QPS_INIT, IBV_QPS_RTR, 0,
          IBV_QP_PKEY_INDEX | IBV_QP_QKEY},
         {IBV_QPT_UD, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN, UD_LIVE},
-        {IBV_QPT_UD, IBV_QPS_RTS, IBV_QPS_RTS, 0, UD_LIVE}};
+        {IBV_QPT_UD, IBV_QPS_RTS, IBV_QPS_RTS, 0, UD_LIVE},
+        {IBV_QPT_DRIVER, IBV_QPS_RESET, IBV_QPS_INIT, UD_PLACE, 0},
+        {IBV_QPT_DRIVER, IBV_QPS_INIT, IBV_QPS_INIT, 0, UD_PLACE},
+        {IBV_QPT_DRIVER, IBV_QPS_INIT, IBV_QPS_RTR, 0,
+         IBV_QP_PKEY_INDEX | IBV_QP_QKEY},
+        {IBV_QPT_DRIVER, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN,
+         UD_LIVE | IBV_QP_RNR_RETRY},
+        {IBV_QPT_DRIVER, IBV_QPS_RTS, IBV_QPS_RTS, 0, UD_LIVE}};
 
 #define ATTRIBUTE(_bit, _field, _max) \
     { \
@@ -118,7 +125,9 @@ void qp_fail(qp_t *qp)
     }
 
     engine_wake_qp(qp);
-    model->fail_qp(qp);
+    if (model->fail_qp != NULL) {
+        model->fail_qp(qp);
+    }
     qp->failed_at = fabric_time();
     STAGE(qp->state, IBV_QPS_ERR);
     STAGE(qp->owes_last_wqe, qp->srq != 0);
@@ -137,9 +146,10 @@ static int check_creation(const context_t *context,
                           const struct ib_uverbs_ex_create_qp *in)
 {
     const config_t *config = CONFIG(context);
+    bool is_standard       = (in->qp_type == IBV_QPT_RC) ||
+                       ((in->qp_type == IBV_QPT_UD) && config->ud);
 
-    if ((in->qp_type != IBV_QPT_RC) &&
-        ((in->qp_type != IBV_QPT_UD) || !config->ud)) {
+    if (model->has_srd ? (in->qp_type != IBV_QPT_DRIVER) : !is_standard) {
         return EOPNOTSUPP;
     } else if (!object_lookup(KIND_PD, in->pd_handle, context) ||
                !object_lookup(KIND_CQ, in->send_cq_handle, context) ||
@@ -194,14 +204,14 @@ create_qp(const command_t *command, const struct ib_uverbs_ex_create_qp *in)
     use_parts(qp, 1);
 
     out->qp_handle       = qp->object.index;
-    out->qpn             = qp->qpn;
     out->max_send_wr     = in->max_send_wr;
     out->max_recv_wr     = in->max_recv_wr;
     out->max_send_sge    = in->max_send_sge;
     out->max_recv_sge    = in->max_recv_sge;
     out->max_inline_data = in->max_inline_data;
 
-    error = model->create_qp(qp, command);
+    error    = model->create_qp(qp, command);
+    out->qpn = qp->qpn;
     object_use(KIND_UAR, qp->uar, 1);
     return uverbs_finish(&qp->object, error);
 }

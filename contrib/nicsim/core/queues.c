@@ -84,7 +84,7 @@ create_cq(const command_t *command, const struct ib_uverbs_ex_create_cq *in)
 
     error          = model->create_cq(cq, command);
     out->cq_handle = cq->object.index;
-    out->cqe       = cq->size - 1;
+    out->cqe       = cq->size - model->spare_cqes;
     return uverbs_finish(&cq->object, error);
 }
 

@@ -142,7 +142,7 @@ bool sysfs_write(unsigned device)
     put(pci, "current_link_width", "16");
     put(pci, "current_link_speed", "32.0 GT/s PCIe");
 
-    put(ib, "node_type", "1: CA");
+    put(ib, "node_type", "%s", model->node_type);
     put_groups(ib, "node_guid", &guid, sizeof(guid));
     put_port(device, ib);
     link_to(ib, "device", pci);

@@ -146,6 +146,9 @@ static int query_device(const command_t *command)
 
     attr.response_length = MIN(command->out_size, sizeof(attr));
     memcpy(command->out, &attr, attr.response_length);
+    if (model->amend_device != NULL) {
+        model->amend_device(command);
+    }
     return 0;
 }
 
@@ -158,6 +161,9 @@ static int query_port(const command_t *command)
     }
 
     port_query(command->context->object.device, command->out);
+    if (model->amend_port != NULL) {
+        model->amend_port(command->out);
+    }
     return 0;
 }
 

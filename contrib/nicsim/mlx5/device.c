@@ -220,10 +220,17 @@ static const method_t methods[] = {
          method_devx_destroy, true},
         {0}};
 
+static const char *const lacks[] = {"rdma",       "max_rdma", "generation",
+                                    "notify",     "tx_batch", "reorder",
+                                    "stragglers", NULL};
+
 const model_t mlx5_model = {.name            = "mlx5",
                             .pci_vendor      = 0x15b3,
                             .pci_device      = 0x101b,
                             .abi_version     = MLX5_IB_UVERBS_ABI_VERSION,
+                            .node_type       = "1: CA",
+                            .lacks           = lacks,
+                            .spare_cqes      = 1,
                             .methods         = methods,
                             .open_context    = open_context,
                             .query_device    = query_device,
