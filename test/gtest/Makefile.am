@@ -40,6 +40,8 @@ monarch_gtest_SOURCES = \
 	harness/sleeper.h \
 	harness/stream.cc \
 	harness/stream.h \
+	harness/tags.cc \
+	harness/tags.h \
 	harness/uct_v2.h \
 	harness/vfs.cc \
 	harness/vfs.h \
@@ -58,6 +60,7 @@ monarch_gtest_SOURCES = \
 	test_pending.cc \
 	test_random.cc \
 	test_settings.cc \
+	test_tags.cc \
 	test_teardown.cc \
 	test_vfs.cc \
 	test_wire.cc

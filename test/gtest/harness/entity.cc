@@ -111,6 +111,10 @@ ucs_status_t entity::open_iface(const entity_params &params)
     args.err_handler          = on_ep_error;
     args.err_handler_arg      = this;
 
+    if (params.adjust) {
+        params.adjust(args);
+    }
+
     ucs_status_t status = uct_iface_open(md, worker, &args, m_config, &opened);
     if (status == UCS_OK) {
         iface = opened;

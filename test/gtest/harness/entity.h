@@ -25,6 +25,8 @@ struct entity_params {
     size_t rx_headroom     = 0;
     size_t am_alignment    = 0;
     size_t am_align_offset = 0;
+    /* Has the last word on the arguments of uct_iface_open */
+    std::function<void(uct_iface_params_t &)> adjust;
 };
 
 /* What a peer needs to connect. `ep` is empty unless it names an endpoint. */

@@ -87,6 +87,13 @@ libmonarch_la_SOURCES = \
 	rc/query.c \
 	rc/short.c \
 	rc/short.h \
+	rc/table.c \
+	rc/table.h \
+	rc/tag.c \
+	rc/tag.h \
+	rc/tag_list.c \
+	rc/tag_poll.c \
+	rc/tag_send.c \
 	rc/template.h \
 	rc/types.h \
 	rc/verbs/classic.c \

@@ -17,7 +17,8 @@ static void uct_monarch_receiver_release(uct_recv_desc_t *self, void *headroom)
     uct_monarch_receiver_t *receiver =
             ucs_container_of(self, uct_monarch_receiver_t, release);
 
-    uct_monarch_pool_put(&((uct_monarch_desc_t *)headroom)[-1].super);
+    uct_monarch_pool_put(uct_monarch_receiver_buffer(
+            receiver, (char *)headroom + receiver->headroom));
     if (ucs_unlikely(receiver->spare == NULL)) {
         uct_monarch_receiver_restock(receiver);
     }
@@ -26,16 +27,17 @@ static void uct_monarch_receiver_release(uct_recv_desc_t *self, void *headroom)
 void *
 uct_monarch_receiver_replace(uct_monarch_receiver_t *receiver, void *message)
 {
-    void *spare = receiver->spare;
+    uct_recv_desc_t *release = &receiver->release;
+    void *spare              = receiver->spare;
 
     /* The handler claims a buffer that it was not offered. */
     if (spare == NULL) {
         return message;
     }
 
-    ucs_derived_of(uct_monarch_receiver_buffer(receiver, message),
-                   uct_monarch_desc_t)
-            ->release = &receiver->release;
+    /* The headroom may have any size, and so the pointer any alignment. */
+    memcpy((char *)message - receiver->headroom - sizeof(uct_recv_desc_t *),
+           &release, sizeof(uct_recv_desc_t *));
     uct_monarch_receiver_restock(receiver);
     return spare;
 }
@@ -49,9 +51,10 @@ ucs_status_t uct_monarch_receiver_init(uct_monarch_receiver_t *receiver,
     ucs_status_t status;
 
     receiver->release.cb = uct_monarch_receiver_release;
-    receiver->offset     = sizeof(uct_monarch_desc_t) +
-                       UCS_PARAM_VALUE(UCT_IFACE_PARAM_FIELD, params,
-                                       rx_headroom, RX_HEADROOM, 0);
+    receiver->headroom   = UCS_PARAM_VALUE(UCT_IFACE_PARAM_FIELD, params,
+                                           rx_headroom, RX_HEADROOM, 0);
+    receiver->offset     = sizeof(uct_monarch_buffer_t) + receiver->lead +
+                       sizeof(uct_recv_desc_t *) + receiver->headroom;
 
     status = uct_iface_param_am_alignment(params, pool.size, receiver->offset,
                                           receiver->offset, &pool.alignment,

@@ -7,16 +7,16 @@
 
 #include "base/pool.h"
 
-/* An element: this head, the user's headroom, then the message. */
-typedef struct {
-    uct_monarch_buffer_t super;
-    uct_recv_desc_t *release; /* where uct_iface_release_desc looks */
-} uct_monarch_desc_t;
-
+/*
+ * An element is its head, `lead` bytes, a pointer that uct_iface_release_desc
+ * reads, the user's headroom, and the message.
+ */
 typedef struct {
     unsigned flags; /* offers the buffer to the handler if `spare` is there */
     size_t offset;  /* of the message in an element */
     void *spare;    /* takes the place of the next buffer that is kept */
+    size_t headroom;
+    size_t lead; /* the NIC writes this much in front of a message; set first */
     uct_recv_desc_t release;
     uct_monarch_pool_t pool;
 } uct_monarch_receiver_t;

@@ -35,6 +35,7 @@ struct uct_monarch_datagram {
     struct ibv_qp *qp;
     struct ibv_mr *mr;
     int is_served;
+    int is_stalled; /* in the error state */
     unsigned sent;
     unsigned completed;
     struct ibv_ah *ahs[UCT_MONARCH_DATAGRAM_SENDS];
@@ -136,7 +137,7 @@ static void uct_monarch_datagram_pump(uct_monarch_datagram_t *datagram)
 {
     uct_monarch_letter_t *letter;
 
-    while ((datagram->backlog_length > 0) &&
+    while (!datagram->is_stalled && (datagram->backlog_length > 0) &&
            (datagram->sent - datagram->completed <
             UCT_MONARCH_DATAGRAM_SENDS)) {
         letter = ucs_list_extract_head(&datagram->backlog, uct_monarch_letter_t,
@@ -171,13 +172,17 @@ void uct_monarch_datagram_send(uct_monarch_datagram_t *datagram,
     uct_monarch_datagram_pump(datagram);
 }
 
-/* After any error: the queue pair keeps its number, which peers know. */
-static void uct_monarch_datagram_restart(uct_monarch_datagram_t *datagram)
+void uct_monarch_datagram_mend(uct_monarch_datagram_t *datagram)
 {
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RESET};
     struct ibv_wc wc;
     int error;
 
+    if (!datagram->is_stalled) {
+        return;
+    }
+
+    /* The queue pair keeps its number, which peers know. */
     error = ibv_modify_qp(datagram->qp, &attr, IBV_QP_STATE);
     while (ibv_poll_cq(datagram->cq, 1, &wc) > 0) {
     }
@@ -186,11 +191,14 @@ static void uct_monarch_datagram_restart(uct_monarch_datagram_t *datagram)
         uct_monarch_datagram_retire(datagram);
     }
 
-    error = error ? error : uct_monarch_datagram_start(datagram);
+    error                = error ? error : uct_monarch_datagram_start(datagram);
+    datagram->is_stalled = 0;
     if (error) {
         ucs_diag("%s: cannot restart the handshake queue pair: %s",
                  datagram->port->name, strerror(error));
     }
+
+    uct_monarch_datagram_pump(datagram);
 }
 
 static void uct_monarch_datagram_poll(uct_monarch_datagram_t *datagram)
@@ -198,9 +206,10 @@ static void uct_monarch_datagram_poll(uct_monarch_datagram_t *datagram)
     const size_t grh = sizeof(struct ibv_grh);
     struct ibv_wc wc;
 
-    while (ibv_poll_cq(datagram->cq, 1, &wc) > 0) {
+    while (!datagram->is_stalled && (ibv_poll_cq(datagram->cq, 1, &wc) > 0)) {
         if (wc.status != IBV_WC_SUCCESS) {
-            uct_monarch_datagram_restart(datagram);
+            datagram->is_stalled = 1;
+            datagram->cb(datagram->arg, NULL, 0);
         } else if (wc.wr_id < UCT_MONARCH_DATAGRAM_SENDS) {
             uct_monarch_datagram_retire(datagram);
         } else {
@@ -357,7 +366,7 @@ void uct_monarch_datagram_close(uct_monarch_datagram_t *datagram)
     ucs_async_remove_handler(datagram->channel->fd, 1);
     datagram->is_served = 0;
 
-    while ((datagram->completed != datagram->sent) &&
+    while (!datagram->is_stalled && (datagram->completed != datagram->sent) &&
            (uct_monarch_now() < deadline)) {
         completed = datagram->completed;
         uct_monarch_datagram_poll(datagram);

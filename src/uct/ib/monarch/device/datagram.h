@@ -11,6 +11,7 @@
 
 typedef struct uct_monarch_datagram uct_monarch_datagram_t;
 
+/* A NULL message asks for a call of uct_monarch_datagram_mend. */
 typedef void (*uct_monarch_datagram_cb_t)(void *arg, const void *message,
                                           size_t length);
 
@@ -32,6 +33,9 @@ uint32_t uct_monarch_datagram_qpn(const uct_monarch_datagram_t *datagram);
 void uct_monarch_datagram_send(uct_monarch_datagram_t *datagram,
                                const uct_monarch_address_t *port, uint32_t qpn,
                                const void *message, size_t length);
+
+/* With the lock, and never on the async thread: restarts it after an error. */
+void uct_monarch_datagram_mend(uct_monarch_datagram_t *datagram);
 
 /* With the lock: whether messages are waiting for the send queue. */
 int uct_monarch_datagram_is_congested(const uct_monarch_datagram_t *datagram);

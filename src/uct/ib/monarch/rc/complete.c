@@ -2,6 +2,7 @@
 
 #include "rc/complete.h"
 #include "device/error.h"
+#include "rc/tag.h"
 
 static const char *const uct_monarch_rc_opcode_names[] = {
         [UCT_MONARCH_RC_OPCODE_NOP]   = "flush",
@@ -30,6 +31,10 @@ void uct_monarch_rc_abandon(uct_monarch_rc_qp_t *qp)
 {
     /* A check may be waiting for a request that was never posted. */
     uct_monarch_rc_end_ops(qp->iface, qp, qp->pi + 1, UCS_ERR_CANCELED);
+    if (qp->twin.verbs != NULL) {
+        uct_monarch_rc_rndv_abandon(qp);
+    }
+
     qp->iface->tx.is_kicked = 0;
 }
 

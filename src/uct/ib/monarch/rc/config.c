@@ -152,6 +152,20 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    "limit, up to 16.",
    UCT_MONARCH_RC_FIELD(max_rd_atomic), UCS_CONFIG_TYPE_ULUNITS},
 
+  {"TM_ENABLE", "n",
+   "Let the NIC match tags, where it can: on ConnectX-5 and later, over InfiniBand.\n"
+   "All peers must agree. Each connection then has two queue pairs.",
+   UCT_MONARCH_RC_FIELD(tm_enable), UCS_CONFIG_TYPE_BOOL},
+
+  {"TM_LIST_SIZE", "1024",
+   "Most tagged receives that the NIC holds, if it can hold that many.",
+   UCT_MONARCH_RC_FIELD(tm_list_size), UCS_CONFIG_TYPE_UINT},
+
+  {"TM_SEG_SIZE", "auto",
+   "Takes the place of SEG_SIZE with TM_ENABLE, and so bounds an eager message.\n"
+   "'auto' is SEG_SIZE.",
+   UCT_MONARCH_RC_FIELD(tm_seg_size), UCS_CONFIG_TYPE_MEMUNITS},
+
   {NULL}
 };
 /* clang-format on */
@@ -160,8 +174,13 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
                                            const uct_monarch_device_t *device)
 {
     const struct ibv_device_attr *attr = &device->attr;
-    int max_queue = ucs_min(attr->max_qp_wr, UCT_MONARCH_RC_MAX_QUEUE);
+    int max_queue      = ucs_min(attr->max_qp_wr, UCT_MONARCH_RC_MAX_QUEUE);
+    int has_tm_segment = s->tm_enable && (s->tm_seg_size != UCS_MEMUNITS_AUTO);
     int max_depth = ucs_min(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom);
+
+    if (has_tm_segment) {
+        s->seg_size = s->tm_seg_size;
+    }
 
     if (s->max_rd_atomic == UCS_ULUNITS_AUTO) {
         s->max_rd_atomic = ucs_min(max_depth, 16);
@@ -172,10 +191,11 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
         double value, min, max;
     } * range,
             ranges[] = {
-                    {"SEG_SIZE", s->seg_size, 256,
-                     UINT16_MAX * UCT_MONARCH_RC_SEGMENT_UNIT},
+                    {has_tm_segment ? "TM_SEG_SIZE" : "SEG_SIZE", s->seg_size,
+                     256, UINT16_MAX * UCT_MONARCH_RC_SEGMENT_UNIT},
                     {"MAX_AM_HDR", s->max_am_hdr, 0,
-                     ucs_min(s->seg_size, 4096)},
+                     ucs_min(s->seg_size - 16, UCT_MONARCH_RC_MAX_AM_HDR)},
+                    {"TM_LIST_SIZE", s->tm_list_size, 1, INT16_MAX},
                     {"TX_MIN_INLINE", s->tx_min_inline, 0,
                      UCT_MONARCH_RC_MAX_INLINE},
                     {"TX_MIN_SGE", s->tx_min_sge, 1, UCT_MONARCH_RC_MAX_IOV},

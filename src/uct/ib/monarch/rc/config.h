@@ -9,6 +9,7 @@
 
 #define UCT_MONARCH_RC_MAX_IOV    16
 #define UCT_MONARCH_RC_MAX_INLINE 448
+#define UCT_MONARCH_RC_MAX_AM_HDR 4096
 #define UCT_MONARCH_RC_MAX_POLL   64
 
 /* Short operations take this much on any NIC; through a buffer, if need be. */
@@ -60,6 +61,9 @@ typedef struct {
     double connect_timeout;
     unsigned max_passive_qps;
     double passive_probe_interval;
+    int tm_enable;
+    unsigned tm_list_size;
+    size_t tm_seg_size;
 } uct_monarch_rc_settings_t;
 
 typedef struct {

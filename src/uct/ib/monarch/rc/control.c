@@ -6,6 +6,7 @@
  */
 
 #include "rc/ep.h"
+#include "rc/tag.h"
 
 static int uct_monarch_rc_control_fits(const uct_monarch_rc_qp_t *qp)
 {
@@ -26,7 +27,10 @@ static void uct_monarch_rc_post_marker(uct_monarch_rc_qp_t *qp)
         request.opcode = UCT_MONARCH_RC_OPCODE_NOP;
     }
 
-    iface->sender->post(qp, &request, NULL);
+    iface->sender->post(qp, &request,
+                        (request.opcode == UCT_MONARCH_RC_OPCODE_SEND) ?
+                                iface->tx.blank :
+                                NULL);
 }
 
 static void uct_monarch_rc_post_debt(uct_monarch_rc_qp_t *qp, unsigned what)
@@ -38,10 +42,13 @@ static void uct_monarch_rc_post_debt(uct_monarch_rc_qp_t *qp, unsigned what)
         request.opcode = UCT_MONARCH_RC_OPCODE_SEND;
         request.word =
                 uct_monarch_rc_word(UCT_MONARCH_RC_GRANT, qp->credits.granted);
-        qp->iface->sender->post(qp, &request, NULL);
+        qp->iface->sender->post(qp, &request, qp->iface->tx.blank);
         break;
     case UCT_MONARCH_RC_OWES_PROBE:
         qp->iface->sender->post(qp, &request, NULL);
+        break;
+    case UCT_MONARCH_RC_OWES_FIN:
+        uct_monarch_rc_rndv_post_declined(qp);
         break;
     case UCT_MONARCH_RC_OWES_ROUND:
         uct_monarch_rc_loop_post(qp);

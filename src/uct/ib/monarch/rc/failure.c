@@ -72,10 +72,22 @@ static void uct_monarch_rc_qp_set_deadline(uct_monarch_rc_qp_t *qp)
     qp->deadline = uct_monarch_now() + UCT_MONARCH_RC_DRAIN_TIMEOUT;
 }
 
-static void uct_monarch_rc_qp_halt(uct_monarch_rc_qp_t *qp)
+/* Buffers are handed back on the strength of this, so it is tried twice. */
+static void
+uct_monarch_rc_qp_to_error(const uct_monarch_rc_qp_t *qp, struct ibv_qp *verbs)
 {
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
+    unsigned tries =
+            ((verbs != NULL) && (verbs->state != IBV_QPS_RESET)) ? 2 : 0;
 
+    while ((tries-- > 0) && ibv_modify_qp(verbs, &attr, IBV_QP_STATE)) {
+        ucs_debug("%s: QP 0x%x would not stop", qp->iface->super.port.name,
+                  verbs->qp_num);
+    }
+}
+
+static void uct_monarch_rc_qp_halt(uct_monarch_rc_qp_t *qp)
+{
     if (qp->is_halted) {
         return;
     }
@@ -85,12 +97,8 @@ static void uct_monarch_rc_qp_halt(uct_monarch_rc_qp_t *qp)
 
     /* The peer must not close its end while this one is still sending. */
     pthread_mutex_lock(&qp->iface->super.lock);
-    if (qp->left_reset && ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE) &&
-        ibv_modify_qp(qp->verbs, &attr, IBV_QP_STATE)) {
-        ucs_debug("%s: QP 0x%x would not stop", qp->iface->super.port.name,
-                  qp->verbs->qp_num);
-    }
-
+    uct_monarch_rc_qp_to_error(qp, qp->verbs);
+    uct_monarch_rc_qp_to_error(qp, qp->twin.verbs);
     uct_monarch_rc_handshake_forget(qp);
     pthread_mutex_unlock(&qp->iface->super.lock);
 
@@ -141,7 +149,7 @@ void uct_monarch_rc_qp_release(uct_monarch_rc_qp_t *qp)
         }
     }
 
-    if (uct_monarch_rc_qp_has_callbacks(qp)) {
+    if (uct_monarch_rc_qp_has_callbacks(qp) || (qp->twin.verbs != NULL)) {
         uct_monarch_rc_abandon(qp);
     }
 
@@ -195,7 +203,7 @@ static void uct_monarch_rc_qp_report(uct_monarch_rc_qp_t *qp)
 static int uct_monarch_rc_qp_has_receives(const uct_monarch_rc_qp_t *qp)
 {
     return (qp->iface->rx.srq != NULL) ?
-                   (qp->may_receive && !qp->saw_last_wqe) :
+                   ((qp->awaited_mail & ~qp->seen_mail) != 0) :
                    (qp->receives > 0);
 }
 

@@ -206,7 +206,10 @@ uct_monarch_rc_accept(uct_monarch_rc_iface_t *iface,
     uint64_t id                    = le64toh(message->id);
     uct_monarch_rc_qp_t *qp;
 
-    if (iface->handshake->num_passive < iface->settings.max_passive_qps) {
+    if (uct_monarch_rc_check_tags(iface, &message->offer) != NULL) {
+        reason = UCT_MONARCH_RC_REJECT_TAGS;
+    } else if (iface->handshake->num_passive <
+               iface->settings.max_passive_qps) {
         reason = UCT_MONARCH_RC_REJECT_DEVICE;
         qp     = uct_monarch_rc_qp_create(iface, UCT_MONARCH_RC_PASSIVE,
                                           message->detail);
@@ -223,6 +226,20 @@ uct_monarch_rc_accept(uct_monarch_rc_iface_t *iface,
     return NULL;
 }
 
+static const char *uct_monarch_rc_rejection(unsigned reason)
+{
+    switch (reason) {
+    case UCT_MONARCH_RC_REJECT_LIMIT:
+        return "the peer has as many connections as its "
+               "UCX_MONARCH_MAX_PASSIVE_QPS allows";
+    case UCT_MONARCH_RC_REJECT_TAGS:
+        return UCT_MONARCH_RC_TAGS_DIFFER;
+    default:
+        return "the peer could not make a queue pair (see its max_qp in "
+               "'ibv_devinfo -v', and its 'ulimit -l')";
+    }
+}
+
 static void uct_monarch_rc_on_answer(uct_monarch_rc_qp_t *qp,
                                      const uct_monarch_rc_message_t *message)
 {
@@ -235,12 +252,7 @@ static void uct_monarch_rc_on_answer(uct_monarch_rc_qp_t *qp,
         uct_monarch_rc_qp_connect(qp, &message->offer);
     } else {
         uct_monarch_rc_qp_mail_failure(
-                qp, UCS_ERR_REJECTED,
-                (message->detail == UCT_MONARCH_RC_REJECT_LIMIT) ?
-                        "the peer has as many connections as its "
-                        "UCX_MONARCH_MAX_PASSIVE_QPS allows" :
-                        "the peer could not make a queue pair (see its max_qp "
-                        "in 'ibv_devinfo -v', and its 'ulimit -l')",
+                qp, UCS_ERR_REJECTED, uct_monarch_rc_rejection(message->detail),
                 0);
     }
 }
@@ -256,6 +268,11 @@ void uct_monarch_rc_handshake_receive(void *arg, const void *data,
     uct_monarch_rc_key_t key;
     uct_monarch_rc_qp_t *qp;
     khiter_t iter;
+
+    if (data == NULL) {
+        uct_monarch_iface_wake(&iface->super);
+        return;
+    }
 
     if ((handshake == NULL) ||
         !uct_monarch_rc_unpack_message(&message, data, length,
@@ -359,6 +376,13 @@ void uct_monarch_rc_handshake_close(uct_monarch_rc_iface_t *iface)
     uct_monarch_datagram_close(handshake->datagram);
     kh_destroy_inplace(uct_monarch_rc_qps, &handshake->qps);
     free(handshake);
+}
+
+void uct_monarch_rc_handshake_attend(uct_monarch_rc_iface_t *iface)
+{
+    if (iface->handshake != NULL) {
+        uct_monarch_datagram_mend(iface->handshake->datagram);
+    }
 }
 
 uint32_t uct_monarch_rc_handshake_qpn(const uct_monarch_rc_iface_t *iface)

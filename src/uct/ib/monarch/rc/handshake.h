@@ -27,6 +27,9 @@ void uct_monarch_rc_handshake_forget(uct_monarch_rc_qp_t *qp);
 /* Repeats or gives up the requests that are due. */
 void uct_monarch_rc_handshake_tick(uct_monarch_rc_iface_t *iface, double now);
 
+/* Does what the async thread must leave to progress. */
+void uct_monarch_rc_handshake_attend(uct_monarch_rc_iface_t *iface);
+
 /* Acts on any bytes that have arrived. `arg` is the iface. */
 void uct_monarch_rc_handshake_receive(void *arg, const void *data,
                                       size_t length);

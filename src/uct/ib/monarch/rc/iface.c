@@ -5,6 +5,7 @@
 #include "rc/complete.h"
 #include "rc/credits.h"
 #include "rc/handshake.h"
+#include "rc/tag.h"
 
 #include <limits.h>
 
@@ -191,7 +192,13 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
 
     iface->watcher.listener.cb = uct_monarch_rc_iface_on_fatal;
     uct_monarch_device_watch(&md->device, &iface->watcher);
-    return UCS_OK;
+
+    status = uct_monarch_rc_tags_open(iface, params);
+    if (status != UCS_OK) {
+        uct_monarch_rc_iface_destroy(&iface->super);
+    }
+
+    return status;
 }
 
 int uct_monarch_rc_iface_add_thread_domain(uct_monarch_rc_iface_t *iface)
@@ -229,7 +236,7 @@ ucs_status_t uct_monarch_rc_iface_add_srq(uct_monarch_rc_iface_t *iface)
                             .max_sge = 1}};
     unsigned size = attr.attr.max_wr;
 
-    if (iface->settings.srq_enable == UCS_NO) {
+    if ((iface->settings.srq_enable == UCS_NO) || (iface->tags != NULL)) {
         return UCS_OK;
     }
 
@@ -250,6 +257,28 @@ ucs_status_t uct_monarch_rc_iface_add_srq(uct_monarch_rc_iface_t *iface)
                                            "=yes, but %s has no SRQ; allowed "
                                            "are try, no",
                                            device->name);
+}
+
+int uct_monarch_rc_post_receive(uct_monarch_rc_iface_t *iface,
+                                uct_monarch_rc_qp_t *qp, void *message)
+{
+    const uct_monarch_receiver_t *receiver = &iface->super.receiver;
+    uct_monarch_buffer_t *buffer =
+            uct_monarch_receiver_buffer(receiver, message);
+    struct ibv_sge sge    = {(uintptr_t)message - receiver->lead,
+                             uct_monarch_rc_iface_receive_size(iface),
+                             buffer->lkey};
+    struct ibv_recv_wr wr = {
+            .wr_id = (uintptr_t)message, .sg_list = &sge, .num_sge = 1};
+    struct ibv_recv_wr *bad;
+
+    if ((qp != NULL) ? ibv_post_recv(qp->verbs, &wr, &bad) :
+                       ibv_post_srq_recv(iface->rx.srq, &wr, &bad)) {
+        uct_monarch_pool_put_shared(buffer);
+        return 0;
+    }
+
+    return 1;
 }
 
 /* Sets the counters behind the one test that each operation makes. */
@@ -356,6 +385,10 @@ ucs_status_t uct_monarch_rc_iface_start(uct_monarch_rc_iface_t *iface,
     status = uct_monarch_rc_iface_add_pools(iface, params, config, receives);
     if (status != UCS_OK) {
         return status;
+    }
+
+    if (iface->tags != NULL) {
+        uct_monarch_rc_tags_start(iface);
     }
 
     if (receives > 0) {

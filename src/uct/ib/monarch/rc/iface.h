@@ -17,7 +17,7 @@ ucs_status_t uct_monarch_rc_query_devices(uct_md_h md,
                                           uct_tl_device_resource_t **devices_p,
                                           unsigned *count_p);
 
-/* Frees `iface` if it fails. */
+/* Frees `iface` if it fails. With tag matching it makes the receive queues. */
 ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
                                        const uct_monarch_rc_path_t *path,
                                        uct_md_h md, uct_worker_h worker,
@@ -34,6 +34,13 @@ ucs_status_t uct_monarch_rc_iface_add_srq(uct_monarch_rc_iface_t *iface);
 ucs_status_t uct_monarch_rc_iface_start(uct_monarch_rc_iface_t *iface,
                                         const uct_iface_params_t *params,
                                         const uct_monarch_rc_config_t *config);
+
+/*
+ * Through libibverbs, from any thread; to the SRQ if `qp` is NULL. Returns 0,
+ * and frees the buffer, if it cannot.
+ */
+int uct_monarch_rc_post_receive(uct_monarch_rc_iface_t *iface,
+                                uct_monarch_rc_qp_t *qp, void *message);
 
 void uct_monarch_rc_iface_destroy(uct_monarch_iface_t *iface);
 

@@ -73,7 +73,7 @@ static unsigned uct_monarch_rc_read_mail(uct_monarch_rc_iface_t *iface)
             uct_monarch_rc_on_connected(qp);
         }
 
-        qp->saw_last_wqe |= !!(qp->mail & UCT_MONARCH_RC_MAIL_LAST_WQE);
+        qp->seen_mail |= qp->mail;
         qp->mail = 0;
     }
 
@@ -158,6 +158,8 @@ static unsigned uct_monarch_rc_attend(uct_monarch_rc_iface_t *iface)
         ucs_list_for_each(qp, &iface->qps, list) {
             uct_monarch_rc_qp_fail(qp, &broken);
         }
+    } else {
+        uct_monarch_rc_handshake_attend(iface);
     }
 
     count = uct_monarch_rc_read_mail(iface);

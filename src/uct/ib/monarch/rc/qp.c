@@ -30,12 +30,10 @@ ucs_status_t uct_monarch_rc_qp_mail_failure(uct_monarch_rc_qp_t *qp,
     return status;
 }
 
-static void uct_monarch_rc_qp_on_event(uct_monarch_listener_t *listener,
-                                       enum ibv_event_type event)
+static void uct_monarch_rc_qp_hear(uct_monarch_rc_qp_t *qp,
+                                   enum ibv_event_type event,
+                                   unsigned last_wqe_mail)
 {
-    uct_monarch_rc_qp_t *qp =
-            ucs_container_of(listener, uct_monarch_rc_qp_t, listener);
-
     /* Each of these events means that it is in the error state. */
     pthread_mutex_lock(&qp->iface->super.lock);
     if ((event == IBV_EVENT_QP_REQ_ERR) || (event == IBV_EVENT_QP_ACCESS_ERR)) {
@@ -50,10 +48,26 @@ static void uct_monarch_rc_qp_on_event(uct_monarch_listener_t *listener,
     }
 
     if (event == IBV_EVENT_QP_LAST_WQE_REACHED) {
-        uct_monarch_rc_qp_mail(qp, UCT_MONARCH_RC_MAIL_LAST_WQE);
+        uct_monarch_rc_qp_mail(qp, last_wqe_mail);
     }
 
     pthread_mutex_unlock(&qp->iface->super.lock);
+}
+
+static void uct_monarch_rc_qp_on_event(uct_monarch_listener_t *listener,
+                                       enum ibv_event_type event)
+{
+    uct_monarch_rc_qp_hear(
+            ucs_container_of(listener, uct_monarch_rc_qp_t, listener), event,
+            UCT_MONARCH_RC_MAIL_LAST_WQE);
+}
+
+static void uct_monarch_rc_twin_on_event(uct_monarch_listener_t *listener,
+                                         enum ibv_event_type event)
+{
+    uct_monarch_rc_qp_hear(
+            ucs_container_of(listener, uct_monarch_rc_qp_t, twin.listener),
+            event, UCT_MONARCH_RC_MAIL_TWIN_LAST_WQE);
 }
 
 struct ibv_qp *uct_monarch_rc_qp_make(uct_monarch_rc_iface_t *iface,
@@ -86,8 +100,11 @@ struct ibv_qp *uct_monarch_rc_qp_make(uct_monarch_rc_iface_t *iface,
     return qp;
 }
 
-static int uct_monarch_rc_qp_to_init(uct_monarch_rc_qp_t *qp)
+/* Makes room for its number in the table too. Returns 0 or an errno. */
+static int
+uct_monarch_rc_qp_to_init(uct_monarch_rc_qp_t *qp, struct ibv_qp *verbs)
 {
+
     const uct_monarch_port_t *port = &qp->iface->super.port;
     struct ibv_qp_attr attr        = {.qp_state        = IBV_QPS_INIT,
                                       .pkey_index      = port->pkey_index,
@@ -95,13 +112,36 @@ static int uct_monarch_rc_qp_to_init(uct_monarch_rc_qp_t *qp)
                                       .qp_access_flags = IBV_ACCESS_REMOTE_WRITE |
                                                          IBV_ACCESS_REMOTE_READ};
 
+    if (!uct_monarch_rc_table_hold(qp->iface, verbs->qp_num)) {
+        return ENOMEM;
+    }
+
+    ++qp->table_slots;
+
     if (qp->iface->has_atomics) {
         attr.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
     }
 
-    return ibv_modify_qp(qp->verbs, &attr,
+    return ibv_modify_qp(verbs, &attr,
                          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
                                  IBV_QP_ACCESS_FLAGS);
+}
+
+static int uct_monarch_rc_twin_open(uct_monarch_rc_qp_t *qp)
+{
+    struct ibv_qp_init_attr attr = {.qp_context = &qp->twin.listener,
+                                    .send_cq    = qp->iface->tx.cq,
+                                    .recv_cq    = qp->iface->rx.cq,
+                                    .srq        = qp->iface->rx.srq,
+                                    .qp_type    = IBV_QPT_RC};
+
+    qp->twin.listener.cb = uct_monarch_rc_twin_on_event;
+    qp->twin.verbs       = ibv_create_qp(qp->iface->pd, &attr);
+    if (qp->twin.verbs == NULL) {
+        return (errno != 0) ? errno : EIO;
+    }
+
+    return uct_monarch_rc_qp_to_init(qp, qp->twin.verbs);
 }
 
 /* Returns 0 or an errno. */
@@ -109,7 +149,6 @@ static int uct_monarch_rc_qp_open(uct_monarch_rc_qp_t *qp)
 {
     uct_monarch_rc_iface_t *iface = qp->iface;
     struct ibv_qp_cap cap         = iface->tx.cap;
-    uct_monarch_rc_page_t **page_p, *page;
     unsigned units;
     int error;
 
@@ -132,22 +171,10 @@ static int uct_monarch_rc_qp_open(uct_monarch_rc_qp_t *qp)
     qp->size = ucs_min(units, iface->tx.queue_units);
     qp->room = qp->size - iface->tx.max_units - UCT_MONARCH_RC_QP_RESERVE;
 
-    page_p = &iface->table[qp->verbs->qp_num >> UCT_MONARCH_RC_TABLE_BITS];
-    if (*page_p == NULL) {
-        page = calloc(1, sizeof(*page));
-        if (page == NULL) {
-            return ENOMEM;
-        }
-
-        __atomic_store_n(page_p, page, __ATOMIC_RELEASE);
-    }
-
-    qp->page_p = page_p;
-    ++(*page_p)->users;
-
-    error          = uct_monarch_rc_qp_to_init(qp);
-    qp->left_reset = (error == 0);
-    return error;
+    error = uct_monarch_rc_qp_to_init(qp, qp->verbs);
+    return ((error != 0) || (iface->tags == NULL)) ?
+                   error :
+                   uct_monarch_rc_twin_open(qp);
 }
 
 uct_monarch_rc_qp_t *uct_monarch_rc_qp_create(uct_monarch_rc_iface_t *iface,
@@ -207,9 +234,14 @@ void uct_monarch_rc_qp_offer(const uct_monarch_rc_qp_t *qp,
     offer->segment   = htole16(uct_monarch_rc_segment_units(iface));
     offer->flush_key = htole32(iface->flush_key);
     uct_monarch_rc_pack_qpn(offer->qpn, qp->verbs->qp_num);
+    if (qp->twin.verbs != NULL) {
+        offer->credits |= UCT_MONARCH_RC_OFFER_TAGS;
+        uct_monarch_rc_pack_qpn(offer->twin_qpn, qp->twin.verbs->qp_num);
+    }
 }
 
 static int uct_monarch_rc_qp_to_rts(uct_monarch_rc_qp_t *qp,
+                                    struct ibv_qp *verbs, uint32_t peer_qpn,
                                     const uct_monarch_rc_offer_t *offer,
                                     const struct ibv_ah_attr *path)
 {
@@ -221,7 +253,7 @@ static int uct_monarch_rc_qp_to_rts(uct_monarch_rc_qp_t *qp,
             .ah_attr            = *path,
             .path_mtu           = ucs_min(qp->iface->super.port.address.mtu,
                                           qp->peer.port.mtu),
-            .dest_qp_num        = qp->peer_qpn,
+            .dest_qp_num        = peer_qpn,
             .rq_psn             = offer->psn << 16,
             .sq_psn             = qp->psn << 16,
             .max_dest_rd_atomic = settings->max_rd_atomic,
@@ -232,7 +264,7 @@ static int uct_monarch_rc_qp_to_rts(uct_monarch_rc_qp_t *qp,
             .rnr_retry     = settings->rnr_retry_count};
     int error;
 
-    error = ibv_modify_qp(qp->verbs, &attr,
+    error = ibv_modify_qp(verbs, &attr,
                           IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
                                   IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                                   IBV_QP_MAX_DEST_RD_ATOMIC |
@@ -241,21 +273,41 @@ static int uct_monarch_rc_qp_to_rts(uct_monarch_rc_qp_t *qp,
         return error;
     }
 
-    qp->may_receive = 1;
-    attr.qp_state   = IBV_QPS_RTS;
-    return ibv_modify_qp(qp->verbs, &attr,
+    qp->awaited_mail |= (verbs == qp->verbs) ?
+                                UCT_MONARCH_RC_MAIL_LAST_WQE :
+                                UCT_MONARCH_RC_MAIL_TWIN_LAST_WQE;
+    attr.qp_state = IBV_QPS_RTS;
+    return ibv_modify_qp(verbs, &attr,
                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT |
                                  IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                                  IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-static void
-uct_monarch_rc_qp_publish(uct_monarch_rc_qp_t *qp, uct_monarch_rc_qp_t *value)
+/* With tag matching, each side's queue pair sends to the other's twin. */
+static int uct_monarch_rc_qp_start(uct_monarch_rc_qp_t *qp,
+                                   const uct_monarch_rc_offer_t *offer,
+                                   const struct ibv_ah_attr *path)
 {
-    uint32_t qpn = qp->verbs->qp_num;
+    uint32_t target = qp->peer_qpn;
+    int error       = 0;
 
-    __atomic_store_n(&(*qp->page_p)->qps[qpn % UCT_MONARCH_RC_TABLE_SIZE],
-                     value, __ATOMIC_RELEASE);
+    if (qp->twin.verbs != NULL) {
+        target = uct_monarch_rc_unpack_qpn(offer->twin_qpn);
+        error  = uct_monarch_rc_qp_to_rts(qp, qp->twin.verbs, qp->peer_qpn,
+                                          offer, path);
+    }
+
+    return error ? error :
+                   uct_monarch_rc_qp_to_rts(qp, qp->verbs, target, offer, path);
+}
+
+const char *uct_monarch_rc_check_tags(const uct_monarch_rc_iface_t *iface,
+                                      const uct_monarch_rc_offer_t *offer)
+{
+    return (!(offer->credits & UCT_MONARCH_RC_OFFER_TAGS) ==
+            (iface->tags == NULL)) ?
+                   NULL :
+                   UCT_MONARCH_RC_TAGS_DIFFER;
 }
 
 ucs_status_t uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
@@ -276,12 +328,18 @@ ucs_status_t uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
         why = "the peer's UCX_MONARCH_SEG_SIZE is smaller than ours";
     }
 
+    why = (why != NULL) ? why : uct_monarch_rc_check_tags(iface, offer);
     if (why != NULL) {
         return uct_monarch_rc_qp_mail_failure(qp, UCS_ERR_UNREACHABLE, why, 0);
     }
 
-    has_receives = uct_monarch_rc_credits_init(qp, offer->credits);
-    uct_monarch_rc_qp_publish(qp, qp);
+    has_receives = uct_monarch_rc_credits_init(
+            qp, offer->credits & ~UCT_MONARCH_RC_OFFER_TAGS);
+    uct_monarch_rc_table_publish(qp->verbs->qp_num, qp);
+    if (qp->twin.verbs != NULL) {
+        uct_monarch_rc_table_publish(qp->twin.verbs->qp_num, qp);
+    }
+
     if (!has_receives) {
         return uct_monarch_rc_qp_mail_failure(
                 qp, UCS_ERR_NO_MEMORY,
@@ -290,7 +348,7 @@ ucs_status_t uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
                 0);
     }
 
-    error = uct_monarch_rc_qp_to_rts(qp, offer, &path);
+    error = uct_monarch_rc_qp_start(qp, offer, &path);
     if (error != 0) {
         return uct_monarch_rc_qp_mail_failure(
                 qp, uct_monarch_errno_status(error),
@@ -304,28 +362,30 @@ ucs_status_t uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
     return UCS_OK;
 }
 
+static void uct_monarch_rc_qp_close(uct_monarch_rc_iface_t *iface,
+                                    struct ibv_qp *verbs, int has_slot)
+{
+    if (has_slot) {
+        uct_monarch_rc_table_release(iface, verbs->qp_num);
+    }
+
+    /* This waits for its events' callbacks, which take the lock. */
+    if (verbs != NULL) {
+        uct_monarch_destroyed(iface->super.port.device, "ibv_destroy_qp",
+                              ibv_destroy_qp(verbs));
+    }
+}
+
 void uct_monarch_rc_qp_destroy(uct_monarch_rc_qp_t *qp)
 {
     uct_monarch_rc_iface_t *iface = qp->iface;
 
-    if (qp->verbs != NULL) {
-        if (uct_monarch_rc_qp_find(iface, qp->verbs->qp_num) == qp) {
-            uct_monarch_rc_qp_publish(qp, NULL);
-        }
-
-        /* This waits for its events' callbacks, which take the lock. */
-        uct_monarch_destroyed(iface->super.port.device, "ibv_destroy_qp",
-                              ibv_destroy_qp(qp->verbs));
-    }
+    uct_monarch_rc_qp_close(iface, qp->twin.verbs, qp->table_slots > 1);
+    uct_monarch_rc_qp_close(iface, qp->verbs, qp->table_slots > 0);
 
     pthread_mutex_lock(&iface->super.lock);
     if (qp->mail != 0) {
         ucs_list_del(&qp->mailbox);
-    }
-
-    if ((qp->page_p != NULL) && (--(*qp->page_p)->users == 0)) {
-        free(*qp->page_p);
-        *qp->page_p = NULL;
     }
 
     ucs_list_del(&qp->list);

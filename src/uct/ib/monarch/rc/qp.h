@@ -5,7 +5,7 @@
 #ifndef UCT_MONARCH_RC_QP_H_
 #define UCT_MONARCH_RC_QP_H_
 
-#include "rc/types.h"
+#include "rc/table.h"
 
 /* Units of each send queue that operations leave to the protocol. */
 #define UCT_MONARCH_RC_QP_RESERVE 2
@@ -13,6 +13,9 @@
 /* Receives that a queue pair without an SRQ has beyond its peer's credits. */
 #define UCT_MONARCH_RC_QP_SPARE_RECEIVES 2
 #define UCT_MONARCH_RC_QP_MAX_RECEIVES   64
+
+#define UCT_MONARCH_RC_TAGS_DIFFER \
+    "only one side matches tags (see UCX_MONARCH_TM_ENABLE)"
 
 /* qp.c. These four are for any thread, with the iface's lock. */
 
@@ -34,6 +37,10 @@ ucs_status_t uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
 ucs_status_t uct_monarch_rc_qp_mail_failure(uct_monarch_rc_qp_t *qp,
                                             ucs_status_t status,
                                             const char *cause, int error);
+
+/* Returns NULL if both sides match tags, or neither. */
+const char *uct_monarch_rc_check_tags(const uct_monarch_rc_iface_t *iface,
+                                      const uct_monarch_rc_offer_t *offer);
 
 /* Asks the device for an RC queue pair. Returns NULL and sets errno. */
 struct ibv_qp *uct_monarch_rc_qp_make(uct_monarch_rc_iface_t *iface,
@@ -78,20 +85,6 @@ void uct_monarch_rc_pay_debts(uct_monarch_rc_iface_t *iface);
 
 /* Makes every unsignalled request complete, to get its resources back. */
 void uct_monarch_rc_kick(uct_monarch_rc_iface_t *iface);
-
-UCT_MONARCH_INLINE uct_monarch_rc_qp_t *
-uct_monarch_rc_qp_find(const uct_monarch_rc_iface_t *iface, uint32_t qpn)
-{
-    uct_monarch_rc_page_t *page =
-            __atomic_load_n(&iface->table[(qpn >> UCT_MONARCH_RC_TABLE_BITS) %
-                                          UCT_MONARCH_RC_TABLE_SIZE],
-                            __ATOMIC_ACQUIRE);
-
-    return ucs_unlikely(page == NULL) ?
-                   NULL :
-                   __atomic_load_n(&page->qps[qpn % UCT_MONARCH_RC_TABLE_SIZE],
-                                   __ATOMIC_ACQUIRE);
-}
 
 static inline int uct_monarch_rc_qp_is_connected(const uct_monarch_rc_qp_t *qp)
 {

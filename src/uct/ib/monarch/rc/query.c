@@ -4,6 +4,7 @@
 
 #include "rc/handshake.h"
 #include "rc/iface.h"
+#include "rc/tag.h"
 
 static void uct_monarch_rc_query_atomics(uct_iface_attr_t *attr)
 {
@@ -27,7 +28,9 @@ uct_monarch_rc_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     uct_monarch_iface_query(&iface->super, attr);
     attr->device_addr_len = sizeof(uct_monarch_rc_device_addr_t);
     attr->iface_addr_len  = sizeof(uct_monarch_rc_iface_addr_t);
-    attr->ep_addr_len     = sizeof(uct_monarch_rc_offer_t);
+    attr->ep_addr_len     = (iface->tags != NULL) ?
+                                    sizeof(uct_monarch_rc_offer_t) :
+                                    offsetof(uct_monarch_rc_offer_t, twin_qpn);
 
     attr->cap.flags = UCT_IFACE_FLAG_AM_SHORT | UCT_IFACE_FLAG_AM_BCOPY |
                       UCT_IFACE_FLAG_PUT_SHORT | UCT_IFACE_FLAG_PUT_BCOPY |
@@ -67,6 +70,11 @@ uct_monarch_rc_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     attr->cap.get.max_bcopy = segment;
     attr->cap.get.max_zcopy = iface->tx.max_zcopy;
     attr->cap.get.max_iov   = iface->tx.max_read_iov;
+
+    if (iface->tags != NULL) {
+        uct_monarch_rc_tags_query(iface, attr);
+    }
+
     return UCS_OK;
 }
 

@@ -23,6 +23,7 @@ typedef struct uct_monarch_rc_ep uct_monarch_rc_ep_t;
 typedef struct uct_monarch_rc_qp uct_monarch_rc_qp_t;
 typedef struct uct_monarch_rc_op uct_monarch_rc_op_t;
 typedef struct uct_monarch_rc_handshake uct_monarch_rc_handshake_t;
+typedef struct uct_monarch_rc_tags uct_monarch_rc_tags_t;
 
 /* It goes with its last queue pair, since devices move on to new numbers. */
 typedef struct {
@@ -83,14 +84,16 @@ enum {
     UCT_MONARCH_RC_OWES_GRANT  = UCS_BIT(0),
     UCT_MONARCH_RC_OWES_ROUND  = UCS_BIT(1),
     UCT_MONARCH_RC_OWES_PROBE  = UCS_BIT(2),
-    UCT_MONARCH_RC_OWES_MARKER = UCS_BIT(3)
+    UCT_MONARCH_RC_OWES_FIN    = UCS_BIT(3),
+    UCT_MONARCH_RC_OWES_MARKER = UCS_BIT(4)
 };
 
 /* What other threads tell progress about a queue pair. */
 enum {
-    UCT_MONARCH_RC_MAIL_CONNECTED = UCS_BIT(0),
-    UCT_MONARCH_RC_MAIL_FAILED    = UCS_BIT(1),
-    UCT_MONARCH_RC_MAIL_LAST_WQE  = UCS_BIT(2)
+    UCT_MONARCH_RC_MAIL_CONNECTED     = UCS_BIT(0),
+    UCT_MONARCH_RC_MAIL_FAILED        = UCS_BIT(1),
+    UCT_MONARCH_RC_MAIL_LAST_WQE      = UCS_BIT(2),
+    UCT_MONARCH_RC_MAIL_TWIN_LAST_WQE = UCS_BIT(3)
 };
 
 typedef struct {
@@ -150,24 +153,33 @@ struct uct_monarch_rc_qp {
     int is_connected;
     uint8_t path_index;
     uint8_t psn;
-    uint8_t left_reset; /* only then can it go to the error state */
-    uint8_t may_receive;
+    uint8_t awaited_mail; /* a LAST_WQE for each QP that could receive */
     uint32_t peer_qpn;
     uint32_t flush_key;
     uct_monarch_rc_peer_t peer;
+
+    /* With tag matching: the queue pair that the peer sends to. */
+    struct {
+        struct ibv_qp *verbs;
+        uct_monarch_listener_t listener;
+        uint32_t rndv_id;
+        uint32_t sent_imm; /* the high half of the last immediate value */
+        uint32_t received_imm;
+        uct_monarch_buffer_t *declined; /* answers that wait for room */
+    } twin;
 
     /* Stopping: its status is set, then it halts, drains, and is destroyed. */
     uct_monarch_rc_failure_t failure;
     uint8_t is_halted;
     uint8_t is_written_off; /* no completion is awaited any more */
     uint8_t saw_error;
-    uint8_t saw_last_wqe;
+    uint8_t seen_mail;
     double deadline;
     ucs_list_link_t stopping;
 
     /* Under the iface's lock */
     uct_monarch_listener_t listener;
-    uct_monarch_rc_page_t **page_p; /* in the iface's table, or NULL */
+    unsigned table_slots; /* its own number, then its twin's */
     ucs_list_link_t list;
     ucs_list_link_t mailbox;
     unsigned mail;
@@ -254,7 +266,8 @@ struct uct_monarch_rc_iface {
         int is_kicked;
         uct_monarch_buffer_t *done; /* completed, but the user does not know */
         uct_monarch_buffer_t **done_tail;
-        uct_monarch_rc_op_t *sink; /* for replies that nobody reads */
+        uct_monarch_rc_op_t *sink;  /* for replies that nobody reads */
+        uct_monarch_rc_op_t *blank; /* with tag matching, an empty header */
         struct ibv_cq *cq;
         struct ibv_qp_cap cap; /* to ask for */
         uct_monarch_pool_t ops;
@@ -276,6 +289,7 @@ struct uct_monarch_rc_iface {
     uct_monarch_rc_settings_t settings;
     const uct_monarch_rc_path_t *path;
     const uct_monarch_rc_sender_t *sender;
+    uct_monarch_rc_tags_t *tags; /* NULL without tag matching */
     struct ibv_td *td;
     struct ibv_pd *pd; /* the parent domain, if there is a thread domain */
     uint32_t flush_key;

@@ -34,6 +34,14 @@ typedef enum {
     UCT_MONARCH_RC_EMPTY     /* nothing; its completion flushes the sender */
 } uct_monarch_rc_kind_t;
 
+/* With tag matching, the id of a tagged message says what it is. */
+enum {
+    UCT_MONARCH_RC_TAG_RENDEZVOUS,
+    UCT_MONARCH_RC_TAG_EAGER,
+    UCT_MONARCH_RC_TAG_EAGER_WIDE, /* its immediate value has a high half */
+    UCT_MONARCH_RC_TAG_REQUEST     /* for a rendezvous in software */
+};
+
 /*
  * UCP gives an iface address and an endpoint address 19 bytes together when it
  * connects through rdmacm. So all that is the same for a whole memory domain,
@@ -50,6 +58,7 @@ typedef struct {
     uint32_t cookie;
 } UCT_MONARCH_PACKED uct_monarch_rc_iface_addr_t;
 
+#define UCT_MONARCH_RC_OFFER_TAGS   0x80 /* in `credits` */
 #define UCT_MONARCH_RC_DEPTH_BITS   5
 #define UCT_MONARCH_RC_SEGMENT_UNIT 16
 
@@ -61,6 +70,7 @@ typedef struct {
     uint8_t credits;  /* that the peer starts with; 0 for no flow control */
     uint16_t segment; /* the longest message that it takes, in units */
     uint32_t flush_key;
+    uint8_t twin_qpn[3]; /* only with UCT_MONARCH_RC_OFFER_TAGS */
 } UCT_MONARCH_PACKED uct_monarch_rc_offer_t;
 
 typedef enum {
@@ -72,7 +82,8 @@ typedef enum {
 
 typedef enum {
     UCT_MONARCH_RC_REJECT_LIMIT = 1,
-    UCT_MONARCH_RC_REJECT_DEVICE
+    UCT_MONARCH_RC_REJECT_DEVICE,
+    UCT_MONARCH_RC_REJECT_TAGS
 } uct_monarch_rc_reject_t;
 
 /* A datagram of the handshake. */

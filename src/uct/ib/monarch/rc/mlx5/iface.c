@@ -252,6 +252,19 @@ static ucs_status_t uct_monarch_mlx5_probe(uct_monarch_mlx5_iface_t *iface,
     return UCS_OK;
 }
 
+static ucs_status_t
+uct_monarch_mlx5_add_receive_queues(uct_monarch_mlx5_iface_t *iface)
+{
+    uct_monarch_rc_iface_t *rc = &iface->super;
+    ucs_status_t status        = uct_monarch_mlx5_add_srq(iface);
+
+    return (status != UCS_OK) ?
+                   status :
+                   uct_monarch_mlx5_add_cq(rc, rc->rx.cq_size,
+                                           UCT_MONARCH_MLX5_RX_CQE, &rc->rx.cq,
+                                           &iface->rx_cq);
+}
+
 static ucs_status_t uct_monarch_mlx5_add_queues(uct_monarch_mlx5_iface_t *iface)
 {
     uct_monarch_rc_iface_t *rc = &iface->super;
@@ -266,14 +279,8 @@ static ucs_status_t uct_monarch_mlx5_add_queues(uct_monarch_mlx5_iface_t *iface)
         return UCS_ERR_UNSUPPORTED;
     }
 
-    status = uct_monarch_mlx5_add_srq(iface);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status =
-            uct_monarch_mlx5_add_cq(rc, rc->rx.cq_size, UCT_MONARCH_MLX5_RX_CQE,
-                                    &rc->rx.cq, &iface->rx_cq);
+    status = (rc->tags == NULL) ? uct_monarch_mlx5_add_receive_queues(iface) :
+                                  UCS_OK;
     if (status != UCS_OK) {
         return status;
     }

@@ -87,37 +87,57 @@ uct_monarch_verbs_create_cq_ex(uct_monarch_rc_iface_t *iface, unsigned size,
     return cq;
 }
 
+/* Tries for an extended CQ if there is an `extended_p`. */
+static ucs_status_t uct_monarch_verbs_add_cq(uct_monarch_rc_iface_t *iface,
+                                             unsigned size, uint64_t fields,
+                                             struct ibv_cq **cq_p,
+                                             struct ibv_cq_ex **extended_p)
+{
+    if (extended_p != NULL) {
+        *extended_p = uct_monarch_verbs_create_cq_ex(iface, size, fields);
+        *cq_p       = ibv_cq_ex_to_cq(*extended_p);
+    }
+
+    if (*cq_p == NULL) {
+        *cq_p = ibv_create_cq(iface->pd->context, size,
+                              &iface->watcher.listener, iface->super.channel,
+                              0);
+    }
+
+    return (*cq_p != NULL) ?
+                   UCS_OK :
+                   uct_monarch_locking_failed(iface->super.port.device,
+                                              "ibv_create_cq", 0);
+}
+
 static ucs_status_t
 uct_monarch_verbs_add_cqs(uct_monarch_verbs_iface_t *iface, int try_extended)
 {
     uct_monarch_rc_iface_t *rc = &iface->super;
-    unsigned tx_size           = rc->settings.tx_cq_len - 1;
+    ucs_status_t status        = UCS_OK;
 
-    if (try_extended) {
-        iface->rx_cq = uct_monarch_verbs_create_cq_ex(
+    if (rc->tags == NULL) {
+        status = uct_monarch_verbs_add_cq(
                 rc, rc->rx.cq_size,
                 IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM |
-                        IBV_WC_EX_WITH_QP_NUM);
+                        IBV_WC_EX_WITH_QP_NUM,
+                &rc->rx.cq, try_extended ? &iface->rx_cq : NULL);
     }
 
-    if (iface->rx_cq != NULL) {
-        iface->tx_cq = uct_monarch_verbs_create_cq_ex(rc, tx_size, 0);
-        rc->rx.cq    = ibv_cq_ex_to_cq(iface->rx_cq);
-        rc->tx.cq    = ibv_cq_ex_to_cq(iface->tx_cq);
-    } else {
-        rc->rx.cq = ibv_create_cq(rc->pd->context, rc->rx.cq_size,
-                                  &rc->watcher.listener, rc->super.channel, 0);
-        if (rc->rx.cq != NULL) {
-            rc->tx.cq =
-                    ibv_create_cq(rc->pd->context, tx_size,
-                                  &rc->watcher.listener, rc->super.channel, 0);
-        }
+    if (status != UCS_OK) {
+        return status;
     }
 
-    return (rc->tx.cq != NULL) ?
-                   UCS_OK :
-                   uct_monarch_locking_failed(rc->super.port.device,
-                                              "ibv_create_cq", 0);
+    status = uct_monarch_verbs_add_cq(
+            rc, rc->settings.tx_cq_len - 1, 0, &rc->tx.cq,
+            (iface->rx_cq != NULL) ? &iface->tx_cq : NULL);
+
+    /* Progress takes both to be extended, or neither. */
+    if (iface->tx_cq == NULL) {
+        iface->rx_cq = NULL;
+    }
+
+    return status;
 }
 
 static ucs_status_t uct_monarch_verbs_probe(uct_monarch_verbs_iface_t *iface,

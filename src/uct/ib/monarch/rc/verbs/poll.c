@@ -167,27 +167,6 @@ uct_monarch_verbs_collect(uct_monarch_verbs_iface_t *iface, int is_extended)
     return (count > 0) ? uct_monarch_verbs_take_receive_wcs(iface, count) : 0;
 }
 
-/* For any thread. Frees the buffer if it cannot be posted. */
-static int uct_monarch_verbs_post_one(uct_monarch_rc_iface_t *iface,
-                                      uct_monarch_rc_qp_t *qp, void *message)
-{
-    uct_monarch_buffer_t *buffer =
-            uct_monarch_receiver_buffer(&iface->super.receiver, message);
-    struct ibv_sge sge    = {(uintptr_t)message,
-                             uct_monarch_rc_iface_receive_size(iface),
-                             buffer->lkey};
-    struct ibv_recv_wr wr = {.wr_id = sge.addr, .sg_list = &sge, .num_sge = 1};
-    struct ibv_recv_wr *bad;
-
-    if ((qp != NULL) ? ibv_post_recv(qp->verbs, &wr, &bad) :
-                       ibv_post_srq_recv(iface->rx.srq, &wr, &bad)) {
-        uct_monarch_pool_put_shared(buffer);
-        return 0;
-    }
-
-    return 1;
-}
-
 unsigned uct_monarch_verbs_post_receives(uct_monarch_rc_iface_t *iface,
                                          uct_monarch_rc_qp_t *qp,
                                          unsigned count)
@@ -204,7 +183,7 @@ unsigned uct_monarch_verbs_post_receives(uct_monarch_rc_iface_t *iface,
                                   receiver,
                                   uct_monarch_pool_get_shared(&receiver->pool));
         if ((message == NULL) ||
-            !uct_monarch_verbs_post_one(iface, qp, message)) {
+            !uct_monarch_rc_post_receive(iface, qp, message)) {
             break;
         }
     }
@@ -239,7 +218,7 @@ static void uct_monarch_verbs_repost_own(uct_monarch_rc_iface_t *iface,
     if ((qp == NULL) || uct_monarch_rc_qp_has_failed(qp)) {
         uct_monarch_pool_put_shared(
                 uct_monarch_receiver_buffer(&iface->super.receiver, message));
-    } else if (uct_monarch_verbs_post_one(iface, qp, message)) {
+    } else if (uct_monarch_rc_post_receive(iface, qp, message)) {
         return;
     } else {
         uct_monarch_rc_qp_blame(qp, "posting a receive", IBV_WC_GENERAL_ERR, 0);
