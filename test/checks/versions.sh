@@ -28,6 +28,8 @@ check_release() {
             'wqes_send > 0 && wqes_write > 0 && wqes_read > 0' \
             ucp_check --max-size 300000 --rounds 2 --peer-failure \
             "${peer_failure_cases[@]}"
+        check_job "$name: atomics over $transport" mlx5 "$transport" \
+            'wqes_atomic > 0' ucp_check --rounds 2 atomics64
     done
     check_job "$name: client and server" mlx5 monarch,tcp 'bytes > 1 << 20' \
         UCX_NET_DEVICES=mlx5_0:1,lo ucp_check --max-size 300000 --server 127.0.0.1 tag

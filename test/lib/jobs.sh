@@ -9,9 +9,9 @@
 case_limit=60
 rc_transports=(monarch_v ${have_mlx5:+monarch_x})
 
-# In peer-failure mode UCP does not emulate the atomics that a NIC lacks.
-peer_failure_cases=(wakeup tag am stream rma atomics64)
-ucp_cases=("${peer_failure_cases[@]}" atomics32)
+# UCP has no protocol for atomics in peer-failure mode, on any transport.
+peer_failure_cases=(wakeup tag am stream rma)
+ucp_cases=("${peer_failure_cases[@]}" atomics32 atomics64)
 
 # Counts those in the output of the current check. UCX warns of leaked objects,
 # unused settings and errors that it rides out.

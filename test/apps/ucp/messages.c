@@ -126,6 +126,7 @@ typedef struct {
     size_t count;
     size_t size;
     void *held; /* its data, if UCP lets us keep that */
+    bool is_rendezvous;
 } arrival_t;
 
 static ucs_status_t
@@ -140,7 +141,8 @@ on_active_message(void *arg, const void *header, size_t header_length,
     ++arrival->count;
     if (param->recv_attr &
         (UCP_AM_RECV_ATTR_FLAG_DATA | UCP_AM_RECV_ATTR_FLAG_RNDV)) {
-        arrival->held = data;
+        arrival->held          = data;
+        arrival->is_rendezvous = param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
         return UCS_INPROGRESS;
     }
 
@@ -173,10 +175,13 @@ void case_am(peer_t *peer)
         while (arrival.count == 0) {
             peer_progress(peer);
         }
-        if (arrival.held != NULL) {
+        if (arrival.is_rendezvous) {
             CHECK_DONE(peer,
                        ucp_am_recv_data_nbx(peer->worker, arrival.held,
                                             peer->in, size, &peer_no_param));
+        } else if (arrival.held != NULL) {
+            memcpy(peer->in, arrival.held, size);
+            ucp_am_data_release(peer->worker, arrival.held);
         }
         CHECK_DONE(peer, send);
         CHECK_EQUAL(arrival.count, 1);
