@@ -29,6 +29,7 @@ AC_CONFIG_FILES([Makefile
                  src/uct/ib/monarch/Makefile
                  contrib/nicsim/Makefile
                  contrib/bench/Makefile
+                 test/fuzz/Makefile
                  test/gtest/Makefile
                  test/nicsim/Makefile
                  test/apps/Makefile])

@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+plugin = $(top_srcdir)/src/uct/ib/monarch
+plugin_library = $(top_builddir)/src/uct/ib/monarch/libmonarch.la
+
+AM_CPPFLAGS = -I$(plugin) -I$(top_srcdir)/contrib/nicsim \
+	-include $(top_builddir)/config.h $(UCX_CPPFLAGS) \
+	$(VERBS_CPPFLAGS)
+AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -pthread
+
+# Any compiler checks the targets; `make fuzzers` links them, with clang.
+check_LIBRARIES = libtargets.a
+libtargets_a_SOURCES = address.c fuzz.h handshake.c
+
+# The parsers are compiled again, with coverage, and hide the library's copies.
+parsers = $(plugin)/device/address.c $(plugin)/rc/wire.c
+# UCS computes offsets from a null pointer.
+link_fuzzer = $(AM_V_CCLD)$(LIBTOOL) --silent --tag=CC --mode=link clang -no-install \
+	-g -O1 -Xcompiler -fsanitize=fuzzer,address,undefined \
+	-Xcompiler -fno-sanitize-recover=all -Xcompiler -fno-sanitize=null,object-size \
+	$(AM_CPPFLAGS) -o $@ \
+	$(UCX_LDFLAGS) $(VERBS_LDFLAGS)
+
+fuzz_address: $(libtargets_a_SOURCES) $(plugin_library)
+	$(link_fuzzer) $(srcdir)/address.c $(parsers) $(plugin_library)
+
+fuzz_handshake: $(libtargets_a_SOURCES) $(plugin_library)
+	$(link_fuzzer) $(srcdir)/handshake.c $(parsers) $(plugin)/rc/handshake.c \
+	    $(plugin)/rc/qp.c $(plugin)/component.c $(plugin_library)
+
+fuzzers: fuzz_address fuzz_handshake
+.PHONY: fuzzers
+
+CLEANFILES = fuzz_address fuzz_handshake
