@@ -8,18 +8,22 @@
 #include <limits.h>
 #include <stdio.h>
 
-static int uct_monarch_device_is_usable(const struct ibv_device *device)
+uct_monarch_obstacle_t
+uct_monarch_device_obstacle(const struct ibv_device *device)
 {
     char path[PATH_MAX];
 
-    if ((device->transport_type == IBV_TRANSPORT_IWARP) ||
-        (strlen(device->name) >= UCT_MD_NAME_MAX)) {
-        return 0;
+    if (device->transport_type == IBV_TRANSPORT_IWARP) {
+        return UCT_MONARCH_OBSTACLE_IWARP;
+    } else if (strlen(device->name) >= UCT_MD_NAME_MAX) {
+        return UCT_MONARCH_OBSTACLE_NAME;
     }
 
     /* A container often sees more devices than it was given. */
-    snprintf(path, sizeof(path), "/dev/infiniband/%s", device->dev_name);
-    return access(path, R_OK | W_OK) == 0;
+    snprintf(path, sizeof(path), UCT_MONARCH_DEVICE_NODES "/%s",
+             device->dev_name);
+    return (access(path, R_OK | W_OK) == 0) ? UCT_MONARCH_OBSTACLE_NONE :
+                                              UCT_MONARCH_OBSTACLE_ACCESS;
 }
 
 ucs_status_t
@@ -40,7 +44,8 @@ uct_monarch_device_list(uct_md_resource_desc_t **resources_p, unsigned *count_p)
 
     resources = ucs_calloc(total + 1, sizeof(*resources), "monarch devices");
     for (i = 0; (resources != NULL) && (i < total); ++i) {
-        if (uct_monarch_device_is_usable(devices[i])) {
+        if (uct_monarch_device_obstacle(devices[i]) ==
+            UCT_MONARCH_OBSTACLE_NONE) {
             ucs_strncpy_safe(resources[(*count_p)++].md_name, devices[i]->name,
                              sizeof(resources->md_name));
         }

@@ -13,6 +13,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#define UCT_MONARCH_DEVICE_NODES "/dev/infiniband"
+
 typedef struct uct_monarch_listener uct_monarch_listener_t;
 
 /*
@@ -44,7 +46,18 @@ typedef struct {
     ucs_list_link_t watchers;
 } uct_monarch_device_t;
 
-/* Lists the devices that this process may open and that are not iWARP. */
+/* Why a device is passed over. */
+typedef enum {
+    UCT_MONARCH_OBSTACLE_NONE,
+    UCT_MONARCH_OBSTACLE_IWARP,
+    UCT_MONARCH_OBSTACLE_NAME, /* too long for UCX */
+    UCT_MONARCH_OBSTACLE_ACCESS
+} uct_monarch_obstacle_t;
+
+uct_monarch_obstacle_t
+uct_monarch_device_obstacle(const struct ibv_device *device);
+
+/* Lists the devices that have no obstacle. */
 ucs_status_t uct_monarch_device_list(uct_md_resource_desc_t **resources_p,
                                      unsigned *count_p);
 

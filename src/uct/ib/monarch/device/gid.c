@@ -3,19 +3,22 @@
 #include "device/gid.h"
 #include "device/error.h"
 
+int uct_monarch_gid_is_global(const union ibv_gid *gid)
+{
+    return uct_monarch_gid_is_ipv4(gid) ?
+                   ((gid->raw[12] != 169) || (gid->raw[13] != 254)) :
+                   !uct_monarch_gid_is_link_local(gid->raw);
+}
+
 /* Lower is better: global before link-local, then RoCE v2 before v1. */
 static int uct_monarch_gid_rank(const struct ibv_gid_entry *entry)
 {
-    const union ibv_gid *gid = &entry->gid;
-    int is_local             = uct_monarch_gid_is_ipv4(gid) ?
-                                       ((gid->raw[12] == 169) && (gid->raw[13] == 254)) :
-                                       uct_monarch_gid_is_link_local(gid->raw);
-
     if (entry->gid_type == IBV_GID_TYPE_IB) {
         return 0;
     }
 
-    return (2 * is_local) + (entry->gid_type != IBV_GID_TYPE_ROCE_V2);
+    return (2 * !uct_monarch_gid_is_global(&entry->gid)) +
+           (entry->gid_type != IBV_GID_TYPE_ROCE_V2);
 }
 
 static int uct_monarch_gid_compare(const void *left, const void *right)
@@ -58,13 +61,19 @@ void uct_monarch_gid_table_free(uct_monarch_gid_table_t *table)
     free(table->entries);
 }
 
-static ucs_status_t
-uct_monarch_gid_table_refuse(const uct_monarch_gid_table_t *table,
-                             const char *port_name, size_t index)
+const char *uct_monarch_gid_type_name(const struct ibv_gid_entry *entry)
 {
     static const char *const types[] = {[IBV_GID_TYPE_IB]      = "InfiniBand",
                                         [IBV_GID_TYPE_ROCE_V1] = "RoCE v1",
                                         [IBV_GID_TYPE_ROCE_V2] = "RoCE v2"};
+
+    return types[entry->gid_type];
+}
+
+static ucs_status_t
+uct_monarch_gid_table_refuse(const uct_monarch_gid_table_t *table,
+                             const char *port_name, size_t index)
+{
     const struct ibv_gid_entry *entry;
     char text[INET6_ADDRSTRLEN];
     UCS_STRING_BUFFER_ONSTACK(strb, 640);
@@ -73,7 +82,7 @@ uct_monarch_gid_table_refuse(const uct_monarch_gid_table_t *table,
     {
         ucs_string_buffer_appendf(&strb, "%u (%s, %s), ", entry->gid_index,
                                   uct_monarch_gid_str(entry->gid.raw, text),
-                                  types[entry->gid_type]);
+                                  uct_monarch_gid_type_name(entry));
     }
 
     return uct_monarch_bad_setting(

@@ -32,4 +32,9 @@ uct_monarch_gid_table_find(const uct_monarch_gid_table_t *table,
 int uct_monarch_gid_is_source(const struct ibv_gid_entry *entry,
                               const uct_monarch_route_t *route);
 
+/* Whether it is not link-local, in either IP family. */
+int uct_monarch_gid_is_global(const union ibv_gid *gid);
+
+const char *uct_monarch_gid_type_name(const struct ibv_gid_entry *entry);
+
 #endif

@@ -73,8 +73,8 @@ ucs_config_field_t uct_monarch_port_config_table[] = {
 };
 /* clang-format on */
 
-static void uct_monarch_port_name(const uct_monarch_device_t *device,
-                                  unsigned num, char name[UCT_DEVICE_NAME_MAX])
+void uct_monarch_port_name(const uct_monarch_device_t *device, unsigned num,
+                           char name[UCT_DEVICE_NAME_MAX])
 {
     ucs_snprintf_safe(name, UCT_DEVICE_NAME_MAX, "%s:%u", device->name, num);
 }
@@ -127,8 +127,7 @@ ucs_status_t uct_monarch_port_list(uct_monarch_device_t *device,
     return UCS_OK;
 }
 
-/* Bytes per second on the wire. */
-static double uct_monarch_port_rate(const uct_monarch_port_t *port)
+double uct_monarch_port_rate(const uct_monarch_port_t *port)
 {
     /* By the bit that is set in active_speed and in active_width. */
     static const double lane_gbits[] = {2, 4, 8, 10, 13.64, 25, 50, 100, 200};

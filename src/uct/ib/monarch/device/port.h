@@ -41,6 +41,9 @@ typedef struct {
     uct_monarch_gid_table_t gids;
 } uct_monarch_port_t;
 
+void uct_monarch_port_name(const uct_monarch_device_t *device, unsigned num,
+                           char name[UCT_DEVICE_NAME_MAX]);
+
 /* Lists the active ports of a device, for UCT to free. */
 ucs_status_t uct_monarch_port_list(uct_monarch_device_t *device,
                                    uct_tl_device_resource_t **ports_p,
@@ -63,6 +66,9 @@ const char *uct_monarch_port_path(uct_monarch_port_t *port,
                                   const uct_monarch_address_t *remote,
                                   unsigned path_index,
                                   struct ibv_ah_attr *attr);
+
+/* Bytes per second on the wire. */
+double uct_monarch_port_rate(const uct_monarch_port_t *port);
 
 /* Bytes of payload per second. */
 double uct_monarch_port_bandwidth(const uct_monarch_port_t *port);
