@@ -75,6 +75,28 @@ UCT_TEST(peer_death, while_credits_are_awaited, ALL)
     CHECK_EQ(purge_pending(peer.ep).size(), 1);
 }
 
+/* Soft-RoCE never repeats a fenced read: it takes it to be waiting for itself
+ */
+UCT_TEST(peer_death, with_a_read_behind_a_fence, ALL)
+{
+    entity &side = open_entity(impatient());
+
+    require(side, GET_ZCOPY);
+    echo_peer peer(side);
+    operation op(GET_ZCOPY, side.alloc(8), peer.memory);
+
+    /* The first read is done, but nobody has looked */
+    post(peer.ep, op);
+    side.progressing = false;
+    progress_for(0.05);
+    peer.process.kill();
+    CHECK_OK(uct_ep_fence(peer.ep.handle, 0));
+
+    side.progressing = true;
+    post(peer.ep, op);
+    CHECK_STATUS(peer.ep.wait_error(), UCS_ERR_ENDPOINT_TIMEOUT);
+}
+
 UCT_TEST(peer_death, before_first_use, ALL)
 {
     entity &side = open_entity(impatient());

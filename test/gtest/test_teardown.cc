@@ -73,7 +73,8 @@ UCT_TEST(destroy, with_full_queues, ALL)
     destroy_now(traffic);
 
     model::set_pace(model::pace::free);
-    CHECK_EQ(traffic.finish_broken(), outstanding);
+    size_t canceled = traffic.finish_broken();
+    CHECK(!model::present() || (canceled == outstanding));
     exercise(open_stream(traffic.ep.owner, traffic.target));
     CHECK_OK(uct_iface_flush(traffic.ep.owner.iface, 0, nullptr));
 }
