@@ -27,6 +27,7 @@ AC_CONFIG_FILES([Makefile
                  ucx-monarch.spec
                  examples/Makefile
                  src/uct/ib/monarch/Makefile
+                 src/tools/Makefile
                  contrib/nicsim/Makefile
                  contrib/bench/Makefile
                  test/fuzz/Makefile

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+bin_PROGRAMS = monarch_info
+dist_man_MANS = monarch_info.1
+
+AM_CPPFLAGS = -I$(top_srcdir)/src/uct/ib/monarch -include config.h \
+	-DMODULE_DIRECTORY='"$(libdir)/ucx"' $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
+if NEED_PRELOAD
+AM_CPPFLAGS += -DNEED_PRELOAD
+endif
+AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -pthread
+
+monarch_info_LDFLAGS = $(UCX_LDFLAGS) $(VERBS_LDFLAGS)
+monarch_info_LDADD = $(top_builddir)/src/uct/ib/monarch/libmonarch.la -lucp
+monarch_info_SOURCES = \
+	atomics.c \
+	devices.c \
+	finding.c \
+	finding.h \
+	host.c \
+	info.h \
+	loopback.c \
+	loopback.h \
+	main.c \
+	operations.c \
+	operations.h \
+	plugin.c \
+	port.c \
+	report.c \
+	report.h \
+	self_test.c \
+	self_test.h \
+	transport.c

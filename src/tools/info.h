@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The parts of monarch_info. Devices and ports are read with the plugin's own
+ * code, which is linked in, so that they show even if UCX has no plugin. What a
+ * transport can do is asked of the plugin that UCX loads.
+ */
+
+#ifndef MONARCH_INFO_INFO_H_
+#define MONARCH_INFO_INFO_H_
+
+#include "device/device.h"
+#include "finding.h"
+
+#define INFO_NAME "monarch"
+
+/* What makes UCX load the plugin, and what follows the directory in it. */
+#ifdef NEED_PRELOAD
+#define LOADER_VARIABLE "LD_PRELOAD"
+#define LOADER_FILE     "/libmonarch_preload.so"
+#else
+#define LOADER_VARIABLE "UCX_PLUGIN_PATH"
+#define LOADER_FILE     ""
+#endif
+
+typedef struct {
+    const char *only; /* a device or a port, or NULL */
+    int self_test;
+    uct_component_h component; /* NULL if the plugin cannot be loaded at all */
+    int is_loaded;             /* by UCX, unaided */
+    int needs_aux;
+    unsigned usable_ports;
+    unsigned failed_tests;
+} info_t;
+
+/* host.c */
+
+void host_report(void);
+
+/* Whether a device can reach the memory of those that the host has. */
+void host_check_gpus(const char *device, const uct_md_attr_t *attr);
+
+/* plugin.c. Returns 0 if this is not the UCX that the program was built for. */
+
+int plugin_report(info_t *info);
+
+/* devices.c */
+
+void devices_report(info_t *info);
+
+/* port.c. `md` is NULL without a plugin. */
+
+void port_report(info_t *info, uct_monarch_device_t *device, unsigned num,
+                 uct_md_h md);
+
+/* transport.c */
+
+/* The transport that `monarch` turns out to be on a port, or "". */
+void transport_find_path(uct_md_h md, const char *port,
+                         char path[UCT_TL_NAME_MAX]);
+
+void transport_report_all(info_t *info, uct_md_h md, const char *port);
+
+#endif

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* An iface of the loaded plugin, and a connection from it to itself. */
+
+#ifndef MONARCH_INFO_LOOPBACK_H_
+#define MONARCH_INFO_LOOPBACK_H_
+
+#include "ucx/util.h"
+
+#include <ucs/async/async_fwd.h>
+
+typedef struct {
+    uct_md_h md;
+    ucs_async_context_t *async;
+    uct_worker_h worker;
+    uct_iface_h iface;
+    uct_iface_attr_t attr;
+    uct_ep_h ep;
+    uct_ep_h other_ep;    /* if it connects endpoint to endpoint */
+    ucs_status_t failure; /* that the error handler was given */
+    double deadline;
+} loopback_t;
+
+ucs_status_t loopback_open(loopback_t *loop, uct_md_h md, const char *transport,
+                           const char *port);
+
+void loopback_close(loopback_t *loop);
+
+/* `mode` is UCT_IFACE_FLAG_CONNECT_TO_IFACE or _TO_EP. */
+ucs_status_t loopback_connect(loopback_t *loop, uint64_t mode);
+
+/* Also after a connect that failed. Nothing is outstanding afterwards. */
+void loopback_disconnect(loopback_t *loop);
+
+/* Gives what follows a fresh time limit. */
+void loopback_start_clock(loopback_t *loop);
+
+/* Makes progress. Returns an error once the endpoint fails or the time is up.
+ */
+ucs_status_t loopback_progress(loopback_t *loop);
+
+ucs_status_t loopback_flush(loopback_t *loop, unsigned flags);
+
+#endif

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* All that a transport can advertise, and how the self-test tries each. */
+
+#ifndef MONARCH_INFO_OPERATIONS_H_
+#define MONARCH_INFO_OPERATIONS_H_
+
+#include "loopback.h"
+
+/* The most that one operation moves: many packets, and little locked memory. */
+#define TRIAL_MAX_LENGTH (64 * UCS_KBYTE)
+#define TRIAL_AM_ID      7
+
+/* One use of an operation, which must copy `source` to `target`. */
+typedef struct {
+    loopback_t *loop;
+    uct_mem_h memh;
+    uct_rkey_t rkey;
+    uint8_t *source;
+    uint8_t *target;
+    size_t length;
+    unsigned variant;
+    uct_completion_t comp;
+    unsigned awaited; /* callbacks, other than the completion's */
+    uct_pending_req_t pending;
+    uct_tag_context_t tag;
+} trial_t;
+
+typedef struct {
+    const char *name;
+    uint64_t flag; /* of the iface; 0 for one that every iface has */
+
+    /* Where the iface's attributes give the longest; or 0, and `least` is. */
+    size_t most_offset;
+    size_t least;
+
+    /* Returns as the UCT call does. */
+    ucs_status_t (*post)(trial_t *trial);
+} operation_t;
+
+/* Ends with a NULL name. */
+extern const operation_t operations[];
+
+int operation_is_advertised(const operation_t *operation,
+                            const uct_iface_attr_t *attr);
+
+/* The handler of TRIAL_AM_ID, whose argument is the trial. */
+ucs_status_t
+operation_receive(void *arg, void *data, size_t length, unsigned flags);
+
+typedef struct {
+    const char *name;
+    unsigned bits;
+    int is_fetching;
+    uct_atomic_op_t opcode;
+} atomic_t;
+
+/* Ends with a NULL name. */
+extern const atomic_t atomics[];
+
+int atomic_is_advertised(const atomic_t *atomic, const uct_iface_attr_t *attr);
+
+/*
+ * Applies `atomics[trial->variant]` to the start of `target`. The operand, and
+ * the value to compare with, are the first two words of `source`; what is
+ * fetched goes to the second word of `target`.
+ */
+ucs_status_t atomic_post(trial_t *trial);
+
+/* Does the same to `target` on the processor. */
+void atomic_emulate(const trial_t *trial, uint8_t *target);
+
+#endif
