@@ -29,6 +29,17 @@ TEST(fail_call)
     CHECK_EQUAL(counter("faults"), 2);
 }
 
+TEST(skip_wqe)
+{
+    connect_ends("");
+    set("skip_wqe=2");
+    for (size_t offset = 0; offset < 24; offset += 8) {
+        post(&a, IBV_WR_RDMA_WRITE, offset, 8);
+        EXPECT_STATUS(&a, SUCCESS);
+    }
+    CHECK(has_arrived(0, 8) && is_untouched(8, 8) && has_arrived(16, 8));
+}
+
 TEST(fail_wqe)
 {
     static const enum ibv_wc_status statuses[] = {

@@ -108,6 +108,12 @@ enum ibv_wc_status faults_fail_wqe(const qp_t *qp)
                    IBV_WC_SUCCESS;
 }
 
+bool faults_skip_wqe(const qp_t *qp)
+{
+    return count_down(&fabric->options.all.skip_wqe, &CONFIG(qp)->skip_wqe,
+                      COUNTERS(qp));
+}
+
 bool faults_happen(uint64_t percent)
 {
     return (percent > 0) && (fabric_random(100) < percent);

@@ -16,6 +16,9 @@ bool faults_fail_call(const context_t *context);
 /* Count a reliable request. An error for the one that fail_wqe names. */
 enum ibv_wc_status faults_fail_wqe(const qp_t *qp);
 
+/* Count a request that has reached its peer. True for skip_wqe's. */
+bool faults_skip_wqe(const qp_t *qp);
+
 /* True in `percent` of all calls. */
 bool faults_happen(uint64_t percent);
 

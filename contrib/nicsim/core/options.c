@@ -99,6 +99,7 @@ static const option_t table[] = {
         SWITCH(fatal, "0"),
         NUMBER(fail_call, "0", 0, UINT64_MAX, COUNTDOWN),
         NUMBER(fail_wqe, "0", 0, UINT64_MAX, COUNTDOWN),
+        NUMBER(skip_wqe, "0", 0, UINT64_MAX, COUNTDOWN),
         CHOICE(fail_status, "retry_exc", STATUSES, NUMBERED),
         {0}};
 

@@ -5,6 +5,7 @@
 #include "recv.h"
 #include "tags.h"
 #include "writes.h"
+#include "../core/faults.h"
 #include "../core/memory.h"
 #include "../core/port.h"
 #include "../core/qp.h"
@@ -200,7 +201,7 @@ outcome_t rc_execute(qp_t *qp, wqe_t *wqe, cqe_t *cqe)
     }
 
     outcome = reach_peer(qp, &peer);
-    if (outcome != SUCCESS) {
+    if ((outcome != SUCCESS) || faults_skip_wqe(qp)) {
         return outcome;
     }
 

@@ -120,7 +120,11 @@ libmonarch_la_SOURCES += \
 	rc/mlx5/blueflame.c \
 	rc/mlx5/doorbell.c \
 	rc/mlx5/iface.c \
+	rc/mlx5/masked.h \
 	rc/mlx5/mlx5.h \
 	rc/mlx5/poll.c \
+	rc/mlx5/selftest.c \
+	rc/mlx5/trial.c \
+	rc/mlx5/trial.h \
 	rc/mlx5/wqe.h
 endif

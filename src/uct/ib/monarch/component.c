@@ -35,7 +35,7 @@ static ucs_status_t uct_monarch_best_open(uct_md_h md, uct_worker_h worker,
     const uct_monarch_best_config_t *config = (const void *)tl_config;
 
 #ifdef HAVE_MLX5
-    ucs_status_t status = uct_monarch_mlx5_iface_open(
+    ucs_status_t status = uct_monarch_mlx5_iface_try(
             md, worker, params, &config->mlx5.super.super.super, iface_p);
 
     if (status != UCS_ERR_UNSUPPORTED) {

@@ -115,6 +115,11 @@ UCT_MONARCH_INLINE uint64_t uct_monarch_remote_address(uint64_t address,
     return address + (rkey & UCT_MONARCH_EPOCH_MASK);
 }
 
+static inline uct_rkey_t uct_monarch_memh_rkey(const uct_monarch_memh_t *memh)
+{
+    return memh->epoch | memh->rkey;
+}
+
 static inline uct_monarch_md_t *uct_monarch_md(uct_md_h md)
 {
     return ucs_derived_of(md, uct_monarch_md_t);

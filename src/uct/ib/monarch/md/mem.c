@@ -201,13 +201,11 @@ uct_monarch_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
     return UCS_OK;
 }
 
-ucs_status_t uct_monarch_mkey_pack(uct_md_h md, uct_mem_h tl_memh,
-                                   void *address, size_t length,
-                                   const uct_md_mkey_pack_params_t *params,
-                                   void *buffer)
+ucs_status_t
+uct_monarch_mkey_pack(uct_md_h md, uct_mem_h memh, void *address, size_t length,
+                      const uct_md_mkey_pack_params_t *params, void *buffer)
 {
-    const uct_monarch_memh_t *memh = tl_memh;
-    uint64_t packed                = htole64(memh->epoch | memh->rkey);
+    uint64_t packed = htole64(uct_monarch_memh_rkey(memh));
 
     if (UCS_PARAM_VALUE(UCT_MD_MKEY_PACK_FIELD, params, flags, FLAGS, 0) &
         UCT_MD_MKEY_PACK_FLAG_EXPORT) {

@@ -229,8 +229,9 @@ void uct_monarch_rc_qp_offer(const uct_monarch_rc_qp_t *qp,
     offer->version_depth =
             (UCT_MONARCH_RC_VERSION << UCT_MONARCH_RC_DEPTH_BITS) |
             iface->settings.max_rd_atomic;
-    offer->psn       = qp->psn;
-    offer->credits   = uct_monarch_rc_credits_initial(iface);
+    offer->psn     = qp->psn;
+    offer->credits = uct_monarch_rc_credits_initial(iface) |
+                     (iface->has_masked ? UCT_MONARCH_RC_OFFER_MASKED : 0);
     offer->segment   = htole16(uct_monarch_rc_segment_units(iface));
     offer->flush_key = htole32(iface->flush_key);
     uct_monarch_rc_pack_qpn(offer->qpn, qp->verbs->qp_num);
@@ -318,8 +319,9 @@ ucs_status_t uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
     int has_receives, error;
     const char *why;
 
-    qp->peer_qpn  = uct_monarch_rc_unpack_qpn(offer->qpn);
-    qp->flush_key = le32toh(offer->flush_key);
+    qp->peer_qpn        = uct_monarch_rc_unpack_qpn(offer->qpn);
+    qp->flush_key       = le32toh(offer->flush_key);
+    qp->peer_has_masked = !!(offer->credits & UCT_MONARCH_RC_OFFER_MASKED);
 
     why = uct_monarch_port_path(&iface->super.port, &qp->peer.port,
                                 qp->path_index, &path);
@@ -334,7 +336,8 @@ ucs_status_t uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
     }
 
     has_receives = uct_monarch_rc_credits_init(
-            qp, offer->credits & ~UCT_MONARCH_RC_OFFER_TAGS);
+            qp, offer->credits & ~(UCT_MONARCH_RC_OFFER_TAGS |
+                                   UCT_MONARCH_RC_OFFER_MASKED));
     uct_monarch_rc_table_publish(qp->verbs->qp_num, qp);
     if (qp->twin.verbs != NULL) {
         uct_monarch_rc_table_publish(qp->twin.verbs->qp_num, qp);

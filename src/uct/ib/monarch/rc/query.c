@@ -6,7 +6,8 @@
 #include "rc/iface.h"
 #include "rc/tag.h"
 
-static void uct_monarch_rc_query_atomics(uct_iface_attr_t *attr)
+static void uct_monarch_rc_query_atomics(const uct_monarch_rc_iface_t *iface,
+                                         uct_iface_attr_t *attr)
 {
     const uint64_t posted =
             UCS_BIT(UCT_ATOMIC_OP_ADD) | UCS_BIT(UCT_ATOMIC_OP_AND) |
@@ -16,6 +17,9 @@ static void uct_monarch_rc_query_atomics(uct_iface_attr_t *attr)
     attr->cap.atomic64.op_flags = posted;
     attr->cap.atomic64.fop_flags =
             posted | UCS_BIT(UCT_ATOMIC_OP_SWAP) | UCS_BIT(UCT_ATOMIC_OP_CSWAP);
+    if (iface->has_masked) {
+        attr->cap.atomic32 = attr->cap.atomic64;
+    }
 }
 
 ucs_status_t
@@ -47,7 +51,7 @@ uct_monarch_rc_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     }
 
     if (iface->has_atomics) {
-        uct_monarch_rc_query_atomics(attr);
+        uct_monarch_rc_query_atomics(iface, attr);
     }
 
     attr->cap.am.max_short = max_short;

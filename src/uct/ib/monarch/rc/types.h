@@ -153,6 +153,7 @@ struct uct_monarch_rc_qp {
     int is_connected;
     uint8_t path_index;
     uint8_t psn;
+    uint8_t peer_has_masked;
     uint8_t awaited_mail; /* a LAST_WQE for each QP that could receive */
     uint32_t peer_qpn;
     uint32_t flush_key;
@@ -295,6 +296,7 @@ struct uct_monarch_rc_iface {
     uint32_t flush_key;
     uint32_t cookie;
     int has_atomics;
+    int has_masked;      /* the masked atomics of a ConnectX */
     int wants_alignment; /* of the messages that it delivers */
     unsigned num_loops;
     ucs_list_link_t owing;

@@ -62,6 +62,9 @@ typedef struct {
 #define UCT_MONARCH_RC_DEPTH_BITS   5
 #define UCT_MONARCH_RC_SEGMENT_UNIT 16
 
+/* In `credits`: the device answers masked atomics. */
+#define UCT_MONARCH_RC_OFFER_MASKED 0x40
+
 /* What one end of a connection tells the other: the endpoint address. */
 typedef struct {
     uint8_t version_depth; /* low bits: reads and atomics that it can answer */

@@ -49,3 +49,6 @@ uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 
 #define UCT_MONARCH_RC_SENDER uct_monarch_mlx5_blueflame_sender
 #include "rc/template.h"
+
+#define UCT_MONARCH_MLX5_MASKED uct_monarch_mlx5_blueflame_masked
+#include "rc/mlx5/masked.h"

@@ -9,6 +9,9 @@
 /* The control and address segments. */
 #define UCT_MONARCH_MLX5_RMA_SEGMENTS 2
 
+/* The operands and the reply of the largest masked atomic. */
+#define UCT_MONARCH_MLX5_MASKED_SEGMENTS 3
+
 static const char *uct_monarch_mlx5_mmio_names[] = {"auto", "bf", "db", NULL};
 
 /* clang-format off */
@@ -24,6 +27,16 @@ ucs_config_field_t uct_monarch_mlx5_config_table[] = {
    " auto - 'bf' where the device has it.",
    offsetof(uct_monarch_mlx5_config_t, mmio_mode),
    UCS_CONFIG_TYPE_ENUM(uct_monarch_mlx5_mmio_names)},
+
+  {"SELF_TEST", "y",
+   "Confirm the direct path with a few loopback operations, once for each device\n"
+   "and process. If they fail, the transport 'monarch' uses verbs.",
+   offsetof(uct_monarch_mlx5_config_t, self_test), UCS_CONFIG_TYPE_BOOL},
+
+  {"MASKED_ATOMICS", "y",
+   "Use masked atomics if they pass a loopback trial. They add 32-bit atomics,\n"
+   "and do a 64-bit swap, and, or or xor in one request.",
+   offsetof(uct_monarch_mlx5_config_t, masked_atomics), UCS_CONFIG_TYPE_BOOL},
 
   {NULL}
 };
@@ -201,6 +214,10 @@ static void uct_monarch_mlx5_size_queue(uct_monarch_rc_iface_t *iface)
     message = uct_monarch_mlx5_inline_segments(iface->tx.max_inline_header) +
               iface->tx.max_iov;
 
+    if (iface->has_masked) {
+        data = ucs_max(data, UCT_MONARCH_MLX5_MASKED_SEGMENTS);
+    }
+
     iface->tx.max_units = uct_monarch_mlx5_blocks(
             ucs_max(UCT_MONARCH_MLX5_RMA_SEGMENTS + data, message));
     iface->tx.queue_units = iface->settings.tx_queue_len;
@@ -290,19 +307,55 @@ static ucs_status_t uct_monarch_mlx5_add_queues(uct_monarch_mlx5_iface_t *iface)
                                    &iface->tx_cq);
 }
 
-ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
-                                         const uct_iface_params_t *params,
-                                         const uct_iface_config_t *tl_config,
-                                         uct_iface_h *iface_p)
+static void
+uct_monarch_mlx5_copy_reply(void *result, const void *reply, size_t width)
 {
-    const uct_monarch_mlx5_config_t *config = (const void *)tl_config;
+    memcpy(result, reply, width);
+}
+
+static void
+uct_monarch_mlx5_swap_reply32(void *result, const void *reply, size_t width)
+{
+    uint32_t value = be32toh(*(const __be32 *)reply);
+
+    memcpy(result, &value, sizeof(value));
+}
+
+static void
+uct_monarch_mlx5_swap_reply64(void *result, const void *reply, size_t width)
+{
+    uint64_t value = be64toh(*(const __be64 *)reply);
+
+    memcpy(result, &value, sizeof(value));
+}
+
+static void
+uct_monarch_mlx5_add_masked(uct_monarch_mlx5_iface_t *iface,
+                            const uct_monarch_mlx5_atomics_t *atomics)
+{
+    uct_iface_ops_t *ops = &iface->super.super.super.super.ops;
+
+    iface->take_reply[0] = atomics->swaps[0] ? uct_monarch_mlx5_swap_reply32 :
+                                               uct_monarch_mlx5_copy_reply;
+    iface->take_reply[1] = atomics->swaps[1] ? uct_monarch_mlx5_swap_reply64 :
+                                               uct_monarch_mlx5_copy_reply;
+    if (iface->super.sender == &uct_monarch_mlx5_blueflame_sender) {
+        uct_monarch_mlx5_blueflame_masked(ops);
+    } else {
+        uct_monarch_mlx5_doorbell_masked(ops);
+    }
+}
+
+ucs_status_t
+uct_monarch_mlx5_iface_make(uct_md_h md, uct_worker_h worker,
+                            const uct_iface_params_t *params,
+                            const uct_monarch_mlx5_config_t *config,
+                            const uct_monarch_mlx5_atomics_t *atomics,
+                            uct_iface_h *iface_p)
+{
     uct_monarch_mlx5_iface_t *iface;
     uct_monarch_rc_iface_t *rc;
     ucs_status_t status;
-
-    if (!mlx5dv_is_supported(uct_monarch_md(md)->device.context->device)) {
-        return UCS_ERR_UNSUPPORTED;
-    }
 
     iface = calloc(1, sizeof(*iface));
     if (iface == NULL) {
@@ -317,6 +370,7 @@ ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
     }
 
     rc->super.costs = &uct_monarch_mlx5_costs;
+    rc->has_masked  = rc->has_atomics && atomics->has_masked;
     status          = uct_monarch_mlx5_add_queues(iface);
     if (status == UCS_OK) {
         status = uct_monarch_mlx5_probe(iface, config->mmio_mode);
@@ -329,6 +383,10 @@ ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
     if (status != UCS_OK) {
         uct_monarch_rc_iface_destroy(&rc->super);
         return status;
+    }
+
+    if (rc->has_masked) {
+        uct_monarch_mlx5_add_masked(iface, atomics);
     }
 
     *iface_p = &rc->super.super.super;

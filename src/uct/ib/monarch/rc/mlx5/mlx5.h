@@ -26,7 +26,14 @@ typedef enum {
 typedef struct {
     uct_monarch_rc_config_t super;
     unsigned mmio_mode;
+    int self_test;
+    int masked_atomics;
 } uct_monarch_mlx5_config_t;
+
+typedef struct {
+    int has_masked;
+    int swaps[2]; /* the bytes of their 32-bit and 64-bit replies */
+} uct_monarch_mlx5_atomics_t;
 
 typedef struct {
     struct mlx5_cqe64 *next;
@@ -69,6 +76,7 @@ typedef struct {
     uintptr_t doorbell;
     uintptr_t doorbell_flip; /* changes it to its other half */
     unsigned blueflame_blocks;
+    uct_unpack_callback_t take_reply[2]; /* of a masked atomic, by its width */
 } uct_monarch_mlx5_iface_t;
 
 typedef struct {
@@ -89,7 +97,27 @@ uct_monarch_mlx5_query_devices(uct_md_h md,
                                uct_tl_device_resource_t **devices_p,
                                unsigned *count_p);
 
+/* Add masked atomics to a sender's operations. */
+void uct_monarch_mlx5_blueflame_masked(uct_iface_ops_t *ops);
+void uct_monarch_mlx5_doorbell_masked(uct_iface_ops_t *ops);
+
+/* Opens an iface with no self-test. */
+ucs_status_t
+uct_monarch_mlx5_iface_make(uct_md_h md, uct_worker_h worker,
+                            const uct_iface_params_t *params,
+                            const uct_monarch_mlx5_config_t *config,
+                            const uct_monarch_mlx5_atomics_t *atomics,
+                            uct_iface_h *iface_p);
+
+/* selftest.c */
+
 /* Returns UCS_ERR_UNSUPPORTED if monarch_v may still work. */
+ucs_status_t uct_monarch_mlx5_iface_try(uct_md_h md, uct_worker_h worker,
+                                        const uct_iface_params_t *params,
+                                        const uct_iface_config_t *config,
+                                        uct_iface_h *iface_p);
+
+/* After a failed self-test, it gives an iface with no capabilities. */
 ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
                                          const uct_iface_params_t *params,
                                          const uct_iface_config_t *config,

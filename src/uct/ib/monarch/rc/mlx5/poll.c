@@ -81,11 +81,13 @@ uct_monarch_mlx5_send_failed(uct_monarch_rc_qp_t *qp, uint16_t end,
                              const struct mlx5_err_cqe *cqe)
 {
     static const uint8_t opcodes[UINT8_MAX + 1] = {
-            [MLX5_OPCODE_SEND_IMM]   = UCT_MONARCH_RC_OPCODE_SEND,
-            [MLX5_OPCODE_RDMA_WRITE] = UCT_MONARCH_RC_OPCODE_WRITE,
-            [MLX5_OPCODE_RDMA_READ]  = UCT_MONARCH_RC_OPCODE_READ,
-            [MLX5_OPCODE_ATOMIC_FA]  = UCT_MONARCH_RC_OPCODE_ADD,
-            [MLX5_OPCODE_ATOMIC_CS]  = UCT_MONARCH_RC_OPCODE_CSWAP};
+            [MLX5_OPCODE_SEND_IMM]         = UCT_MONARCH_RC_OPCODE_SEND,
+            [MLX5_OPCODE_RDMA_WRITE]       = UCT_MONARCH_RC_OPCODE_WRITE,
+            [MLX5_OPCODE_RDMA_READ]        = UCT_MONARCH_RC_OPCODE_READ,
+            [MLX5_OPCODE_ATOMIC_FA]        = UCT_MONARCH_RC_OPCODE_ADD,
+            [MLX5_OPCODE_ATOMIC_CS]        = UCT_MONARCH_RC_OPCODE_CSWAP,
+            [MLX5_OPCODE_ATOMIC_MASKED_FA] = UCT_MONARCH_RC_OPCODE_ADD,
+            [MLX5_OPCODE_ATOMIC_MASKED_CS] = UCT_MONARCH_RC_OPCODE_CSWAP};
 
     uct_monarch_rc_retire_error(
             qp, end, opcodes[(uint8_t)be32toh(control->opmod_idx_opcode)],

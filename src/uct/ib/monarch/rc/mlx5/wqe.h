@@ -32,6 +32,14 @@ UCT_MONARCH_INLINE void *uct_monarch_mlx5_segment(uct_monarch_rc_wqe_t *wqe)
     return segment;
 }
 
+UCT_MONARCH_INLINE void uct_monarch_mlx5_set_opcode(uct_monarch_rc_wqe_t *wqe,
+                                                    uint8_t opcode,
+                                                    uint8_t modifier)
+{
+    wqe->control->opmod_idx_opcode =
+            htobe32((modifier << 24) | (wqe->qp->super.pi << 8) | opcode);
+}
+
 UCT_MONARCH_INLINE void
 uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
                          uct_monarch_rc_iface_t *iface, uct_monarch_rc_qp_t *qp,
@@ -52,8 +60,7 @@ uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
     wqe->control  = uct_monarch_mlx5_block(wqe->qp, qp->pi);
     wqe->segments = 1;
 
-    wqe->control->opmod_idx_opcode =
-            htobe32((qp->pi << 8) | opcodes[request->opcode]);
+    uct_monarch_mlx5_set_opcode(wqe, opcodes[request->opcode], 0);
     wqe->control->imm = htole32(request->word);
 
     if (request->opcode >= UCT_MONARCH_RC_OPCODE_WRITE) {
