@@ -17,10 +17,14 @@ ucp_check_SOURCES  = \
 	ucp/peer.h
 
 if HAVE_MPI
-check_PROGRAMS    += mpi_check
+check_PROGRAMS    += mpi_check mpi_passive
 mpi_check_CPPFLAGS = $(MPI_CPPFLAGS)
 mpi_check_LDADD    = $(MPI_LIBS)
 mpi_check_SOURCES  = check.h mpi_check.c
+
+mpi_passive_CPPFLAGS = $(MPI_CPPFLAGS)
+mpi_passive_LDADD    = $(MPI_LIBS)
+mpi_passive_SOURCES  = check.h mpi_passive.c
 endif
 
 if HAVE_MPICH

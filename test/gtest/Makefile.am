@@ -24,6 +24,8 @@ monarch_gtest_SOURCES = \
 	harness/endpoint.cc \
 	harness/entity.cc \
 	harness/entity.h \
+	harness/keys.cc \
+	harness/keys.h \
 	harness/log.cc \
 	harness/log.h \
 	harness/main.cc \
@@ -59,6 +61,8 @@ monarch_gtest_SOURCES = \
 	test_operations.cc \
 	test_pending.cc \
 	test_random.cc \
+	test_regions.cc \
+	test_selftest.cc \
 	test_settings.cc \
 	test_tags.cc \
 	test_teardown.cc \

@@ -2,6 +2,7 @@
 
 /* Registration and keys. */
 
+#include "harness/keys.h"
 #include "harness/log.h"
 #include "harness/model.h"
 #include "harness/stream.h"
@@ -9,27 +10,8 @@
 
 #include <sys/mman.h>
 
-#include <utility>
-
 namespace
 {
-
-/* The write fails its endpoint, and `remote` stays as it is. */
-void check_write_refused(entity &sender, buffer &remote, remote_memory place)
-{
-    endpoint &ep  = connect(sender, remote.owner);
-    buffer &local = sender.alloc(8);
-    bytes before  = remote.read(0, remote.length);
-
-    if (ep.partner != nullptr) {
-        ep.partner->may_fail = true;
-    }
-    local.write(0, pattern(local.length, 9));
-    post(ep, operation(PUT_ZCOPY, local, place));
-    CHECK_STATUS(ep.wait_error(), UCS_ERR_CONNECTION_RESET);
-    CHECK_BYTES(remote.read(0, remote.length), before);
-    close_both_ends(ep);
-}
 
 buffer &read_only_buffer(entity &side, unsigned access)
 {
@@ -40,20 +22,6 @@ buffer &read_only_buffer(entity &side, unsigned access)
     CHECK_EQ(mprotect(memory.data, memory.length, PROT_READ), 0);
     CHECK_OK(memory.try_register(access));
     return memory;
-}
-
-void invalidate(buffer &memory)
-{
-    completion &comp                 = make<completion>();
-    uct_md_mem_dereg_params_t params = {
-            UCT_MD_MEM_DEREG_FIELD_MEMH | UCT_MD_MEM_DEREG_FIELD_FLAGS |
-                    UCT_MD_MEM_DEREG_FIELD_COMPLETION,
-            UCT_MD_MEM_DEREG_FLAG_INVALIDATE,
-            std::exchange(memory.memh, nullptr), comp.handle()};
-
-    CHECK_OK(uct_md_mem_dereg_v2(memory.owner.md, &params));
-    CHECK_EQ(comp.calls, 1);
-    CHECK_OK(comp.status());
 }
 
 } // namespace
@@ -138,34 +106,6 @@ UCT_TEST(memory, no_more_access_than_was_asked, ONE_MODE)
 
     require(sender, PUT_ZCOPY);
     check_write_refused(sender, remote, remote.remote());
-}
-
-UCT_TEST(memory, beyond_the_largest_region, MODEL | ONE_MODE)
-{
-    const size_t LARGEST = 16 * UCS_MBYTE;
-
-    model::set(format("max_mr=%zu", LARGEST));
-    stream &traffic = open_stream();
-    buffer &local   = traffic.ep.owner.alloc(8192);
-    buffer &remote  = traffic.target.alloc(LARGEST);
-    size_t length   = LARGEST + 4096;
-
-    require(traffic.ep.owner, GET_ZCOPY);
-    remote.deregister();
-    remote.data = static_cast<uint8_t *>(
-            mremap(remote.data, remote.length, length, MREMAP_MAYMOVE));
-    remote.length = length;
-    if (remote.try_register() != UCS_OK) {
-        CHECK_LE(traffic.target.md_attr.cap.max_reg, LARGEST);
-        CHECK_HAS(take_log_line(), std::to_string(LARGEST));
-        return;
-    }
-
-    size_t start = length - local.length;
-    remote.write(start, pattern(local.length, 1));
-    perform(traffic.ep, operation(shape(GET_ZCOPY, local.length), local,
-                                  remote.remote() + start));
-    CHECK_BYTES(local.read(0, local.length), pattern(local.length, 1));
 }
 
 UCT_TEST(keys, invalidation_is_advertised, PER_DEVICE)

@@ -81,6 +81,23 @@ ucs_status_t
 uct_md_mkey_pack_v2(uct_md_h md, uct_mem_h memh, void *address, size_t length,
                     const uct_md_mkey_pack_params_t *params, void *mkey_buffer);
 
+enum {
+    UCT_MD_MEM_REG_FIELD_FLAGS         = UCS_BIT(0),
+    UCT_MD_MEM_REG_FIELD_DMABUF_FD     = UCS_BIT(1),
+    UCT_MD_MEM_REG_FIELD_DMABUF_OFFSET = UCS_BIT(2)
+};
+
+struct uct_md_mem_reg_params_t {
+    uint64_t field_mask;
+    uint64_t flags;
+    int dmabuf_fd;
+    size_t dmabuf_offset;
+};
+
+ucs_status_t uct_md_mem_reg_v2(uct_md_h md, void *address, size_t length,
+                               const uct_md_mem_reg_params_t *params,
+                               uct_mem_h *memh_p);
+
 struct uct_md_mem_dereg_params_t {
     uint64_t field_mask;
     unsigned flags;

@@ -58,12 +58,12 @@ typedef struct {
     uint32_t cookie;
 } UCT_MONARCH_PACKED uct_monarch_rc_iface_addr_t;
 
-#define UCT_MONARCH_RC_OFFER_TAGS   0x80 /* in `credits` */
 #define UCT_MONARCH_RC_DEPTH_BITS   5
 #define UCT_MONARCH_RC_SEGMENT_UNIT 16
 
-/* In `credits`: the device answers masked atomics. */
-#define UCT_MONARCH_RC_OFFER_MASKED 0x40
+/* The high bits of an offer's `credits`. */
+#define UCT_MONARCH_RC_OFFER_MASKED 0x40 /* it answers masked atomics */
+#define UCT_MONARCH_RC_OFFER_TAGS   0x80
 
 /* What one end of a connection tells the other: the endpoint address. */
 typedef struct {

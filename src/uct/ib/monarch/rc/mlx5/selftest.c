@@ -186,6 +186,7 @@ uct_monarch_mlx5_query_broken(uct_iface_h iface, uct_iface_attr_t *attr)
     ucs_status_t status = uct_monarch_rc_iface_query(iface, attr);
 
     memset(&attr->cap, 0, sizeof(attr->cap));
+    attr->cap.flags = UCT_IFACE_FLAG_CB_SYNC; /* handlers can still be set */
     return status;
 }
 

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: BSD-3-Clause
+# Masked atomics, the self-test and indirect keys under UCP and MPI, on the ConnectX model.
+# time-limit: 180
+# shellcheck source=test/lib/jobs.sh
+. "$(dirname "$0")/../lib/jobs.sh"
+require "$have_mlx5" "configured without mlx5"
+
+small=(ucp_check --max-size 300000 --rounds 4)
+
+# A process tries 11 atomics on itself, so two have tried 22.
+for order in host be; do
+    check_job "32-bit atomics are the NIC's, with $order replies" \
+        "mlx5,atomic_reply=$order" monarch_x 'wqes_atomic >= 22 + 2 * 2 * 4 * 6' \
+        "${small[@]}" --peer-failure atomics32 atomics64
+done
+check_job "without masked atomics, UCP emulates 32 bits" mlx5,masked_atomics=0 \
+    monarch_x 'wqes_atomic > 22' "${small[@]}" atomics32 atomics64
+check_job "atomics between a ConnectX and a NIC without masked ones" \
+    mlx5,devices=2,vendor@1=other,masked_atomics@1=0 monarch \
+    'wqes_atomic@0 > 11 && cqes_error == 0' UCX_NET_DEVICES=mlx5_0:1 \
+    "${small[@]}" --follower UCX_NET_DEVICES=mlx5_1:1 atomics64
+
+if [[ -n $mpi_prefix ]]; then
+    check_job "MPI's atomics, to a target that does not progress" mlx5 monarch \
+        'wqes_atomic > 2 * 2 * 20 * 6' launch mpi 3 mpi_passive 30
+    check_fails "they need that progress without masked atomics" \
+        "need the target's progress" on mlx5,masked_atomics=0 UCX_TLS=monarch \
+        launch mpi 2 mpi_passive 1
+else
+    skip "MPI's atomics, to a target that does not progress" \
+        "configured without Open MPI"
+fi
+
+check_prints "after a failed self-test a job goes on" \
+    'failed its self-test' job mlx5,fail_wqe=1 monarch_x,monarch \
+    'faults == 1 && wqes_send > 10' "${small[@]}" tag rma
+
+for transport in "${rc_transports[@]}"; do
+    check_job "$transport: 8 MiB through regions of 1 MiB" mlx5,max_mr=1M \
+        "$transport" 'wqes_umr > 0 && wqes_send < 100' ucp_check large
+done
+check_job "UCP leaves memory unpinned when asked" mlx5 monarch \
+    'prefetched_bytes > 8 << 20' UCX_REG_NONBLOCK_MEM_TYPES=host \
+    UCX_MONARCH_ODP_PREFETCH=y ucp_check large
+finish
