@@ -90,6 +90,58 @@ static void test_order(void)
     }
 }
 
+/*
+ * Messages of mixed sizes, and so of mixed protocols, meet their receives in
+ * order: exact or wildcard, and posted before, while or after they arrive.
+ */
+static void test_matching(void)
+{
+    enum {
+        COUNT   = 24,
+        LARGEST = 40000,
+        ROOM    = LARGEST + CHECK_GUARD
+    };
+    static const int sizes[] = {8, LARGEST, 2000, 0, 9000};
+    MPI_Request requests[2 * COUNT];
+    MPI_Status statuses[2 * COUNT];
+    char *sent = check_alloc(COUNT * ROOM), *got = check_alloc(COUNT * ROOM);
+    int count;
+
+    for (int round = 0; round < rounds; ++round) {
+        int early = (round * 7) % (COUNT + 1);
+
+        for (int i = 0; i < COUNT; ++i) {
+            check_fill(sent + (i * ROOM), sizes[i % 5], round + i);
+            check_clear(got + (i * ROOM), sizes[i % 5]);
+        }
+
+        MPI_Barrier(MPI_COMM_WORLD);
+        for (int step = 0; step < COUNT + early; ++step) {
+            if (step < COUNT) {
+                MPI_Irecv(got + (step * ROOM), ROOM, MPI_BYTE, left,
+                          (step % 3) ? 3 : MPI_ANY_TAG, MPI_COMM_WORLD,
+                          &requests[step]);
+            }
+            if (step >= early) {
+                int i = step - early;
+
+                MPI_Isend(sent + (i * ROOM), sizes[i % 5], MPI_BYTE, right, 3,
+                          MPI_COMM_WORLD, &requests[COUNT + i]);
+            }
+        }
+
+        MPI_Waitall(2 * COUNT, requests, statuses);
+        for (int i = 0; i < COUNT; ++i) {
+            MPI_Get_count(&statuses[i], MPI_BYTE, &count);
+            CHECK_EQUAL(count, sizes[i % 5]);
+            CHECK_MESSAGE(got + (i * ROOM), sizes[i % 5], round + i);
+        }
+    }
+
+    free(sent);
+    free(got);
+}
+
 static void check_broadcast(size_t size, int root)
 {
     check_clear(in, size);
@@ -277,6 +329,7 @@ int main(int argc, char **argv)
     run("expected messages", test_expected);
     run("unexpected messages", test_unexpected);
     run("order of messages", test_order);
+    run("order of matching", test_matching);
     run("collectives", test_collectives);
     run("put and get", test_put_get);
     run("accumulate, fetch-and-op and compare-and-swap", test_atomics);
