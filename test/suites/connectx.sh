@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
-# Masked atomics, the self-test and indirect keys under UCP and MPI, on the ConnectX model.
+# Masked atomics, the self-test, indirect keys and paging, under UCP and MPI.
 # time-limit: 180
 # shellcheck source=test/lib/jobs.sh
 . "$(dirname "$0")/../lib/jobs.sh"
@@ -12,10 +12,12 @@ small=(ucp_check --max-size 300000 --rounds 4)
 for order in host be; do
     check_job "32-bit atomics are the NIC's, with $order replies" \
         "mlx5,atomic_reply=$order" monarch_x 'wqes_atomic >= 22 + 2 * 2 * 4 * 6' \
-        "${small[@]}" --peer-failure atomics32 atomics64
+        "${small[@]}" atomics32 atomics64
 done
 check_job "without masked atomics, UCP emulates 32 bits" mlx5,masked_atomics=0 \
-    monarch_x 'wqes_atomic > 22' "${small[@]}" atomics32 atomics64
+    monarch_x 'wqes_atomic < 22' "${small[@]}" atomics32
+check_job "without masked atomics, 64 bits are still the NIC's" mlx5,masked_atomics=0 \
+    monarch_x 'wqes_atomic >= 2 * 4 * 6' "${small[@]}" atomics64
 check_job "atomics between a ConnectX and a NIC without masked ones" \
     mlx5,devices=2,vendor@1=other,masked_atomics@1=0 monarch \
     'wqes_atomic@0 > 11 && cqes_error == 0' UCX_NET_DEVICES=mlx5_0:1 \
@@ -34,7 +36,7 @@ fi
 
 check_prints "after a failed self-test a job goes on" \
     'failed its self-test' job mlx5,fail_wqe=1 monarch_x,monarch \
-    'faults == 1 && wqes_send > 10' "${small[@]}" tag rma
+    'faults == 1 && wqes_send > 20' "${small[@]}" tag rma
 
 for transport in "${rc_transports[@]}"; do
     check_job "$transport: 8 MiB through regions of 1 MiB" mlx5,max_mr=1M \
