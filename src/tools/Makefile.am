@@ -30,4 +30,5 @@ monarch_info_SOURCES = \
 	report.h \
 	self_test.c \
 	self_test.h \
+	tags.c \
 	transport.c

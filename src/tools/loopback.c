@@ -14,6 +14,23 @@ loopback_on_error(void *arg, uct_ep_h ep, ucs_status_t status)
     return UCS_OK;
 }
 
+static ucs_status_t loopback_on_eager(void *arg, void *data, size_t length,
+                                      unsigned flags, uct_tag_t tag,
+                                      uint64_t imm, void **context)
+{
+    ++((loopback_t *)arg)->unexpected;
+    return UCS_OK;
+}
+
+static ucs_status_t loopback_on_rndv(void *arg, unsigned flags, uint64_t tag,
+                                     const void *header, unsigned header_length,
+                                     uint64_t address, size_t length,
+                                     const void *rkey)
+{
+    ++((loopback_t *)arg)->unexpected;
+    return UCS_OK;
+}
+
 static ucs_status_t
 loopback_open_iface(loopback_t *loop, const char *transport, const char *port)
 {
@@ -21,11 +38,19 @@ loopback_open_iface(loopback_t *loop, const char *transport, const char *port)
                                          UCT_IFACE_PARAM_FIELD_OPEN_MODE |
                                          UCT_IFACE_PARAM_FIELD_DEVICE |
                                          UCT_IFACE_PARAM_FIELD_ERR_HANDLER |
-                                         UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG,
+                                         UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG |
+                                         UCT_IFACE_PARAM_FIELD_HW_TM_EAGER_CB |
+                                         UCT_IFACE_PARAM_FIELD_HW_TM_EAGER_ARG |
+                                         UCT_IFACE_PARAM_FIELD_HW_TM_RNDV_CB |
+                                         UCT_IFACE_PARAM_FIELD_HW_TM_RNDV_ARG,
                                  .open_mode       = UCT_IFACE_OPEN_MODE_DEVICE,
                                  .mode.device     = {transport, port},
                                  .err_handler     = loopback_on_error,
-                                 .err_handler_arg = loop};
+                                 .err_handler_arg = loop,
+                                 .eager_cb        = loopback_on_eager,
+                                 .eager_arg       = loop,
+                                 .rndv_cb         = loopback_on_rndv,
+                                 .rndv_arg        = loop};
     uct_iface_config_t *config;
     ucs_status_t status;
 

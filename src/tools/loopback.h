@@ -18,6 +18,7 @@ typedef struct {
     uct_ep_h ep;
     uct_ep_h other_ep;    /* if it connects endpoint to endpoint */
     ucs_status_t failure; /* that the error handler was given */
+    unsigned unexpected;  /* tagged messages that found no receive */
     double deadline;
 } loopback_t;
 

@@ -9,7 +9,21 @@
 
 #define OPERATION_MOST(_field) offsetof(uct_iface_attr_t, cap._field)
 
-static size_t operation_pack(void *destination, void *arg)
+ucs_status_t trial_post(trial_t *trial, trial_post_t post)
+{
+    ucs_status_t status;
+
+    while ((status = post(trial)) == UCS_ERR_NO_RESOURCE) {
+        status = loopback_progress(trial->loop);
+        if (status != UCS_OK) {
+            break;
+        }
+    }
+
+    return status;
+}
+
+size_t trial_pack(void *destination, void *arg)
 {
     const trial_t *trial = arg;
 
@@ -84,7 +98,7 @@ static ucs_status_t operation_am_short_iov(trial_t *trial)
 static ucs_status_t operation_am_bcopy(trial_t *trial)
 {
     return operation_sent(trial, uct_ep_am_bcopy(trial->loop->ep, TRIAL_AM_ID,
-                                                 operation_pack, trial, 0));
+                                                 trial_pack, trial, 0));
 }
 
 static ucs_status_t operation_am_zcopy(trial_t *trial)
@@ -111,7 +125,7 @@ static ucs_status_t operation_put_short(trial_t *trial)
 
 static ucs_status_t operation_put_bcopy(trial_t *trial)
 {
-    ssize_t result = uct_ep_put_bcopy(trial->loop->ep, operation_pack, trial,
+    ssize_t result = uct_ep_put_bcopy(trial->loop->ep, trial_pack, trial,
                                       (uintptr_t)trial->target, trial->rkey);
 
     return (result >= 0) ? UCS_OK : result;
@@ -232,6 +246,16 @@ const operation_t operations[] = {
          1, operation_get_bcopy},
         {"get_zcopy", UCT_IFACE_FLAG_GET_ZCOPY, OPERATION_MOST(get.max_zcopy),
          1, operation_get_zcopy},
+        {"tag_eager_short", UCT_IFACE_FLAG_TAG_EAGER_SHORT,
+         OPERATION_MOST(tag.eager.max_short), 1, tag_eager_short},
+        {"tag_eager_bcopy", UCT_IFACE_FLAG_TAG_EAGER_BCOPY,
+         OPERATION_MOST(tag.eager.max_bcopy), 1, tag_eager_bcopy},
+        {"tag_eager_zcopy", UCT_IFACE_FLAG_TAG_EAGER_ZCOPY,
+         OPERATION_MOST(tag.eager.max_zcopy), 1, tag_eager_zcopy},
+        {"tag_rndv_zcopy", UCT_IFACE_FLAG_TAG_RNDV_ZCOPY,
+         OPERATION_MOST(tag.rndv.max_zcopy), 1, tag_rndv_zcopy},
+        {"tag_rndv_request", UCT_IFACE_FLAG_TAG_RNDV_ZCOPY,
+         OPERATION_MOST(tag.rndv.max_hdr), 1, tag_rndv_request},
         {"fence", 0, 0, 8, operation_fence},
         {"pending", UCT_IFACE_FLAG_PENDING, 0, 8, operation_pending},
         {"ep_check", UCT_IFACE_FLAG_EP_CHECK, 0, 0, operation_ep_check},

@@ -23,8 +23,21 @@ typedef struct {
     uct_completion_t comp;
     unsigned awaited; /* callbacks, other than the completion's */
     uct_pending_req_t pending;
-    uct_tag_context_t tag;
+    struct {
+        uct_tag_context_t context;
+        ucs_status_t status;
+        void *rendezvous;
+    } tag;
 } trial_t;
+
+/* Returns as the UCT call does. */
+typedef ucs_status_t (*trial_post_t)(trial_t *trial);
+
+/* Calls `post` until it has the resources, or the time is up. */
+ucs_status_t trial_post(trial_t *trial, trial_post_t post);
+
+/* Packs the source of the trial `arg`. */
+size_t trial_pack(void *destination, void *arg);
 
 typedef struct {
     const char *name;
@@ -33,9 +46,7 @@ typedef struct {
     /* Where the iface's attributes give the longest; or 0, and `least` is. */
     size_t most_offset;
     size_t least;
-
-    /* Returns as the UCT call does. */
-    ucs_status_t (*post)(trial_t *trial);
+    trial_post_t post;
 } operation_t;
 
 /* Ends with a NULL name. */
@@ -47,6 +58,16 @@ int operation_is_advertised(const operation_t *operation,
 /* The handler of TRIAL_AM_ID, whose argument is the trial. */
 ucs_status_t
 operation_receive(void *arg, void *data, size_t length, unsigned flags);
+
+/* tags.c */
+
+ucs_status_t tag_eager_short(trial_t *trial);
+ucs_status_t tag_eager_bcopy(trial_t *trial);
+ucs_status_t tag_eager_zcopy(trial_t *trial);
+ucs_status_t tag_rndv_zcopy(trial_t *trial);
+ucs_status_t tag_rndv_request(trial_t *trial);
+
+/* atomics.c */
 
 typedef struct {
     const char *name;

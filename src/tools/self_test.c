@@ -64,19 +64,12 @@ static void self_test_prepare(self_test_t *test, size_t length)
     test->trial.comp = (uct_completion_t){self_test_on_completion, 1, UCS_OK};
 }
 
-static ucs_status_t
-self_test_complete(trial_t *trial, ucs_status_t (*post)(trial_t *trial))
+static ucs_status_t self_test_complete(trial_t *trial, trial_post_t post)
 {
     ucs_status_t status, posted;
 
     loopback_start_clock(trial->loop);
-    while ((posted = post(trial)) == UCS_ERR_NO_RESOURCE) {
-        status = loopback_progress(trial->loop);
-        if (status != UCS_OK) {
-            return status;
-        }
-    }
-
+    posted = trial_post(trial, post);
     status = UCS_STATUS_IS_ERR(posted) ? posted : UCS_OK;
     while ((status == UCS_OK) &&
            ((trial->awaited > 0) ||
@@ -92,8 +85,7 @@ self_test_complete(trial_t *trial, ucs_status_t (*post)(trial_t *trial))
 }
 
 /* Returns whether the target, with its guards, ends as expected. */
-static int
-self_test_try(self_test_t *test, ucs_status_t (*post)(trial_t *trial))
+static int self_test_try(self_test_t *test, trial_post_t post)
 {
     const uint8_t *target = test->registered.target;
     size_t i;

@@ -6,6 +6,12 @@
 #include "operations.h"
 #include "self_test.h"
 
+/* An iface does not tell its transport, but these do. */
+typedef struct {
+    uct_iface_ops_t ops;
+    double overhead;
+} transport_traits_t;
+
 /* Those on the port but `monarch`, which is one of them. Returns how many. */
 static unsigned
 transport_list(uct_md_h md, const char *port, uct_tl_resource_desc_t **list_p)
@@ -27,14 +33,15 @@ transport_list(uct_md_h md, const char *port, uct_tl_resource_desc_t **list_p)
 }
 
 /* Closes the iface again, since locked memory may suffice for only one. */
-static ucs_status_t transport_get_ops(uct_md_h md, const char *name,
-                                      const char *port, uct_iface_ops_t *ops)
+static ucs_status_t transport_identify(uct_md_h md, const char *name,
+                                       const char *port,
+                                       transport_traits_t *traits)
 {
     loopback_t loop;
     ucs_status_t status = loopback_open(&loop, md, name, port);
 
     if (status == UCS_OK) {
-        *ops = loop.iface->ops;
+        *traits = (transport_traits_t){loop.iface->ops, loop.attr.overhead};
         loopback_close(&loop);
     }
 
@@ -60,13 +67,13 @@ static void transport_refuse(const char *port, ucs_status_t status)
 void transport_find_path(uct_md_h md, const char *port,
                          char path[UCT_TL_NAME_MAX])
 {
-    uct_iface_ops_t chosen, other;
+    transport_traits_t chosen, other;
     uct_tl_resource_desc_t *list;
     unsigned count = transport_list(md, port, &list);
     ucs_status_t status;
 
     log_forget();
-    status = transport_get_ops(md, INFO_NAME, port, &chosen);
+    status = transport_identify(md, INFO_NAME, port, &chosen);
     if (status != UCS_OK) {
         transport_refuse(port, status);
     } else if (count == 0) {
@@ -75,11 +82,11 @@ void transport_find_path(uct_md_h md, const char *port,
         finding_remedy("see UCX_LOG_LEVEL=debug monarch_info");
     }
 
-    /* An iface does not tell its transport, but its functions do. */
     while ((status == UCS_OK) && (count-- > 0) && (*path == '\0')) {
-        if ((transport_get_ops(md, list[count].tl_name, port, &other) ==
+        if ((transport_identify(md, list[count].tl_name, port, &other) ==
              UCS_OK) &&
-            !memcmp(&chosen, &other, sizeof(chosen))) {
+            !memcmp(&chosen.ops, &other.ops, sizeof(chosen.ops)) &&
+            (chosen.overhead == other.overhead)) {
             ucs_strncpy_safe(path, list[count].tl_name, UCT_TL_NAME_MAX);
         }
     }
