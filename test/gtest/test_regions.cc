@@ -281,6 +281,13 @@ UCT_TEST(indirect, largest_size_is_true, CONNECTX)
     CHECK_HAS(take_log_line(), std::to_string(most));
 }
 
+UCT_TEST(indirect, tiny_regions_are_refused, PER_DEVICE)
+{
+    CHECK_STATUS(make<entity>().open("MAX_REGION_SIZE=4k"),
+                 UCS_ERR_INVALID_PARAM);
+    CHECK_HAS(take_log_line(), "MAX_REGION_SIZE");
+}
+
 UCT_TEST(indirect, need_devx, MODEL | ONE_MODE)
 {
     model::set(format("max_mr=%zu,devx=0", REGION));

@@ -27,9 +27,6 @@ void run_in_child(const char *peer, const std::string &options,
 {
     note context(options);
 
-    if (!has_transport("monarch_x")) {
-        skip("the device is no ConnectX");
-    }
     model::set(options);
     child &process = make<child>(peer);
     process.write(bytes(text.begin(), text.end()));
@@ -141,7 +138,7 @@ UCT_PEER(has_no_atomics)
 
 } // namespace
 
-#define TRIAL (MODEL | PER_DEVICE)
+#define TRIAL (MODEL | RC_MLX5 | PER_DEVICE)
 
 UCT_TEST(selftest, passes_once_in_a_process, TRIAL)
 {

@@ -470,6 +470,8 @@ void exercise(stream &traffic, where at)
             traffic.post(form, 1, at);
             form.length = std::min(near.max_length, size_t(20000));
             form.pieces = near.max_pieces;
+        } else if (!supports(traffic.target, form)) {
+            continue; /* an atomic takes both devices */
         }
         traffic.post(form, 1, at);
     }
