@@ -25,6 +25,12 @@ MONARCH_TRY_LINK([libibverbs], [$VERBS_CPPFLAGS], [$VERBS_LDFLAGS -libverbs],
                  [ibv_query_gid_ex(0, 0, 0, 0, 0); ibv_is_fork_initialized();], [],
                  [AC_MSG_ERROR([no rdma-core 35 or later in $VERBS_PREFIX; install libibverbs-dev, or use --with-verbs=PREFIX])])
 
+MONARCH_TRY_LINK([link speeds above NDR], [$VERBS_CPPFLAGS], [],
+                 [#include <infiniband/verbs.h>],
+                 [return (struct ibv_port_attr){0}.active_speed_ex;],
+                 [AC_DEFINE([HAVE_ACTIVE_SPEED_EX], [1],
+                            [Define if a port reports speeds above NDR.])])
+
 _MONARCH_PROVIDER([mlx5], [MLX5], [mlx5dv_create_qp(0, 0, 0)])
 _MONARCH_PROVIDER([efa], [EFA], [efadv_create_qp_ex(0, 0, 0, 0)])
 ])

@@ -253,6 +253,18 @@ UCT_TEST(placement, bandwidth_follows_the_link, MODEL | RC | ONE_MODE)
     }
 }
 
+UCT_TEST(placement, ethernet_has_no_line_code_to_subtract,
+         MODEL | RC | ONE_MODE)
+{
+    for (unsigned gigabits : {10, 25, 40}) {
+        model::set(format("link=roce,mtu=4096,speed=%u", gigabits));
+        double reported = bandwidth(open_entity());
+
+        CHECK_LE(reported, gigabits * 1e9 / 8);
+        CHECK_GE(reported, gigabits * 0.95e9 / 8);
+    }
+}
+
 UCT_TEST(placement, each_device_has_its_pci_position, MODEL | ONE_MODE)
 {
     resource other = other_device();
