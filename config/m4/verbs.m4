@@ -2,7 +2,7 @@
 
 # MONARCH_VERBS
 # Sets VERBS_PREFIX, VERBS_CPPFLAGS and VERBS_LDFLAGS, and the conditionals and
-# defines HAVE_MLX5 and HAVE_EFA.
+# defines HAVE_MLX5 and HAVE_EFA; also defines HAVE_EFA_WRITE and HAVE_EFA_DIRECT.
 AC_DEFUN([MONARCH_VERBS], [
 AC_ARG_WITH([verbs],
             [AS_HELP_STRING([--with-verbs=PREFIX],
@@ -33,6 +33,20 @@ MONARCH_TRY_LINK([link speeds above NDR], [$VERBS_CPPFLAGS], [],
 
 _MONARCH_PROVIDER([mlx5], [MLX5], [mlx5dv_create_qp(0, 0, 0)])
 _MONARCH_PROVIDER([efa], [EFA], [efadv_create_qp_ex(0, 0, 0, 0)])
+AS_IF([test "$efa_summary" = yes],
+      [_MONARCH_EFA_PART([WRITE], [RDMA write],
+                         [return EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE])
+       _MONARCH_EFA_PART([DIRECT], [direct access to the rings],
+                         [struct efadv_cq_attr cq = {.doorbell = 0};
+                          efadv_query_cq(0, &cq, 0); efadv_query_qp_wqs(0, 0, 0, 0)])])
+])
+
+# _MONARCH_EFA_PART(NAME, WHAT, CODE)
+AC_DEFUN([_MONARCH_EFA_PART], [
+MONARCH_TRY_LINK([$2 in libefa], [$VERBS_CPPFLAGS], [$VERBS_LDFLAGS -lefa -libverbs],
+                 [#include <infiniband/efadv.h>], [$3;],
+                 [AC_DEFINE([HAVE_EFA_$1], [1], [Define if libefa has $2.])],
+                 [efa_summary="$efa_summary; no $2 (libefa is too old)"])
 ])
 
 # _MONARCH_PROVIDER(name, NAME, CALL)

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "entity.h"
+#include "model.h"
 #include "operation.h"
 #include "uct_v2.h"
 
+#include <optional>
 #include <utility>
 
 endpoint::endpoint(entity &parent, uct_ep_h ep) : owner(parent), handle(ep)
@@ -78,6 +80,12 @@ ucs_status_t endpoint::first_error(where at)
 void endpoint::destroy()
 {
     if (handle != nullptr) {
+        /* On EFA it waits for the device to be done with the user's memory */
+        std::optional<model::running> device;
+        if (current().is(SRD)) {
+            device.emplace();
+        }
+
         purge_pending(*this);
         uct_ep_destroy(std::exchange(handle, nullptr));
     }

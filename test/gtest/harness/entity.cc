@@ -343,8 +343,8 @@ ucs_status_t entity::on_ep_error(void *arg, uct_ep_h ep, ucs_status_t status)
 
 std::string impatient()
 {
-    if (!current().is(RC)) {
-        return "";
+    if (current().is(SRD)) {
+        return "CONNECT_TIMEOUT=1s";
     }
     return model::present() ?
                    "TIMEOUT=5ms RETRY_COUNT=2 CONNECT_TIMEOUT=500ms" :

@@ -42,6 +42,7 @@ libmonarch_la_SOURCES = \
 	base/receive.h \
 	device/address.c \
 	device/address.h \
+	device/barrier.h \
 	device/datagram.c \
 	device/datagram.h \
 	device/device.c \
@@ -116,7 +117,6 @@ if HAVE_MLX5
 libmonarch_la_LIBADD += -lmlx5
 libmonarch_la_SOURCES += \
 	md/mlx5.c \
-	rc/mlx5/barrier.h \
 	rc/mlx5/blueflame.c \
 	rc/mlx5/doorbell.c \
 	rc/mlx5/iface.c \
@@ -127,4 +127,40 @@ libmonarch_la_SOURCES += \
 	rc/mlx5/trial.c \
 	rc/mlx5/trial.h \
 	rc/mlx5/wqe.h
+endif
+
+if HAVE_EFA
+libmonarch_la_LIBADD += -lefa
+libmonarch_la_SOURCES += \
+	md/efa.c \
+	md/efa.h \
+	srd/channel.c \
+	srd/channel.h \
+	srd/complete.c \
+	srd/complete.h \
+	srd/config.c \
+	srd/config.h \
+	srd/control.c \
+	srd/control.h \
+	srd/ep.c \
+	srd/ep.h \
+	srd/failure.c \
+	srd/failure.h \
+	srd/flush.c \
+	srd/formats.h \
+	srd/gate.c \
+	srd/handshake.c \
+	srd/handshake.h \
+	srd/iface.c \
+	srd/iface.h \
+	srd/progress.c \
+	srd/query.c \
+	srd/queues.c \
+	srd/queues.h \
+	srd/send.c \
+	srd/send.h \
+	srd/types.h \
+	srd/unsupported.c \
+	srd/verbs.c \
+	srd/wire.h
 endif

@@ -7,6 +7,9 @@
 #ifdef HAVE_MLX5
 #include "rc/mlx5/mlx5.h"
 #endif
+#ifdef HAVE_EFA
+#include "srd/iface.h"
+#endif
 
 #define UCT_MONARCH_NAME "monarch"
 
@@ -15,6 +18,9 @@ typedef struct {
     uct_monarch_verbs_config_t verbs;
 #ifdef HAVE_MLX5
     uct_monarch_mlx5_config_t mlx5;
+#endif
+#ifdef HAVE_EFA
+    uct_monarch_srd_config_t srd;
 #endif
 } uct_monarch_best_config_t;
 
@@ -25,7 +31,25 @@ static ucs_config_field_t uct_monarch_best_config_table[] = {
         {"MONARCH_X_", "", NULL, offsetof(uct_monarch_best_config_t, mlx5),
          UCS_CONFIG_TYPE_TABLE(uct_monarch_mlx5_config_table)},
 #endif
+#ifdef HAVE_EFA
+        {"MONARCH_E_", "", NULL, offsetof(uct_monarch_best_config_t, srd),
+         UCS_CONFIG_TYPE_TABLE(uct_monarch_srd_config_table)},
+#endif
         {NULL}};
+
+static ucs_status_t
+uct_monarch_best_query_devices(uct_md_h md,
+                               uct_tl_device_resource_t **devices_p,
+                               unsigned *count_p)
+{
+#ifdef HAVE_EFA
+    if (uct_monarch_md_is_efa(uct_monarch_md(md))) {
+        return uct_monarch_srd_query_devices(md, devices_p, count_p);
+    }
+#endif
+
+    return uct_monarch_rc_query_devices(md, devices_p, count_p);
+}
 
 static ucs_status_t uct_monarch_best_open(uct_md_h md, uct_worker_h worker,
                                           const uct_iface_params_t *params,
@@ -33,6 +57,13 @@ static ucs_status_t uct_monarch_best_open(uct_md_h md, uct_worker_h worker,
                                           uct_iface_h *iface_p)
 {
     const uct_monarch_best_config_t *config = (const void *)tl_config;
+
+#ifdef HAVE_EFA
+    if (uct_monarch_md_is_efa(uct_monarch_md(md))) {
+        return uct_monarch_srd_iface_open(md, worker, params,
+                                          &config->srd.super.super, iface_p);
+    }
+#endif
 
 #ifdef HAVE_MLX5
     ucs_status_t status = uct_monarch_mlx5_iface_try(
@@ -50,7 +81,7 @@ static ucs_status_t uct_monarch_best_open(uct_md_h md, uct_worker_h worker,
 /* Its prefix is one that nobody sets: a table's own prefix overrides all. */
 static uct_tl_t uct_monarch_best_tl = {
         .name          = UCT_MONARCH_NAME,
-        .query_devices = uct_monarch_rc_query_devices,
+        .query_devices = uct_monarch_best_query_devices,
         .iface_open    = uct_monarch_best_open,
         .config        = {.name   = "monarch transport",
                           .prefix = "MONARCH_BEST_",
@@ -66,6 +97,15 @@ static uct_tl_t uct_monarch_tls[] = {
                            .prefix = "MONARCH_X_",
                            .table  = uct_monarch_mlx5_config_table,
                            .size   = sizeof(uct_monarch_mlx5_config_t)}},
+#endif
+#ifdef HAVE_EFA
+        {.name          = "monarch_e",
+         .query_devices = uct_monarch_srd_query_devices,
+         .iface_open    = uct_monarch_srd_iface_open,
+         .config        = {.name   = "monarch_e transport",
+                           .prefix = "MONARCH_E_",
+                           .table  = uct_monarch_srd_config_table,
+                           .size   = sizeof(uct_monarch_srd_config_t)}},
 #endif
         {.name          = "monarch_v",
          .query_devices = uct_monarch_rc_query_devices,

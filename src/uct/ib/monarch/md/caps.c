@@ -11,6 +11,9 @@ static const uct_monarch_md_vendor_t *const uct_monarch_md_vendors[] = {
 #ifdef HAVE_MLX5
         &uct_monarch_md_mlx5,
 #endif
+#ifdef HAVE_EFA
+        &uct_monarch_md_efa,
+#endif
         NULL};
 
 /* Kernel modules with which ibv_reg_mr takes a GPU's addresses. */

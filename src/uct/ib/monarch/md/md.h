@@ -68,6 +68,10 @@ typedef struct {
     ucs_linear_func_t reg_cost;
     struct ibv_mr *flush_mr;
     int has_rc; /* 0 until it is known, then 1 or -1 */
+    struct {
+        pthread_mutex_t lock;
+        void *tree;
+    } handles; /* an EFA's address handles */
 } uct_monarch_md_t;
 
 ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,

@@ -23,6 +23,7 @@ struct uct_monarch_md_vendor {
 };
 
 extern const uct_monarch_md_vendor_t uct_monarch_md_mlx5;
+extern const uct_monarch_md_vendor_t uct_monarch_md_efa;
 
 /* Whether a path, relative to /sys, exists. */
 int uct_monarch_md_sysfs_has(const uct_monarch_md_t *md, const char *path);

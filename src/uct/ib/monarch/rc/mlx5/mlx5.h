@@ -5,7 +5,7 @@
 #ifndef UCT_MONARCH_RC_MLX5_MLX5_H_
 #define UCT_MONARCH_RC_MLX5_MLX5_H_
 
-#include "rc/mlx5/barrier.h"
+#include "device/barrier.h"
 #include "rc/qp.h"
 
 #include <infiniband/mlx5dv.h>

@@ -2,8 +2,8 @@
 
 /* The order of the CPU's accesses, as the NIC sees them. */
 
-#ifndef UCT_MONARCH_RC_MLX5_BARRIER_H_
-#define UCT_MONARCH_RC_MLX5_BARRIER_H_
+#ifndef UCT_MONARCH_DEVICE_BARRIER_H_
+#define UCT_MONARCH_DEVICE_BARRIER_H_
 
 #include "ucx/util.h"
 
@@ -19,7 +19,7 @@
 #define UCT_MONARCH_BARRIER_REUSE  "dmb osh"
 #define UCT_MONARCH_BARRIER_FLUSH  "dsb st"
 #else
-#error "monarch_x has barriers for x86-64 and aarch64; use --without-mlx5"
+#error "there are barriers for x86-64 and aarch64; use --without-mlx5 --without-efa"
 #endif
 
 /* The NIC may fetch a WQE as soon as the doorbell record counts it. */

@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "srd/complete.h"
+#include "srd/channel.h"
+#include "srd/ep.h"
+
+#include <poll.h>
+
+/* Seconds in which a working device ends any request, if only by a time-out. */
+#define UCT_MONARCH_SRD_DRAIN_TIMEOUT 60.0
+
+static void
+uct_monarch_srd_repost(uct_monarch_srd_iface_t *iface, uct_monarch_srd_op_t *op)
+{
+    uct_monarch_srd_post(iface, op, op->wqe.flags & ~UCT_MONARCH_EFA_PHASE, 0);
+}
+
+static void uct_monarch_srd_post_next_part(uct_monarch_srd_iface_t *iface,
+                                           uct_monarch_srd_op_t *op)
+{
+    uct_monarch_efa_wqe_t *wqe = &op->wqe;
+    uint32_t length            = ucs_min(op->remaining, iface->tx.max_rdma);
+
+    wqe->local.address += wqe->local.length;
+    wqe->remote.address += wqe->remote.length;
+    wqe->local.length  = length;
+    wqe->remote.length = length;
+    op->remaining -= length;
+    if (op->remaining == 0) {
+        op->kind = UCT_MONARCH_SRD_OP_ZCOPY;
+    }
+
+    uct_monarch_srd_repost(iface, op);
+}
+
+/* The status for the user: only the first request to fail tells why. */
+static ucs_status_t
+uct_monarch_srd_judge(const uct_monarch_srd_op_t *op, unsigned code)
+{
+    static const char *const names[] = {[UCT_MONARCH_EFA_SEND]  = "a send",
+                                        [UCT_MONARCH_EFA_READ]  = "a read",
+                                        [UCT_MONARCH_EFA_WRITE] = "a write"};
+    uct_monarch_srd_failure_t failure;
+
+    if (uct_monarch_srd_has_failed(op->ep)) {
+        return UCS_ERR_CANCELED;
+    } else if (code == UCT_MONARCH_EFA_OK) {
+        return UCS_OK;
+    }
+
+    failure = uct_monarch_srd_failure_of(
+            names[op->wqe.flags & UCT_MONARCH_EFA_OPCODE], code);
+    uct_monarch_srd_ep_fail(op->ep, &failure);
+    return failure.status;
+}
+
+static void uct_monarch_srd_end_op(uct_monarch_srd_iface_t *iface,
+                                   uct_monarch_srd_op_t *op,
+                                   ucs_status_t status)
+{
+    uct_monarch_srd_ep_t *ep     = op->ep;
+    uct_monarch_buffer_t *buffer = op->buffer;
+    unsigned kind                = op->kind;
+    uct_completion_t *comp =
+            (kind >= UCT_MONARCH_SRD_OP_ZCOPY) ? op->comp : NULL;
+
+    ++ep->room;
+    uct_monarch_srd_op_release(iface, op);
+    uct_monarch_srd_flushes_count(ep, op->epoch);
+    uct_monarch_srd_ep_update_gate(ep);
+    uct_monarch_pending_schedule(&iface->super.scheduler, &ep->super);
+    if (uct_monarch_srd_has_failed(ep)) {
+        uct_monarch_srd_ep_enlist_if_drained(ep);
+    }
+
+    /* The callbacks may take `op` for another operation. */
+    if ((kind == UCT_MONARCH_SRD_OP_UNPACK) && (status == UCS_OK)) {
+        op->unpack(op->arg, uct_monarch_srd_buffer_data(buffer),
+                   op->wqe.local.length);
+    }
+
+    if ((kind == UCT_MONARCH_SRD_OP_UNPACK) ||
+        (kind == UCT_MONARCH_SRD_OP_BUFFER)) {
+        uct_monarch_pool_put(buffer);
+    }
+
+    if (comp != NULL) {
+        uct_monarch_complete(comp, status);
+    }
+
+    uct_monarch_srd_flushes_run(ep);
+}
+
+void uct_monarch_srd_complete_slow(uct_monarch_srd_iface_t *iface,
+                                   uct_monarch_srd_op_t *op, unsigned code)
+{
+    uct_monarch_srd_channel_t *channel = op->channel;
+    int is_wanted = (channel != NULL) ? !__atomic_load_n(&channel->is_closed,
+                                                         __ATOMIC_RELAXED) :
+                                        !uct_monarch_srd_has_failed(op->ep);
+
+    if (is_wanted && (code == UCT_MONARCH_EFA_NOT_READY)) {
+        ++iface->counters.resent;
+        uct_monarch_srd_repost(iface, op);
+    } else if (channel != NULL) {
+        op->channel = NULL;
+        uct_monarch_srd_op_release(iface, op);
+        uct_monarch_srd_grant_ended(iface, channel, code);
+    } else if (is_wanted && (code == UCT_MONARCH_EFA_OK) &&
+               (op->kind == UCT_MONARCH_SRD_OP_PART)) {
+        uct_monarch_srd_post_next_part(iface, op);
+    } else {
+        uct_monarch_srd_end_op(iface, op, uct_monarch_srd_judge(op, code));
+    }
+}
+
+unsigned uct_monarch_srd_complete_put_off(uct_monarch_srd_iface_t *iface,
+                                          const uct_monarch_srd_ep_t *ep)
+{
+    uct_monarch_srd_op_list_t *list = &iface->tx.put_off;
+    uct_monarch_srd_op_t **link, *op;
+    unsigned count;
+
+    /* From the head each time, since a callback may get here too. */
+    for (count = 0;; ++count) {
+        link = &list->head;
+        while ((*link != NULL) && (ep != NULL) && ((*link)->ep != ep)) {
+            link = &(*link)->next;
+        }
+
+        op = *link;
+        if (op == NULL) {
+            return count;
+        }
+
+        *link = op->next;
+        if (op->next == NULL) {
+            list->tail = link;
+        }
+
+        uct_monarch_srd_complete_slow(iface, op, op->code);
+    }
+}
+
+static int uct_monarch_srd_has_user_ops(const uct_monarch_srd_ep_t *ep)
+{
+    uct_monarch_srd_op_t **op = uct_monarch_srd_ep_iface(ep)->tx.ops;
+    unsigned left;
+
+    for (left = uct_monarch_srd_in_flight(ep); left > 0; ++op) {
+        if ((*op)->ep != ep) {
+            continue;
+        } else if ((*op)->kind >= UCT_MONARCH_SRD_OP_ZCOPY) {
+            return 1;
+        }
+
+        --left;
+    }
+
+    return 0;
+}
+
+/* The callbacks of other endpoints are not for this caller to run. */
+static void uct_monarch_srd_put_off_all(uct_monarch_srd_iface_t *iface)
+{
+    int is_direct = uct_monarch_srd_is_direct(iface);
+    const uct_monarch_efa_cqe_t *cqe;
+
+    while ((cqe = uct_monarch_srd_cq_peek(&iface->tx.cq, is_direct)) != NULL) {
+        uct_monarch_srd_put_off(iface, iface->tx.ops[cqe->id], cqe->status);
+        uct_monarch_srd_cq_pop(&iface->tx.cq, is_direct);
+        uct_monarch_srd_cq_return(&iface->tx.cq);
+    }
+}
+
+void uct_monarch_srd_await_user_ops(uct_monarch_srd_ep_t *ep)
+{
+    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
+    double deadline = uct_monarch_now() + UCT_MONARCH_SRD_DRAIN_TIMEOUT;
+
+    while (uct_monarch_srd_has_user_ops(ep)) {
+        if (__atomic_load_n(&iface->is_broken, __ATOMIC_RELAXED) ||
+            (uct_monarch_now() >= deadline)) {
+            uct_monarch_srd_iface_write_off(iface);
+        } else {
+            uct_monarch_srd_batch_post(iface);
+            uct_monarch_srd_put_off_all(iface);
+        }
+
+        if (uct_monarch_srd_complete_put_off(iface, ep) == 0) {
+            poll(NULL, 0, 1);
+        }
+    }
+}

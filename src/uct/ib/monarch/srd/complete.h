@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The end of a request. */
+
+#ifndef UCT_MONARCH_SRD_COMPLETE_H_
+#define UCT_MONARCH_SRD_COMPLETE_H_
+
+#include "srd/queues.h"
+
+/* For all that uct_monarch_srd_complete does not do itself. */
+void uct_monarch_srd_complete_slow(uct_monarch_srd_iface_t *iface,
+                                   uct_monarch_srd_op_t *op, unsigned code);
+
+/* Completes what was put off: of `ep`, or with NULL of all. */
+unsigned uct_monarch_srd_complete_put_off(uct_monarch_srd_iface_t *iface,
+                                          const uct_monarch_srd_ep_t *ep);
+
+/* Waits until the device is done with the memory of the endpoint's user. */
+void uct_monarch_srd_await_user_ops(uct_monarch_srd_ep_t *ep);
+
+/* Where a send buffer's bytes begin. */
+UCT_MONARCH_INLINE void *
+uct_monarch_srd_buffer_data(uct_monarch_buffer_t *buffer)
+{
+    return (char *)buffer + UCT_MONARCH_CACHE_LINE;
+}
+
+UCT_MONARCH_INLINE void uct_monarch_srd_complete(uct_monarch_srd_iface_t *iface,
+                                                 uct_monarch_srd_op_t *op,
+                                                 unsigned code)
+{
+    uct_monarch_srd_ep_t *ep = op->ep;
+    unsigned kind            = op->kind;
+
+    if (ucs_unlikely((code | ep->is_watched) ||
+                     (kind > UCT_MONARCH_SRD_OP_ZCOPY))) {
+        if (!iface->is_written_off) {
+            uct_monarch_srd_complete_slow(iface, op, code);
+        }
+
+        return;
+    }
+
+    ++ep->room;
+    uct_monarch_srd_op_release(iface, op);
+    if (kind == UCT_MONARCH_SRD_OP_BUFFER) {
+        uct_monarch_pool_put(op->buffer);
+    } else if ((kind == UCT_MONARCH_SRD_OP_ZCOPY) && (op->comp != NULL)) {
+        uct_monarch_complete(op->comp, UCS_OK);
+    }
+}
+
+#endif

@@ -1,0 +1,346 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "srd/iface.h"
+#include "device/error.h"
+#include "srd/channel.h"
+#include "srd/ep.h"
+#include "srd/handshake.h"
+#include "srd/send.h"
+
+#define UCT_MONARCH_SRD_MAX_PIECES 256u
+
+/* Places in the send queue that operations leave to grants. */
+#define UCT_MONARCH_SRD_GRANT_RESERVE 16u
+
+static const uct_monarch_costs_t uct_monarch_srd_costs = {.post     = 10e-9,
+                                                          .doorbell = 50e-9,
+                                                          .buffer   = 3e-9,
+                                                          .complete = 10e-9,
+                                                          .receive  = 20e-9};
+
+ucs_status_t uct_monarch_srd_query_devices(uct_md_h tl_md,
+                                           uct_tl_device_resource_t **devices_p,
+                                           unsigned *count_p)
+{
+    uct_monarch_md_t *md = uct_monarch_md(tl_md);
+
+    return uct_monarch_md_is_efa(md) ?
+                   uct_monarch_port_list(&md->device, devices_p, count_p) :
+                   UCS_ERR_NO_DEVICE;
+}
+
+/* The user has destroyed its endpoints, but progress may not have freed them.
+ */
+static void uct_monarch_srd_iface_free_eps(uct_monarch_srd_iface_t *iface)
+{
+    uct_monarch_srd_ep_t *ep, *next;
+
+    ucs_list_for_each_safe(ep, next, &iface->stopped, stopped) {
+        uct_monarch_srd_ep_free(ep);
+    }
+
+    ucs_list_for_each_safe(ep, next, &iface->started, started) {
+        uct_monarch_srd_ep_free(ep);
+    }
+}
+
+static void uct_monarch_srd_iface_destroy(uct_monarch_iface_t *base_iface)
+{
+    uct_monarch_srd_iface_t *iface =
+            ucs_derived_of(base_iface, uct_monarch_srd_iface_t);
+    uct_monarch_srd_channel_t *channel, *next;
+
+    /* The queue pair goes before the handles that its requests use. */
+    uct_monarch_device_unwatch(base_iface->port.device, &iface->watcher);
+    __atomic_store_n(&iface->is_broken, 1, __ATOMIC_RELAXED);
+    uct_monarch_srd_queues_close(iface);
+    uct_monarch_srd_iface_free_eps(iface);
+    if (iface->control != NULL) {
+        uct_monarch_srd_control_stop(iface->control);
+    }
+
+    uct_monarch_alarm_cleanup(&iface->alarm);
+    if (iface->control != NULL) {
+        uct_monarch_srd_control_close(iface->control);
+    }
+
+    ucs_list_splice_tail(&iface->channels, &iface->closed_channels);
+    ucs_list_for_each_safe(channel, next, &iface->channels, list) {
+        uct_monarch_srd_channel_free(iface, channel);
+    }
+
+    uct_monarch_srd_flushes_cleanup(iface);
+    uct_monarch_pool_cleanup(&iface->tx.op_pool);
+    uct_monarch_pool_cleanup(&iface->tx.buffers);
+    uct_monarch_iface_cleanup(base_iface);
+    free(iface->tx.ops);
+    free(iface->rx.receives);
+    free(iface->rx.channels);
+    free(iface);
+}
+
+static void uct_monarch_srd_iface_close(uct_iface_h iface)
+{
+    uct_monarch_iface_close(uct_monarch_iface(iface),
+                            uct_monarch_srd_iface_destroy);
+}
+
+static void uct_monarch_srd_iface_on_fatal(uct_monarch_listener_t *listener,
+                                           enum ibv_event_type event)
+{
+    uct_monarch_srd_iface_break(ucs_container_of(
+            listener, uct_monarch_srd_iface_t, watcher.listener));
+}
+
+/* Opening adds the data operations, and may choose the other progress. */
+static const uct_iface_ops_t uct_monarch_srd_iface_ops = {
+        .ep_pending_add           = uct_monarch_srd_ep_pending_add,
+        .ep_pending_purge         = uct_monarch_srd_ep_pending_purge,
+        .ep_flush                 = uct_monarch_srd_ep_flush,
+        .ep_fence                 = uct_monarch_srd_ep_fence,
+        .ep_check                 = uct_monarch_srd_ep_check,
+        .ep_create                = uct_monarch_srd_ep_create,
+        .ep_destroy               = uct_monarch_srd_ep_destroy,
+        .iface_flush              = uct_monarch_srd_iface_flush,
+        .iface_fence              = uct_monarch_srd_iface_fence,
+        .iface_progress_enable    = uct_base_iface_progress_enable,
+        .iface_progress_disable   = uct_base_iface_progress_disable,
+        .iface_progress           = uct_monarch_srd_progress_verbs,
+        .iface_event_fd_get       = uct_monarch_iface_event_fd_get,
+        .iface_event_arm          = uct_monarch_srd_iface_event_arm,
+        .iface_close              = uct_monarch_srd_iface_close,
+        .iface_query              = uct_monarch_srd_iface_query,
+        .iface_get_device_address = uct_monarch_srd_iface_get_device_address,
+        .iface_get_address        = uct_monarch_srd_iface_get_address,
+        .iface_is_reachable       = uct_base_iface_is_reachable};
+
+static ucs_status_t
+uct_monarch_srd_ep_connect_to_ep(uct_ep_h ep,
+                                 const uct_device_addr_t *device_addr,
+                                 const uct_ep_addr_t *ep_addr,
+                                 const void *params)
+{
+    return UCS_ERR_UNSUPPORTED;
+}
+
+static const uct_iface_internal_ops_t uct_monarch_srd_internal_ops = {
+        .iface_query_v2        = uct_monarch_srd_iface_query_v2,
+        .iface_estimate_perf   = uct_monarch_iface_estimate_perf,
+        .iface_vfs_refresh     = uct_monarch_srd_iface_vfs_refresh,
+        .ep_query              = uct_monarch_ep_query,
+        .ep_invalidate         = uct_monarch_srd_ep_invalidate,
+        .ep_connect_to_ep_v2   = uct_monarch_srd_ep_connect_to_ep,
+        .iface_is_reachable_v2 = uct_monarch_srd_iface_is_reachable,
+        .ep_is_connected       = uct_monarch_srd_ep_is_connected,
+        .ep_get_device_ep      = uct_monarch_ep_get_device_ep,
+        .ep_put_sgl_zcopy      = uct_monarch_srd_put_sgl_zcopy,
+        UCT_MONARCH_RELEASE_OPS};
+
+static void uct_monarch_srd_iface_init_state(uct_monarch_srd_iface_t *iface)
+{
+    iface->super.costs       = &uct_monarch_srd_costs;
+    iface->self.iface.cookie = uct_monarch_random();
+    iface->last_channel      = uct_monarch_random();
+    iface->nobody.is_watched = 1;
+    iface->starved_probe_at  = INFINITY;
+    iface->probe_at          = INFINITY;
+    iface->wake_at           = INFINITY;
+    memcpy(iface->self.gid, iface->super.port.address.gid,
+           sizeof(iface->self.gid));
+    uct_monarch_srd_list_init(&iface->tx.batch);
+    uct_monarch_srd_list_init(&iface->tx.put_off);
+    ucs_list_head_init(&iface->owing);
+    ucs_list_head_init(&iface->starved);
+    ucs_list_head_init(&iface->stopped);
+    ucs_list_head_init(&iface->started);
+    ucs_list_head_init(&iface->mailbox);
+    ucs_list_head_init(&iface->channels);
+    ucs_list_head_init(&iface->closed_channels);
+
+    iface->watcher.listener.cb = uct_monarch_srd_iface_on_fatal;
+    uct_monarch_device_watch(iface->super.port.device, &iface->watcher);
+}
+
+static ucs_status_t
+uct_monarch_srd_iface_add_ops(uct_monarch_srd_iface_t *iface)
+{
+    unsigned count                   = iface->settings.tx_queue_len;
+    uct_monarch_srd_tx_t *tx         = &iface->tx;
+    uct_monarch_pool_params_t params = {.name = "monarch operations",
+                                        .size = sizeof(uct_monarch_srd_op_t),
+                                        .alignment = UCT_MONARCH_CACHE_LINE,
+                                        .grow      = count,
+                                        .max       = count};
+    uct_monarch_buffer_t *buffer;
+    uct_monarch_srd_op_t *op;
+    ucs_status_t status;
+    unsigned id;
+
+    status = uct_monarch_pool_init(&tx->op_pool, &iface->super.super, &params,
+                                   count);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    tx->ops = calloc(count, sizeof(uct_monarch_srd_op_t *));
+    for (id = count; id-- > 0;) {
+        buffer = uct_monarch_pool_get(&tx->op_pool);
+        if ((tx->ops == NULL) || (buffer == NULL)) {
+            return UCS_ERR_NO_MEMORY;
+        }
+
+        op          = ucs_derived_of(buffer, uct_monarch_srd_op_t);
+        *op         = (uct_monarch_srd_op_t){.super = *buffer, .wqe.id = id};
+        tx->ops[id] = op;
+        uct_monarch_srd_op_release(iface, op);
+    }
+
+    /* The gate stays open only while any one operation fits. */
+    if (uct_monarch_srd_md(iface)->caps.access & IBV_ACCESS_REMOTE_WRITE) {
+        tx->max_pieces = ucs_min(count / 4, UCT_MONARCH_SRD_MAX_PIECES);
+    }
+
+    tx->room -= (int)(ucs_max(tx->max_pieces, 1u) +
+                      ucs_min(count / 4, UCT_MONARCH_SRD_GRANT_RESERVE));
+    tx->idle_room = tx->room;
+    return UCS_OK;
+}
+
+static ucs_status_t
+uct_monarch_srd_iface_add_buffers(uct_monarch_srd_iface_t *iface,
+                                  const uct_iface_params_t *params,
+                                  const uct_monarch_iface_config_t *config)
+{
+    size_t segment                  = iface->settings.seg_size;
+    uct_monarch_pool_params_t sends = {
+            .name      = "monarch send buffers",
+            .size      = UCT_MONARCH_CACHE_LINE + segment,
+            .alignment = UCT_MONARCH_CACHE_LINE,
+            .grow      = config->tx_bufs_grow,
+            .max       = uct_monarch_iface_afford(segment, 1.0 / 8,
+                                                  config->tx_max_bufs)};
+    uct_monarch_pool_params_t receives = {
+            .name = "monarch receive buffers",
+            .size = segment,
+            .grow = config->rx_bufs_grow,
+            .max  = uct_monarch_iface_afford(segment, 3.0 / 8,
+                                             config->rx_max_bufs)};
+    uct_monarch_srd_rx_t *rx = &iface->rx;
+    ucs_status_t status;
+
+    /* Some stay out of the queue, for the user and for messages that wait. */
+    rx->max      = ucs_min(iface->settings.rx_queue_len,
+                           receives.max - (receives.max / 4));
+    rx->receives = calloc(rx->max, sizeof(*rx->receives));
+    rx->channels = calloc(UCT_MONARCH_SRD_NUM_CHANNELS,
+                          sizeof(uct_monarch_srd_channel_t *));
+    if ((rx->receives == NULL) || (rx->channels == NULL)) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_monarch_receiver_init(
+            &iface->super.receiver, &iface->super.super, params, receives,
+            ucs_min(rx->max, UCT_MONARCH_SRD_BASE_RECEIVES));
+    return (status != UCS_OK) ?
+                   status :
+                   uct_monarch_pool_init(&iface->tx.buffers,
+                                         &iface->super.super, &sends, 1);
+}
+
+static ucs_status_t
+uct_monarch_srd_iface_configure(uct_monarch_srd_iface_t *iface,
+                                const uct_monarch_srd_config_t *config)
+{
+    uct_monarch_device_t *device = iface->super.port.device;
+    struct efadv_device_attr efa;
+
+    errno = efadv_query_device(device->context, &efa, sizeof(efa));
+    if (errno != 0) {
+        return uct_monarch_call_failed(device, "efadv_query_device");
+    }
+
+    iface->settings    = config->srd;
+    iface->tx.max_rdma = efa.max_rdma_size;
+    iface->tx.max_inline =
+            ucs_min(efa.inline_buf_size, UCT_MONARCH_EFA_MAX_INLINE);
+    return uct_monarch_srd_settings_check(&iface->settings, &iface->super.port,
+                                          &efa);
+}
+
+static ucs_status_t
+uct_monarch_srd_iface_start(uct_monarch_srd_iface_t *iface,
+                            const uct_iface_params_t *params,
+                            const uct_monarch_srd_config_t *config)
+{
+    ucs_status_t status = uct_monarch_srd_iface_configure(iface, config);
+
+    if (status == UCS_OK) {
+        status = uct_monarch_srd_iface_add_buffers(iface, params,
+                                                   &config->super);
+    }
+
+    if (status == UCS_OK) {
+        status = uct_monarch_srd_iface_add_ops(iface);
+    }
+
+    if (status == UCS_OK) {
+        status = uct_monarch_srd_control_open(iface,
+                                              &uct_monarch_srd_handshake_ops);
+    }
+
+    if (status == UCS_OK) {
+        status = uct_monarch_srd_queues_open(iface, config->direct);
+    }
+
+    if (status == UCS_OK) {
+        uct_monarch_srd_add_receives(iface);
+        status = uct_monarch_alarm_init(&iface->alarm, &iface->super.lock,
+                                        uct_monarch_srd_on_alarm);
+    }
+
+    return (status != UCS_OK) ? status :
+                                uct_monarch_srd_control_serve(iface->control);
+}
+
+ucs_status_t uct_monarch_srd_iface_open(uct_md_h md, uct_worker_h worker,
+                                        const uct_iface_params_t *params,
+                                        const uct_iface_config_t *tl_config,
+                                        uct_iface_h *iface_p)
+{
+    const uct_monarch_srd_config_t *config = (const void *)tl_config;
+    uct_iface_ops_t ops                    = uct_monarch_srd_iface_ops;
+    uct_monarch_srd_iface_t *iface;
+    ucs_status_t status;
+
+    if (!uct_monarch_md_is_efa(uct_monarch_md(md))) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    iface = calloc(1, sizeof(*iface));
+    if (iface == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    uct_monarch_srd_set_data_ops(&ops, uct_monarch_md(md)->caps.access);
+    status = uct_monarch_iface_init(&iface->super, &ops,
+                                    &uct_monarch_srd_internal_ops, md, worker,
+                                    params, &config->super);
+    if (status != UCS_OK) {
+        free(iface);
+        return status;
+    }
+
+    uct_monarch_srd_iface_init_state(iface);
+    status = uct_monarch_srd_iface_start(iface, params, config);
+    if (status != UCS_OK) {
+        uct_monarch_srd_iface_destroy(&iface->super);
+        return status;
+    }
+
+    *iface_p = &iface->super.super.super;
+    if (uct_monarch_srd_is_direct(iface)) {
+        (*iface_p)->ops.iface_progress = uct_monarch_srd_progress_direct;
+    }
+
+    return UCS_OK;
+}

@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The data queue pair. Requests and completions always have the device's own
+ * format: they go to and from its rings directly or, by verbs.c, through
+ * libefa.
+ */
+
+#ifndef UCT_MONARCH_SRD_QUEUES_H_
+#define UCT_MONARCH_SRD_QUEUES_H_
+
+#include "device/barrier.h"
+#include "srd/failure.h"
+
+/* `direct` is a ternary setting. */
+ucs_status_t
+uct_monarch_srd_queues_open(uct_monarch_srd_iface_t *iface, int direct);
+void uct_monarch_srd_queues_close(uct_monarch_srd_iface_t *iface);
+
+/* Requests that are posted between these two share a doorbell. They nest. */
+void uct_monarch_srd_batch_begin(uct_monarch_srd_iface_t *iface);
+void uct_monarch_srd_batch_end(uct_monarch_srd_iface_t *iface);
+
+/* Hands over the batch so far. */
+void uct_monarch_srd_batch_post(uct_monarch_srd_iface_t *iface);
+
+/* Returns `result`, so that the fast path can jump here. */
+ssize_t uct_monarch_srd_batch_add(uct_monarch_srd_iface_t *iface,
+                                  uct_monarch_srd_op_t *op, ssize_t result);
+
+/* Leaves an operation's completion to a later part of progress. */
+void uct_monarch_srd_put_off(uct_monarch_srd_iface_t *iface,
+                             uct_monarch_srd_op_t *op, unsigned code);
+
+/* Returns UCS_ERR_BUSY if there is a completion already. */
+ucs_status_t uct_monarch_srd_cq_arm(uct_monarch_srd_cq_t *cq);
+void uct_monarch_srd_cq_count_event(uct_monarch_iface_t *iface,
+                                    struct ibv_cq *cq);
+
+/* These return 0 or an errno. */
+int uct_monarch_srd_verbs_post(uct_monarch_srd_iface_t *iface,
+                               const uct_monarch_srd_op_t *first);
+int uct_monarch_srd_verbs_receive(uct_monarch_srd_iface_t *iface,
+                                  const uct_monarch_efa_receive_t *receive);
+
+const uct_monarch_efa_cqe_t *
+uct_monarch_srd_verbs_peek(uct_monarch_srd_cq_t *cq);
+
+UCT_MONARCH_INLINE int
+uct_monarch_srd_is_direct(const uct_monarch_srd_iface_t *iface)
+{
+    return iface->tx.ring != NULL;
+}
+
+UCT_MONARCH_INLINE void uct_monarch_srd_ring(uint32_t *doorbell, uint32_t value)
+{
+    *(volatile uint32_t *)doorbell = value;
+}
+
+/* The send ring is the device's memory: each word once, and in order. */
+UCT_MONARCH_INLINE void
+uct_monarch_srd_write_wqe(uct_monarch_srd_tx_t *tx, uct_monarch_efa_wqe_t *wqe)
+{
+    typedef uint64_t words_t __attribute__((vector_size(16), may_alias));
+    uint32_t index       = tx->index++;
+    volatile words_t *to = (words_t *)&tx->ring[index & (tx->size - 1)];
+    const words_t *from  = (const words_t *)wqe;
+
+    if (index & tx->size) {
+        wqe->flags |= UCT_MONARCH_EFA_PHASE;
+    }
+
+    to[0] = from[0];
+    to[1] = from[1];
+    to[2] = from[2];
+    to[3] = from[3];
+}
+
+/* Returns `result`. */
+UCT_MONARCH_INLINE ssize_t uct_monarch_srd_post(uct_monarch_srd_iface_t *iface,
+                                                uct_monarch_srd_op_t *op,
+                                                unsigned flags, ssize_t result)
+{
+    uint32_t *doorbell = iface->tx.doorbell;
+
+    op->wqe.flags = flags | UCT_MONARCH_EFA_WHOLE;
+    if (ucs_unlikely(doorbell == NULL)) {
+        return uct_monarch_srd_batch_add(iface, op, result);
+    }
+
+    uct_monarch_barrier_register();
+    uct_monarch_srd_write_wqe(&iface->tx, &op->wqe);
+    uct_monarch_barrier_register();
+    uct_monarch_srd_ring(doorbell, (uint16_t)iface->tx.index);
+    return result;
+}
+
+/* Takes a place in the send queue, which must have one. */
+UCT_MONARCH_INLINE uct_monarch_srd_op_t *
+uct_monarch_srd_op_take(uct_monarch_srd_iface_t *iface,
+                        const uct_monarch_srd_path_t *path)
+{
+    uct_monarch_srd_op_t *op = iface->tx.free;
+
+    iface->tx.free = op->next;
+    --iface->tx.room;
+    op->wqe.qpn  = path->qpn;
+    op->wqe.ah   = path->ah_number;
+    op->wqe.qkey = path->qkey;
+    return op;
+}
+
+UCT_MONARCH_INLINE void
+uct_monarch_srd_op_release(uct_monarch_srd_iface_t *iface,
+                           uct_monarch_srd_op_t *op)
+{
+    op->ep         = &iface->nobody;
+    op->next       = iface->tx.free;
+    iface->tx.free = op;
+    ++iface->tx.room;
+}
+
+/* The next completion, or NULL. It stays the next until it is popped. */
+UCT_MONARCH_INLINE const uct_monarch_efa_cqe_t *
+uct_monarch_srd_cq_peek(uct_monarch_srd_cq_t *cq, int is_direct)
+{
+    const uct_monarch_efa_cqe_t *cqe;
+    unsigned flags;
+
+    if (!is_direct) {
+        return uct_monarch_srd_verbs_peek(cq);
+    }
+
+    cqe   = &cq->ring[cq->index & (cq->size - 1)];
+    flags = __atomic_load_n(&cqe->flags, __ATOMIC_RELAXED);
+    if (!(flags & UCT_MONARCH_EFA_CQE_PHASE) == !(cq->index & cq->size)) {
+        return NULL;
+    }
+
+    uct_monarch_barrier_after_owner();
+    return cqe;
+}
+
+UCT_MONARCH_INLINE void
+uct_monarch_srd_cq_pop(uct_monarch_srd_cq_t *cq, int is_direct)
+{
+    if (is_direct) {
+        ++cq->index;
+    } else {
+        cq->has_entry = 0;
+    }
+}
+
+/* Gives the entries that were popped back to the device. */
+UCT_MONARCH_INLINE void uct_monarch_srd_cq_return(uct_monarch_srd_cq_t *cq)
+{
+    if (cq->doorbell != NULL) {
+        uct_monarch_barrier_before_reuse();
+        uct_monarch_srd_ring(cq->doorbell, cq->events | (uint16_t)cq->index);
+    }
+}
+
+/* On the rings, the device hears of it at uct_monarch_srd_announce_receives. */
+UCT_MONARCH_INLINE void
+uct_monarch_srd_post_receive(uct_monarch_srd_iface_t *iface,
+                             const uct_monarch_efa_receive_t *receive,
+                             int is_direct)
+{
+    if (is_direct) {
+        iface->rx.ring[iface->rx.index++ & iface->rx.mask] = *receive;
+    } else if (uct_monarch_srd_verbs_receive(iface, receive) != 0) {
+        uct_monarch_srd_iface_break(iface);
+    }
+}
+
+UCT_MONARCH_INLINE void
+uct_monarch_srd_announce_receives(uct_monarch_srd_iface_t *iface, int is_direct)
+{
+    if (is_direct) {
+        uct_monarch_barrier_before_reuse();
+        uct_monarch_srd_ring(iface->rx.doorbell, (uint16_t)iface->rx.index);
+    }
+}
+
+#endif

@@ -1,0 +1,449 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "srd/send.h"
+#include "base/copy.h"
+#include "srd/complete.h"
+#include "srd/ep.h"
+
+UCT_MONARCH_INLINE int
+uct_monarch_srd_is_open(const uct_monarch_srd_ep_t *ep, unsigned needs)
+{
+    const uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
+    int credits = (needs & UCT_MONARCH_SRD_NEEDS_CREDIT) ? ep->credits : 0;
+
+    return ucs_likely((ep->room | credits | iface->tx.room) >= 0) &&
+           (!(needs & UCT_MONARCH_SRD_NEEDS_BUFFER) ||
+            ucs_likely(iface->tx.buffers.free != NULL));
+}
+
+UCT_MONARCH_INLINE ucs_status_t uct_monarch_srd_enter(uct_monarch_srd_ep_t *ep,
+                                                      unsigned needs)
+{
+    return uct_monarch_srd_is_open(ep, needs) ?
+                   UCS_OK :
+                   uct_monarch_srd_ep_admit(ep, needs);
+}
+
+UCT_MONARCH_INLINE ucs_status_t uct_monarch_srd_enter_message(
+        uct_monarch_srd_ep_t *ep, uint8_t id, unsigned needs)
+{
+    return ucs_unlikely(id >= UCT_AM_ID_MAX) ?
+                   uct_monarch_refuse("message id", id, UCT_AM_ID_MAX - 1) :
+                   uct_monarch_srd_enter(ep,
+                                         needs | UCT_MONARCH_SRD_NEEDS_CREDIT);
+}
+
+UCT_MONARCH_INLINE uct_monarch_srd_op_t *
+uct_monarch_srd_begin(uct_monarch_srd_ep_t *ep, uct_monarch_srd_op_kind_t kind)
+{
+    uct_monarch_srd_op_t *op =
+            uct_monarch_srd_op_take(uct_monarch_srd_ep_iface(ep), &ep->path);
+
+    --ep->room;
+    op->ep    = ep;
+    op->epoch = ep->epoch;
+    op->kind  = kind;
+    return op;
+}
+
+UCT_MONARCH_INLINE uct_monarch_efa_buffer_t
+uct_monarch_srd_piece(uint64_t address, size_t length, uint32_t lkey)
+{
+    return (uct_monarch_efa_buffer_t){length, lkey & UCT_MONARCH_EFA_LKEY_MASK,
+                                      address};
+}
+
+UCT_MONARCH_INLINE uct_monarch_efa_buffer_t
+uct_monarch_srd_own_piece(const uct_monarch_srd_op_t *op, size_t length)
+{
+    return uct_monarch_srd_piece((uintptr_t)op->data, length, op->super.lkey);
+}
+
+UCT_MONARCH_INLINE uct_monarch_efa_buffer_t
+uct_monarch_srd_pool_piece(uct_monarch_buffer_t *buffer, size_t length)
+{
+    return uct_monarch_srd_piece((uintptr_t)uct_monarch_srd_buffer_data(buffer),
+                                 length, buffer->lkey);
+}
+
+UCT_MONARCH_INLINE uct_monarch_efa_buffer_t uct_monarch_srd_user_piece(
+        const uct_monarch_memh_t *memh, const void *buffer, size_t length)
+{
+    return uct_monarch_srd_piece(uct_monarch_local_address(memh, buffer),
+                                 length, memh->lkey);
+}
+
+/* `count` is of buffers, or with UCT_MONARCH_EFA_INLINE of bytes. */
+UCT_MONARCH_INLINE ssize_t uct_monarch_srd_post_message(
+        uct_monarch_srd_ep_t *ep, uct_monarch_srd_op_t *op, uint8_t id,
+        unsigned flags, unsigned count, ssize_t result)
+{
+    op->wqe.count     = count;
+    op->wqe.immediate = ep->immediate | (id << UCT_MONARCH_SRD_ID_SHIFT);
+    ep->immediate += UCS_BIT(UCT_MONARCH_SRD_SEQUENCE_SHIFT);
+    --ep->credits;
+    return uct_monarch_srd_post(
+            uct_monarch_srd_ep_iface(ep), op,
+            UCT_MONARCH_EFA_SEND | UCT_MONARCH_EFA_IMMEDIATE | flags, result);
+}
+
+UCT_MONARCH_INLINE ssize_t
+uct_monarch_srd_post_rdma(uct_monarch_srd_ep_t *ep, uct_monarch_srd_op_t *op,
+                          unsigned opcode, uct_monarch_efa_buffer_t local,
+                          uint64_t remote_addr, uct_rkey_t rkey, ssize_t result)
+{
+    op->wqe.count  = 1;
+    op->wqe.local  = local;
+    op->wqe.remote = (uct_monarch_efa_buffer_t){
+            local.length, rkey, uct_monarch_remote_address(remote_addr, rkey)};
+    return uct_monarch_srd_post(uct_monarch_srd_ep_iface(ep), op, opcode,
+                                result);
+}
+
+static UCS_F_NOINLINE ucs_status_t uct_monarch_srd_am_short_iov(
+        uct_ep_h tl_ep, uint8_t id, const uct_iov_t *iov, size_t iovcnt)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+    size_t length            = uct_monarch_iov_length(iov, iovcnt);
+    uct_monarch_srd_op_t *op;
+    ucs_status_t status;
+
+    if (ucs_unlikely(length > UCT_MONARCH_SRD_MAX_SHORT)) {
+        return uct_monarch_refuse("length", length, UCT_MONARCH_SRD_MAX_SHORT);
+    }
+
+    status = uct_monarch_srd_enter_message(ep, id, 0);
+    if (ucs_unlikely(status != UCS_OK)) {
+        return status;
+    }
+
+    op = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_PLAIN);
+    if (length <= uct_monarch_srd_ep_iface(ep)->tx.max_inline) {
+        uct_monarch_gather(op->wqe.bytes, iov, iovcnt);
+        return uct_monarch_srd_post_message(ep, op, id, UCT_MONARCH_EFA_INLINE,
+                                            length, UCS_OK);
+    }
+
+    uct_monarch_gather(op->data, iov, iovcnt);
+    op->wqe.buffers[0] = uct_monarch_srd_own_piece(op, length);
+    return uct_monarch_srd_post_message(ep, op, id, 0, 1, UCS_OK);
+}
+
+/* Apart, so that the fast one has no registers to save. */
+static UCS_F_NOINLINE ucs_status_t
+uct_monarch_srd_am_short_slow(uct_ep_h ep, uint8_t id, uint64_t header,
+                              const void *payload, unsigned length)
+{
+    const uct_iov_t iov[] = {
+            {.buffer = &header, .length = sizeof(header), .count = 1},
+            {.buffer = (void *)payload, .length = length, .count = 1}};
+
+    return uct_monarch_srd_am_short_iov(ep, id, iov, 2);
+}
+
+static ucs_status_t
+uct_monarch_srd_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
+                         const void *payload, unsigned length)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+    size_t total             = sizeof(header) + length;
+    uct_monarch_srd_op_t *op;
+
+    if (!uct_monarch_srd_is_open(ep, UCT_MONARCH_SRD_NEEDS_CREDIT) ||
+        ucs_unlikely(total > uct_monarch_srd_ep_iface(ep)->tx.max_inline) ||
+        ucs_unlikely(id >= UCT_AM_ID_MAX)) {
+        return uct_monarch_srd_am_short_slow(tl_ep, id, header, payload,
+                                             length);
+    }
+
+    op = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_PLAIN);
+    memcpy(op->wqe.bytes, &header, sizeof(header));
+    uct_monarch_copy(op->wqe.bytes + sizeof(header), payload, length);
+    return uct_monarch_srd_post_message(ep, op, id, UCT_MONARCH_EFA_INLINE,
+                                        total, UCS_OK);
+}
+
+static ssize_t uct_monarch_srd_am_bcopy(uct_ep_h tl_ep, uint8_t id,
+                                        uct_pack_callback_t pack, void *arg,
+                                        unsigned flags)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+    uct_monarch_buffer_t *buffer;
+    uct_monarch_srd_op_t *op;
+    ucs_status_t status;
+    size_t length;
+
+    status =
+            uct_monarch_srd_enter_message(ep, id, UCT_MONARCH_SRD_NEEDS_BUFFER);
+    if (ucs_unlikely(status != UCS_OK)) {
+        return status;
+    }
+
+    buffer = uct_monarch_pool_take(&uct_monarch_srd_ep_iface(ep)->tx.buffers);
+    length = pack(uct_monarch_srd_buffer_data(buffer), arg);
+    op     = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_BUFFER);
+    op->buffer         = buffer;
+    op->wqe.buffers[0] = uct_monarch_srd_pool_piece(buffer, length);
+    return uct_monarch_srd_post_message(ep, op, id, 0, length > 0, length);
+}
+
+static ucs_status_t
+uct_monarch_srd_am_zcopy(uct_ep_h tl_ep, uint8_t id, const void *header,
+                         unsigned header_length, const uct_iov_t *iov,
+                         size_t iovcnt, unsigned flags, uct_completion_t *comp)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+    size_t segment           = uct_monarch_srd_ep_iface(ep)->settings.seg_size;
+    size_t length            = (iovcnt > 0) ? uct_monarch_piece_length(iov) : 0;
+    unsigned count           = 0;
+    uct_monarch_srd_op_t *op;
+    ucs_status_t status;
+
+    if (ucs_unlikely(iovcnt > 1)) {
+        return uct_monarch_refuse("iov count", iovcnt, 1);
+    } else if (ucs_unlikely(header_length > UCT_MONARCH_SRD_MAX_SHORT)) {
+        return uct_monarch_refuse("header length", header_length,
+                                  UCT_MONARCH_SRD_MAX_SHORT);
+    } else if (ucs_unlikely(length > segment - header_length)) {
+        return uct_monarch_refuse("length", header_length + length, segment);
+    }
+
+    status = uct_monarch_srd_enter_message(ep, id, 0);
+    if (ucs_unlikely(status != UCS_OK)) {
+        return status;
+    }
+
+    op       = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_ZCOPY);
+    op->comp = comp;
+    if (header_length > 0) {
+        uct_monarch_copy(op->data, header, header_length);
+        op->wqe.buffers[count++] = uct_monarch_srd_own_piece(op, header_length);
+    }
+
+    if (length > 0) {
+        op->wqe.buffers[count++] =
+                uct_monarch_srd_user_piece(iov->memh, iov->buffer, length);
+    }
+
+    return uct_monarch_srd_post_message(ep, op, id, 0, count, UCS_INPROGRESS);
+}
+
+/* The device takes no inline data for a write. */
+static ucs_status_t
+uct_monarch_srd_put_short(uct_ep_h tl_ep, const void *buffer, unsigned length,
+                          uint64_t remote_addr, uct_rkey_t rkey)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+    uct_monarch_srd_op_t *op;
+    ucs_status_t status;
+
+    if (ucs_unlikely(length > UCT_MONARCH_SRD_MAX_SHORT)) {
+        return uct_monarch_refuse("length", length, UCT_MONARCH_SRD_MAX_SHORT);
+    }
+
+    status = uct_monarch_srd_enter(ep, 0);
+    if (ucs_unlikely((status != UCS_OK) || (length == 0))) {
+        return status;
+    }
+
+    op = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_PLAIN);
+    uct_monarch_copy(op->data, buffer, length);
+    return uct_monarch_srd_post_rdma(ep, op, UCT_MONARCH_EFA_WRITE,
+                                     uct_monarch_srd_own_piece(op, length),
+                                     remote_addr, rkey, UCS_OK);
+}
+
+static ssize_t uct_monarch_srd_put_bcopy(uct_ep_h tl_ep,
+                                         uct_pack_callback_t pack, void *arg,
+                                         uint64_t remote_addr, uct_rkey_t rkey)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+    uct_monarch_buffer_t *buffer;
+    uct_monarch_srd_op_t *op;
+    ucs_status_t status;
+    size_t length;
+
+    status = uct_monarch_srd_enter(ep, UCT_MONARCH_SRD_NEEDS_BUFFER);
+    if (ucs_unlikely(status != UCS_OK)) {
+        return status;
+    }
+
+    buffer = uct_monarch_pool_take(&uct_monarch_srd_ep_iface(ep)->tx.buffers);
+    length = pack(uct_monarch_srd_buffer_data(buffer), arg);
+    if (ucs_unlikely(length == 0)) {
+        uct_monarch_pool_put(buffer);
+        return 0;
+    }
+
+    op         = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_BUFFER);
+    op->buffer = buffer;
+    return uct_monarch_srd_post_rdma(ep, op, UCT_MONARCH_EFA_WRITE,
+                                     uct_monarch_srd_pool_piece(buffer, length),
+                                     remote_addr, rkey, length);
+}
+
+static ucs_status_t
+uct_monarch_srd_get_bcopy(uct_ep_h tl_ep, uct_unpack_callback_t unpack,
+                          void *arg, size_t length, uint64_t remote_addr,
+                          uct_rkey_t rkey, uct_completion_t *comp)
+{
+    uct_monarch_srd_ep_t *ep       = uct_monarch_srd_ep(tl_ep);
+    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
+    uct_monarch_srd_op_t *op;
+    ucs_status_t status;
+
+    if (ucs_unlikely(length > uct_monarch_srd_max_rdma_bcopy(iface))) {
+        return uct_monarch_refuse("length", length,
+                                  uct_monarch_srd_max_rdma_bcopy(iface));
+    }
+
+    status = uct_monarch_srd_enter(ep, UCT_MONARCH_SRD_NEEDS_BUFFER);
+    if (ucs_unlikely((status != UCS_OK) || (length == 0))) {
+        return status;
+    }
+
+    op         = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_UNPACK);
+    op->buffer = uct_monarch_pool_take(&iface->tx.buffers);
+    op->comp   = comp;
+    op->unpack = unpack;
+    op->arg    = arg;
+    return uct_monarch_srd_post_rdma(
+            ep, op, UCT_MONARCH_EFA_READ,
+            uct_monarch_srd_pool_piece(op->buffer, length), remote_addr, rkey,
+            UCS_INPROGRESS);
+}
+
+/* Of `*length_p` bytes, which it cuts down to those of the first part. */
+UCT_MONARCH_INLINE uct_monarch_srd_op_t *
+uct_monarch_srd_begin_transfer(uct_monarch_srd_ep_t *ep, size_t *length_p,
+                               uct_completion_t *comp)
+{
+    size_t max = uct_monarch_srd_ep_iface(ep)->tx.max_rdma;
+    uct_monarch_srd_op_t *op =
+            uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_ZCOPY);
+
+    op->comp = comp;
+    if (ucs_unlikely(*length_p > max)) {
+        op->kind      = UCT_MONARCH_SRD_OP_PART;
+        op->remaining = *length_p - max;
+        *length_p     = max;
+    }
+
+    return op;
+}
+
+UCT_MONARCH_INLINE ucs_status_t uct_monarch_srd_rdma_zcopy(
+        uct_ep_h tl_ep, unsigned opcode, const uct_iov_t *iov, size_t iovcnt,
+        uint64_t remote_addr, uct_rkey_t rkey, uct_completion_t *comp)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+    size_t length            = (iovcnt > 0) ? uct_monarch_piece_length(iov) : 0;
+    uct_monarch_srd_op_t *op;
+    ucs_status_t status;
+
+    if (ucs_unlikely(iovcnt > 1)) {
+        return uct_monarch_refuse("iov count", iovcnt, 1);
+    } else if (ucs_unlikely(length > UCT_MONARCH_SRD_MAX_ZCOPY)) {
+        return uct_monarch_refuse("length", length, UCT_MONARCH_SRD_MAX_ZCOPY);
+    }
+
+    status = uct_monarch_srd_enter(ep, 0);
+    if (ucs_unlikely((status != UCS_OK) || (length == 0))) {
+        return status;
+    }
+
+    op = uct_monarch_srd_begin_transfer(ep, &length, comp);
+    return uct_monarch_srd_post_rdma(
+            ep, op, opcode,
+            uct_monarch_srd_user_piece(iov->memh, iov->buffer, length),
+            remote_addr, rkey, UCS_INPROGRESS);
+}
+
+static ucs_status_t
+uct_monarch_srd_put_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
+                          uint64_t remote_addr, uct_rkey_t rkey,
+                          uct_completion_t *comp)
+{
+    return uct_monarch_srd_rdma_zcopy(ep, UCT_MONARCH_EFA_WRITE, iov, iovcnt,
+                                      remote_addr, rkey, comp);
+}
+
+static ucs_status_t
+uct_monarch_srd_get_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
+                          uint64_t remote_addr, uct_rkey_t rkey,
+                          uct_completion_t *comp)
+{
+    return uct_monarch_srd_rdma_zcopy(ep, UCT_MONARCH_EFA_READ, iov, iovcnt,
+                                      remote_addr, rkey, comp);
+}
+
+ucs_status_t
+uct_monarch_srd_put_sgl_zcopy(uct_ep_h tl_ep, void *const *buffers,
+                              const size_t *lengths, uct_mem_h const *memhs,
+                              const uint64_t *remote_addrs,
+                              uct_rkey_t const *rkeys, const size_t *counts,
+                              const size_t *strides, size_t count,
+                              uct_completion_t *comp)
+{
+    uct_monarch_srd_ep_t *ep       = uct_monarch_srd_ep(tl_ep);
+    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
+    uct_monarch_srd_op_t *op;
+    ucs_status_t status;
+    size_t i, length;
+    int posted = 0;
+
+    if ((counts != NULL) || (strides != NULL) || (iface->tx.max_pieces == 0)) {
+        return UCS_ERR_UNSUPPORTED;
+    } else if (count > iface->tx.max_pieces) {
+        return uct_monarch_refuse("piece count", count, iface->tx.max_pieces);
+    }
+
+    status = uct_monarch_srd_enter(ep, 0);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_monarch_srd_batch_begin(iface);
+    for (i = 0; i < count; ++i) {
+        length = lengths[i];
+        if (length > 0) {
+            op = uct_monarch_srd_begin_transfer(ep, &length, comp);
+            uct_monarch_srd_post_rdma(
+                    ep, op, UCT_MONARCH_EFA_WRITE,
+                    uct_monarch_srd_user_piece(memhs[i], buffers[i], length),
+                    remote_addrs[i], rkeys[i], 0);
+            ++posted;
+        }
+    }
+
+    uct_monarch_srd_batch_end(iface);
+    if (posted == 0) {
+        return UCS_OK;
+    }
+
+    /* Each piece completes by itself, and the caller has counted one. */
+    if (comp != NULL) {
+        comp->count += posted - 1;
+    }
+
+    return UCS_INPROGRESS;
+}
+
+void uct_monarch_srd_set_data_ops(uct_iface_ops_t *ops, unsigned access)
+{
+    uct_monarch_srd_set_unsupported_ops(ops);
+    ops->ep_am_short     = uct_monarch_srd_am_short;
+    ops->ep_am_short_iov = uct_monarch_srd_am_short_iov;
+    ops->ep_am_bcopy     = uct_monarch_srd_am_bcopy;
+    ops->ep_am_zcopy     = uct_monarch_srd_am_zcopy;
+    if (access & IBV_ACCESS_REMOTE_WRITE) {
+        ops->ep_put_short = uct_monarch_srd_put_short;
+        ops->ep_put_bcopy = uct_monarch_srd_put_bcopy;
+        ops->ep_put_zcopy = uct_monarch_srd_put_zcopy;
+    }
+
+    if (access & IBV_ACCESS_REMOTE_READ) {
+        ops->ep_get_bcopy = uct_monarch_srd_get_bcopy;
+        ops->ep_get_zcopy = uct_monarch_srd_get_zcopy;
+    }
+}

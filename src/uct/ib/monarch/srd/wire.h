@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What monarch_e puts into addresses and on the wire; see docs/efa.md. */
+
+#ifndef UCT_MONARCH_SRD_WIRE_H_
+#define UCT_MONARCH_SRD_WIRE_H_
+
+#include "device/address.h"
+
+/* Far from RC's versions, since `monarch` can be either. */
+#define UCT_MONARCH_SRD_VERSION 0xe1
+
+#define UCT_MONARCH_SRD_CONTROL_QKEY 0x6d6f6e45
+
+/* The immediate of a message, from its low bits. That of a grant is 0. */
+#define UCT_MONARCH_SRD_CHANNEL_BITS   16
+#define UCT_MONARCH_SRD_ID_SHIFT       UCT_MONARCH_SRD_CHANNEL_BITS
+#define UCT_MONARCH_SRD_SEQUENCE_SHIFT 21
+
+/* Half of the sequence numbers, so that late and early ones differ. */
+#define UCT_MONARCH_SRD_MAX_WINDOW 1024
+
+/* A connection's first message. Counts wrap soon, and so in every test. */
+#define UCT_MONARCH_SRD_FIRST_COUNT 0xfffffff0u
+
+typedef struct {
+    uct_monarch_address_t port;
+    uint32_t unused;
+    uint8_t version; /* where RC has its own */
+} UCT_MONARCH_PACKED uct_monarch_srd_device_addr_t;
+
+typedef struct {
+    uint64_t cookie;
+    uint16_t control_qpn;
+} UCT_MONARCH_PACKED uct_monarch_srd_iface_addr_t;
+
+/* One life of an iface. */
+typedef struct {
+    uint8_t gid[16];
+    uct_monarch_srd_iface_addr_t iface;
+} UCT_MONARCH_PACKED uct_monarch_srd_peer_t;
+
+typedef struct {
+    uint32_t ep_id;
+    uint32_t limit; /* messages before this count may be sent */
+} uct_monarch_srd_grant_t;
+
+typedef enum {
+    /* From an endpoint to its channel. */
+    UCT_MONARCH_SRD_HELLO,
+    UCT_MONARCH_SRD_PROBE,
+    UCT_MONARCH_SRD_PRESENT,
+    UCT_MONARCH_SRD_BYE,
+    /* From a channel to its endpoint. */
+    UCT_MONARCH_SRD_WELCOME,
+    UCT_MONARCH_SRD_REFUSE,
+    UCT_MONARCH_SRD_ALIVE,
+    UCT_MONARCH_SRD_GONE,
+    UCT_MONARCH_SRD_QUERY
+} uct_monarch_srd_note_type_t;
+
+/* A control message. From `limit` on, it describes the sender's data QP. */
+typedef struct {
+    uint8_t version;
+    uint8_t type;
+    uint16_t channel;
+    uint32_t ep_id;
+    uint64_t target_cookie;
+    uct_monarch_srd_peer_t source;
+    uint32_t limit;
+    uint32_t qkey;
+    uint16_t qpn;
+    uint16_t segment;
+} UCT_MONARCH_PACKED uct_monarch_srd_note_t;
+
+static inline int uct_monarch_srd_is_same_peer(const uct_monarch_srd_peer_t *a,
+                                               const uct_monarch_srd_peer_t *b)
+{
+    return !memcmp(a, b, sizeof(*a));
+}
+
+#endif
