@@ -82,4 +82,14 @@ uct_monarch_device_is_inherited(const uct_monarch_device_t *device)
 /* Makes a descriptor non-blocking and serves it on the async thread. */
 ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg);
 
+/*
+ * When Soft-RoCE has to repeat a fenced request, it waits for the reads that
+ * follow it too, and so for ever. Nothing but its vendor id tells it apart.
+ */
+static inline int
+uct_monarch_device_can_fence(const uct_monarch_device_t *device)
+{
+    return device->attr.vendor_id != 0xffffff;
+}
+
 #endif

@@ -137,14 +137,26 @@ ucs_status_t uct_monarch_rc_iface_flush(uct_iface_h tl_iface, unsigned flags,
     return is_busy ? UCS_INPROGRESS : UCS_OK;
 }
 
+static void uct_monarch_rc_qp_fence_by_waiting(uct_monarch_rc_qp_t *qp)
+{
+    qp->is_fencing = 1;
+    qp->fence_end  = qp->pi;
+    uct_monarch_rc_qp_owe(qp, UCT_MONARCH_RC_OWES_MARKER);
+    uct_monarch_rc_ep_update_gate(qp->ep);
+}
+
 /* A queue pair keeps its requests in order, but for those after a read. */
 static void uct_monarch_rc_qp_fence(uct_monarch_rc_qp_t *qp)
 {
     const uct_monarch_rc_iface_t *iface = qp->iface;
 
-    if ((qp->pi != qp->ci) &&
+    if ((qp->pi != qp->ci) && (qp->ep != NULL) &&
         (iface->settings.fence != UCT_MONARCH_RC_FENCE_NONE)) {
-        qp->fence = iface->path->fence_flag;
+        if (uct_monarch_device_can_fence(iface->super.port.device)) {
+            qp->fence = iface->path->fence_flag;
+        } else {
+            uct_monarch_rc_qp_fence_by_waiting(qp);
+        }
     }
 
     qp->is_reader = 0;

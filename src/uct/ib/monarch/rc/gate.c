@@ -6,6 +6,14 @@
 #include "rc/credits.h"
 #include "rc/ep.h"
 
+/* Whether operations have to wait for an earlier one to complete. */
+static int uct_monarch_rc_qp_is_held(uct_monarch_rc_qp_t *qp)
+{
+    qp->is_fencing &= (uint16_t)(qp->fence_end - qp->ci - 1) <
+                      (uint16_t)(qp->pi - qp->ci);
+    return qp->is_fencing || (qp->loop != NULL);
+}
+
 void uct_monarch_rc_ep_update_gate(uct_monarch_rc_ep_t *ep)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_ep_iface(ep);
@@ -18,7 +26,7 @@ void uct_monarch_rc_ep_update_gate(uct_monarch_rc_ep_t *ep)
 
     qp->is_waited = (ep->super.head != NULL);
     if (uct_monarch_rc_qp_is_connected(qp) &&
-        !uct_monarch_rc_qp_has_failed(qp) && (qp->loop == NULL) &&
+        !uct_monarch_rc_qp_has_failed(qp) && !uct_monarch_rc_qp_is_held(qp) &&
         !uct_monarch_pending_blocks(&iface->super.scheduler, &ep->super)) {
         ep->tx = qp;
     }
@@ -85,11 +93,11 @@ uct_monarch_rc_ep_verdict(uct_monarch_ep_t *base_ep, int was_refused)
 {
     uct_monarch_rc_ep_t *ep = ucs_derived_of(base_ep, uct_monarch_rc_ep_t);
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_ep_iface(ep);
-    const uct_monarch_rc_qp_t *qp = ep->qp;
+    uct_monarch_rc_qp_t *qp       = ep->qp;
 
     uct_monarch_rc_ep_update_gate(ep);
     if ((ep->status != UCS_OK) || !uct_monarch_rc_qp_is_connected(qp) ||
-        uct_monarch_rc_qp_has_failed(qp) || (qp->loop != NULL) ||
+        uct_monarch_rc_qp_has_failed(qp) || uct_monarch_rc_qp_is_held(qp) ||
         (qp->room < 0)) {
         return UCT_MONARCH_EP_IS_BLOCKED;
     }

@@ -145,6 +145,8 @@ struct uct_monarch_rc_qp {
     unsigned receives; /* posted to its own queue, if there is no SRQ */
     unsigned owed;
     uct_monarch_rc_op_t *loop;
+    uint8_t is_fencing; /* its gate is closed until `ci` reaches fence_end */
+    uint16_t fence_end;
     uct_monarch_rc_credits_t credits;
     ucs_list_link_t owing;
     ucs_list_link_t reading;
