@@ -93,7 +93,7 @@ UCT_TEST(peer_death, with_a_read_behind_a_fence, ALL)
     CHECK_OK(uct_ep_fence(peer.ep.handle, 0));
 
     side.progressing = true;
-    post(peer.ep, op);
+    WAIT_FOR(try_post(peer.ep, op) != UCS_ERR_NO_RESOURCE);
     CHECK_STATUS(peer.ep.wait_error(), UCS_ERR_ENDPOINT_TIMEOUT);
 }
 

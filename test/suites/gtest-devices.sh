@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: BSD-3-Clause
+# The UCT tests on models of NICs that lack something, with fewer iterations.
+# time-limit: 500
+# shellcheck source=test/lib/gtest.sh
+. "$(dirname "$0")/../lib/gtest.sh"
+
+export MONARCH_GTEST_SCALE=0.2
+
+# The limits on memory are for a NIC with all its features.
+slow='*many_times_over*:wrap.counters*'
+limits='footprint.idle_iface*:footprint.connected_endpoint*'
+
+for options in srq=0 inline=0,sge=1 inline=96,wr_api=0,atomics=0 \
+    inline=101,ud=0,link=roce; do
+    check_uct "mlx5,devices=2,vendor=other,$options" monarch_v "-$slow:$limits"
+done
+
+data='boundaries.*:operations.*:wrap.send_ring*:fence.*:random.*'
+check_uct mlx5,bf=0,atomics=0,link=roce monarch_x "$data:connect.*:chaos.*"
+check_uct mlx5,ud=0,inline=0,sge=1 monarch_x "$data"
+if [[ $(uname -m) == x86_64 ]]; then
+    MONARCH_GTEST_MODES=iface check_uct mlx5,doorbell=trap monarch_x "$data:events.*"
+fi
+finish
