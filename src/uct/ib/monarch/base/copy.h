@@ -18,18 +18,18 @@ uct_monarch_copy(void *target, const void *source, size_t length)
     char *to         = target;
     size_t offset;
 
-    if (length < 8) {
-        if (length >= 4) {
-            memcpy(to, from, 4);
-            memcpy(to + length - 4, from + length - 4, 4);
-        } else if (length > 0) {
-            to[0]          = from[0];
-            to[length / 2] = from[length / 2];
-            to[length - 1] = from[length - 1];
-        }
-    } else if (length <= 16) {
+    if (length == 0) {
+        return;
+    } else if (length - 8 <= 8) {
         memcpy(to, from, 8);
         memcpy(to + length - 8, from + length - 8, 8);
+    } else if (length < 4) {
+        to[0]          = from[0];
+        to[length / 2] = from[length / 2];
+        to[length - 1] = from[length - 1];
+    } else if (length < 8) {
+        memcpy(to, from, 4);
+        memcpy(to + length - 4, from + length - 4, 4);
     } else {
         for (offset = 0; offset < length - 16; offset += 16) {
             memcpy(to + offset, from + offset, 16);

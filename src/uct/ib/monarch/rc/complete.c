@@ -71,7 +71,7 @@ void uct_monarch_rc_tell_result(uct_monarch_rc_op_t *op)
         }
     } else if (op->kind == UCT_MONARCH_RC_OP_UNPACK) {
         op->unpack(op->arg, uct_monarch_rc_op_data(op), op->length);
-    } else {
+    } else if (op->kind != UCT_MONARCH_RC_OP_FLUSH) {
         memcpy(op->arg, uct_monarch_rc_op_data(op), sizeof(uint64_t));
     }
 

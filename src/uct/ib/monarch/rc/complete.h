@@ -26,7 +26,7 @@ int uct_monarch_rc_has_untold(const uct_monarch_rc_qp_t *qp);
 /* Runs the callbacks of those operations. */
 void uct_monarch_rc_tell_of(uct_monarch_rc_qp_t *qp);
 
-/* For operations that have a result, and for all that failed. */
+/* For all but an operation that succeeded and has only a completion. */
 void uct_monarch_rc_tell_result(uct_monarch_rc_op_t *op);
 
 void uct_monarch_rc_after_poll(uct_monarch_rc_iface_t *iface);
@@ -53,8 +53,9 @@ UCT_MONARCH_INLINE void uct_monarch_rc_op_attach(uct_monarch_rc_qp_t *qp,
                                                  uct_monarch_rc_op_t *op,
                                                  uct_monarch_rc_op_kind_t kind)
 {
-    op->end  = qp->pi;
-    op->kind = kind;
+    op->end    = qp->pi;
+    op->kind   = kind;
+    op->status = UCS_OK;
     uct_monarch_rc_op_append(&qp->ops_tail, op);
 }
 
@@ -71,8 +72,11 @@ uct_monarch_rc_end_ops(uct_monarch_rc_iface_t *iface, uct_monarch_rc_qp_t *qp,
         if (op->kind == UCT_MONARCH_RC_OP_BUFFER) {
             uct_monarch_pool_put(&op->super);
         } else {
-            op->qp     = qp;
-            op->status = status;
+            op->qp = qp;
+            if (status != UCS_OK) {
+                op->status = status;
+            }
+
             uct_monarch_rc_op_append(&iface->tx.done_tail, op);
         }
 
@@ -114,14 +118,12 @@ UCT_MONARCH_INLINE void uct_monarch_rc_polled(uct_monarch_rc_iface_t *iface)
 
 UCT_MONARCH_INLINE void uct_monarch_rc_tell(uct_monarch_rc_op_t *op)
 {
-    uct_completion_t *comp = op->comp;
-
-    if (ucs_unlikely((op->kind > UCT_MONARCH_RC_OP_FLUSH) ||
+    if (ucs_unlikely((op->kind != UCT_MONARCH_RC_OP_NOTIFY) ||
                      (op->status != UCS_OK))) {
         uct_monarch_rc_tell_result(op);
     } else {
         uct_monarch_pool_put(&op->super);
-        uct_monarch_complete(comp, UCS_OK);
+        uct_monarch_complete(op->comp, UCS_OK);
     }
 }
 

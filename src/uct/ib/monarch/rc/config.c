@@ -81,7 +81,7 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    "Of sends that need no completion, one in this many asks for one all the same.",
    UCT_MONARCH_RC_FIELD(tx_cq_moderation), UCS_CONFIG_TYPE_UINT},
 
-  {"TX_MAX_POLL", "16",
+  {"TX_MAX_POLL", "32",
    "Most send completions that one progress call takes.",
    UCT_MONARCH_RC_FIELD(tx_max_poll), UCS_CONFIG_TYPE_UINT},
 
@@ -90,7 +90,7 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    "ask for credits.",
    UCT_MONARCH_RC_FIELD(rx_queue_len), UCS_CONFIG_TYPE_UINT},
 
-  {"RX_MAX_POLL", "16",
+  {"RX_MAX_POLL", "32",
    "Most messages that one progress call takes.",
    UCT_MONARCH_RC_FIELD(rx_max_poll), UCS_CONFIG_TYPE_UINT},
 

@@ -305,7 +305,7 @@ static ucs_status_t uct_monarch_rc_iface_ration(uct_monarch_rc_iface_t *iface)
     moderation          = ucs_min(ucs_min((int)settings->tx_cq_moderation,
                                           (int)iface->tx.queue_units / 2),
                                   room + 1 - max_units);
-    iface->tx.quiet_max = ucs_max(moderation, 1) - 2;
+    iface->tx.quiet_max = ucs_max(moderation, 1) - 1;
 
     iface->tx.cq_empty   = cq_size - max_units - ucs_min(cq_size / 4, 64);
     iface->tx.cq_reserve = cq_size - iface->tx.cq_empty;

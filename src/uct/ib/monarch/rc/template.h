@@ -7,12 +7,17 @@
  *   UCT_MONARCH_RC_SENDER       the name under which to export the result
  *   uct_monarch_rc_wqe_t        a work request while it is being written
  *   uct_monarch_rc_wqe_begin    starts one; nothing shows before it is posted
- *   uct_monarch_rc_wqe_inline   copies a head and a tail into it, not both
- * empty uct_monarch_rc_wqe_buffer   adds a registered piece, which is not empty
+ *   uct_monarch_rc_wqe_inline   copies a head and a tail, not both empty
+ *   uct_monarch_rc_wqe_buffer   adds a registered piece, which is not empty
  *   uct_monarch_rc_wqe_units    its size in the send queue
  *   uct_monarch_rc_wqe_post     advances `pi` and hands it to the NIC
  *   UCT_MONARCH_RC_WQE_SIGNAL   the flag that asks for a completion
  *   UCT_MONARCH_RC_WQE_MIXES    whether buffers may follow inline data
+ *   UCT_MONARCH_RC_WQE_SMALL    inline bytes that are sure to take one unit
+ *
+ * A frequent operation has two functions. The first takes the common case, in
+ * which the compiler knows the request's size and need keep nothing across a
+ * call; it leaves the rest to the second, named *_any.
  */
 
 #ifndef UCT_MONARCH_RC_TEMPLATE_H_
@@ -47,6 +52,11 @@ uct_monarch_rc_is_open_to_messages(const uct_monarch_rc_tx_t *tx)
 {
     return ucs_likely(
             (tx->qp->room | tx->qp->am_room | tx->iface->tx.cq_room) >= 0);
+}
+
+UCT_MONARCH_INLINE int uct_monarch_rc_is_small(size_t length)
+{
+    return ucs_likely(length <= UCT_MONARCH_RC_WQE_SMALL);
 }
 
 UCT_MONARCH_INLINE int
@@ -147,22 +157,26 @@ UCT_MONARCH_INLINE void uct_monarch_rc_add_op(uct_monarch_rc_wqe_t *wqe,
     }
 }
 
+UCT_MONARCH_INLINE void
+uct_monarch_rc_add_piece(uct_monarch_rc_wqe_t *wqe, const void *buffer,
+                         size_t length, const uct_monarch_memh_t *memh)
+{
+    uct_monarch_rc_wqe_buffer(wqe, uct_monarch_local_address(memh, buffer),
+                              length, memh->lkey);
+}
+
 /* Returns the length of all pieces. */
 UCT_MONARCH_INLINE size_t uct_monarch_rc_add_iov(uct_monarch_rc_wqe_t *wqe,
                                                  const uct_iov_t *iov,
                                                  size_t count)
 {
-    const uct_monarch_memh_t *memh;
     size_t length, total = 0;
 
     for (; count > 0; --count, ++iov) {
         length = uct_monarch_piece_length(iov);
         if (ucs_likely(length > 0)) {
-            memh = iov->memh;
             total += length;
-            uct_monarch_rc_wqe_buffer(
-                    wqe, uct_monarch_local_address(memh, iov->buffer), length,
-                    memh->lkey);
+            uct_monarch_rc_add_piece(wqe, iov->buffer, length, iov->memh);
         }
     }
 
@@ -176,17 +190,16 @@ UCT_MONARCH_INLINE void uct_monarch_rc_post(uct_monarch_rc_wqe_t *wqe,
     uct_monarch_rc_iface_t *iface = tx->iface;
     uct_monarch_rc_qp_t *qp       = tx->qp;
     unsigned flags                = qp->fence;
-    unsigned units;
+    int units                     = uct_monarch_rc_wqe_units(wqe);
 
     qp->fence = 0;
+    qp->quiet -= units;
     if (wants_completion || ucs_unlikely(qp->quiet < 0) ||
         ucs_unlikely(iface->tx.cq_room < iface->tx.cq_low)) {
-        qp->quiet = iface->tx.quiet_max + uct_monarch_rc_wqe_units(wqe);
+        qp->quiet = iface->tx.quiet_max;
         flags |= UCT_MONARCH_RC_WQE_SIGNAL;
     }
 
-    units = uct_monarch_rc_wqe_units(wqe);
-    qp->quiet -= units;
     qp->room -= units;
     iface->tx.cq_room -= units;
     uct_monarch_rc_wqe_post(wqe, flags);
@@ -263,7 +276,6 @@ static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_short_iov(
     return UCS_OK;
 }
 
-/* Apart, so that the fast one calls nothing and has no registers to save. */
 static UCS_F_NOINLINE ucs_status_t
 uct_monarch_rc_am_short_slow(uct_ep_h ep, uint8_t id, uint64_t header,
                              const void *payload, unsigned length)
@@ -275,21 +287,68 @@ uct_monarch_rc_am_short_slow(uct_ep_h ep, uint8_t id, uint64_t header,
     return uct_monarch_rc_am_short_iov(ep, id, iov, 2);
 }
 
-static ucs_status_t
-uct_monarch_rc_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
-                        const void *payload, unsigned length)
+UCT_MONARCH_INLINE int
+uct_monarch_rc_try_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
+                            const void *payload, unsigned length)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
 
     if (!uct_monarch_rc_is_open_to_messages(&tx) ||
         ucs_unlikely(sizeof(header) + length > tx.iface->tx.max_inline) ||
         ucs_unlikely(id >= UCT_AM_ID_MAX)) {
-        return uct_monarch_rc_am_short_slow(ep, id, header, payload, length);
+        return 0;
     }
 
     uct_monarch_rc_send_inline(&tx, id, &header, sizeof(header), payload,
                                length);
-    return UCS_OK;
+    return 1;
+}
+
+static UCS_F_NOINLINE ucs_status_t
+uct_monarch_rc_am_short_any(uct_ep_h ep, uint8_t id, uint64_t header,
+                            const void *payload, unsigned length)
+{
+    return uct_monarch_rc_try_am_short(ep, id, header, payload, length) ?
+                   UCS_OK :
+                   uct_monarch_rc_am_short_slow(ep, id, header, payload,
+                                                length);
+}
+
+static ucs_status_t
+uct_monarch_rc_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
+                        const void *payload, unsigned length)
+{
+    return (uct_monarch_rc_is_small(length) &&
+            uct_monarch_rc_try_am_short(ep, id, header, payload, length)) ?
+                   UCS_OK :
+                   uct_monarch_rc_am_short_any(ep, id, header, payload, length);
+}
+
+UCT_MONARCH_INLINE size_t
+uct_monarch_rc_send_buffer(const uct_monarch_rc_tx_t *tx, uint32_t word,
+                           uct_pack_callback_t pack, void *arg)
+{
+    uct_monarch_rc_op_t *op = uct_monarch_rc_op_take(&tx->iface->tx.buffers);
+    size_t length           = pack(uct_monarch_rc_op_data(op), arg);
+    uct_monarch_rc_wqe_t wqe;
+
+    uct_monarch_rc_begin_send(&wqe, tx, word);
+    uct_monarch_rc_add_op(&wqe, op, length);
+    uct_monarch_rc_post(&wqe, tx, 0);
+    uct_monarch_rc_op_attach(tx->qp, op, UCT_MONARCH_RC_OP_BUFFER);
+    return length;
+}
+
+static UCS_F_NOINLINE ssize_t uct_monarch_rc_am_bcopy_any(
+        uct_ep_h ep, uint8_t id, uct_pack_callback_t pack, void *arg)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+    int64_t word =
+            uct_monarch_rc_enter_message(&tx, id, &tx.iface->tx.buffers, 1);
+
+    return (word < 0) ?
+                   word :
+                   (ssize_t)uct_monarch_rc_send_buffer(&tx, word, pack, arg);
 }
 
 static ssize_t uct_monarch_rc_am_bcopy(uct_ep_h ep, uint8_t id,
@@ -297,23 +356,14 @@ static ssize_t uct_monarch_rc_am_bcopy(uct_ep_h ep, uint8_t id,
                                        unsigned flags)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
-    uct_monarch_rc_wqe_t wqe;
-    uct_monarch_rc_op_t *op;
-    size_t length;
-    int64_t word;
 
-    word = uct_monarch_rc_enter_message(&tx, id, &tx.iface->tx.buffers, 1);
-    if (ucs_unlikely(word < 0)) {
-        return word;
+    if (!uct_monarch_rc_is_open_to_messages(&tx) ||
+        !uct_monarch_rc_has_stock(&tx.iface->tx.buffers, 1) ||
+        ucs_unlikely(id >= UCT_AM_ID_MAX)) {
+        return uct_monarch_rc_am_bcopy_any(ep, id, pack, arg);
     }
 
-    op     = uct_monarch_rc_op_take(&tx.iface->tx.buffers);
-    length = pack(uct_monarch_rc_op_data(op), arg);
-    uct_monarch_rc_begin_send(&wqe, &tx, word);
-    uct_monarch_rc_add_op(&wqe, op, length);
-    uct_monarch_rc_post(&wqe, &tx, 0);
-    uct_monarch_rc_op_attach(tx.qp, op, UCT_MONARCH_RC_OP_BUFFER);
-    return length;
+    return uct_monarch_rc_send_buffer(&tx, id, pack, arg);
 }
 
 static ucs_status_t
@@ -371,24 +421,45 @@ uct_monarch_rc_am_zcopy(uct_ep_h ep, uint8_t id, const void *header,
     return UCS_INPROGRESS;
 }
 
-static ucs_status_t
-uct_monarch_rc_put_short(uct_ep_h ep, const void *buffer, unsigned length,
-                         uint64_t remote_addr, uct_rkey_t rkey)
+UCT_MONARCH_INLINE int
+uct_monarch_rc_try_put_short(uct_ep_h ep, const void *buffer, unsigned length,
+                             uint64_t remote_addr, uct_rkey_t rkey)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
     uct_monarch_rc_wqe_t wqe;
 
     if (!uct_monarch_rc_is_open(&tx) ||
         ucs_unlikely(length - 1 >= tx.iface->tx.max_inline)) {
-        return uct_monarch_rc_put_short_slow(ep, buffer, length, remote_addr,
-                                             rkey);
+        return 0;
     }
 
     uct_monarch_rc_begin_rma(&wqe, &tx, UCT_MONARCH_RC_OPCODE_WRITE,
                              remote_addr, rkey);
     uct_monarch_rc_wqe_inline(&wqe, NULL, 0, buffer, length);
     uct_monarch_rc_post(&wqe, &tx, 0);
-    return UCS_OK;
+    return 1;
+}
+
+static UCS_F_NOINLINE ucs_status_t
+uct_monarch_rc_put_short_any(uct_ep_h ep, const void *buffer, unsigned length,
+                             uint64_t remote_addr, uct_rkey_t rkey)
+{
+    return uct_monarch_rc_try_put_short(ep, buffer, length, remote_addr, rkey) ?
+                   UCS_OK :
+                   uct_monarch_rc_put_short_slow(ep, buffer, length,
+                                                 remote_addr, rkey);
+}
+
+static ucs_status_t
+uct_monarch_rc_put_short(uct_ep_h ep, const void *buffer, unsigned length,
+                         uint64_t remote_addr, uct_rkey_t rkey)
+{
+    return (uct_monarch_rc_is_small(length) &&
+            uct_monarch_rc_try_put_short(ep, buffer, length, remote_addr,
+                                         rkey)) ?
+                   UCS_OK :
+                   uct_monarch_rc_put_short_any(ep, buffer, length, remote_addr,
+                                                rkey);
 }
 
 static ssize_t uct_monarch_rc_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack,
@@ -421,7 +492,7 @@ static ssize_t uct_monarch_rc_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack,
     return length;
 }
 
-UCT_MONARCH_INLINE ucs_status_t uct_monarch_rc_rma_zcopy(
+UCT_MONARCH_INLINE ucs_status_t uct_monarch_rc_rma_zcopy_any(
         uct_ep_h ep, uct_monarch_rc_opcode_t opcode, const uct_iov_t *iov,
         size_t iovcnt, uint64_t remote_addr, uct_rkey_t rkey,
         uct_completion_t *comp)
@@ -454,13 +525,58 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_rc_rma_zcopy(
     return uct_monarch_rc_post_zcopy(&wqe, &tx, comp);
 }
 
+/* Whether it is one piece that can go now, and the user waits for it. */
+UCT_MONARCH_INLINE int
+uct_monarch_rc_is_one_piece(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
+                            const uct_completion_t *comp)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+
+    return ucs_likely(iovcnt == 1) && ucs_likely(comp != NULL) &&
+           uct_monarch_rc_is_open(&tx) &&
+           uct_monarch_rc_has_stock(&tx.iface->tx.ops, 1) &&
+           ucs_likely(iov->count == 1) &&
+           ucs_likely(iov->length - 1 < tx.iface->tx.max_zcopy);
+}
+
+UCT_MONARCH_INLINE ucs_status_t uct_monarch_rc_rma_piece(
+        uct_ep_h ep, uct_monarch_rc_opcode_t opcode, const uct_iov_t *iov,
+        uint64_t remote_addr, uct_rkey_t rkey, uct_completion_t *comp)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+    uct_monarch_rc_wqe_t wqe;
+
+    uct_monarch_rc_begin_rma(&wqe, &tx, opcode, remote_addr, rkey);
+    uct_monarch_rc_add_piece(&wqe, iov->buffer, iov->length, iov->memh);
+    return uct_monarch_rc_post_zcopy(&wqe, &tx, comp);
+}
+
+static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_put_zcopy_any(
+        uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
+        uct_rkey_t rkey, uct_completion_t *comp)
+{
+    return uct_monarch_rc_rma_zcopy_any(ep, UCT_MONARCH_RC_OPCODE_WRITE, iov,
+                                        iovcnt, remote_addr, rkey, comp);
+}
+
 static ucs_status_t
 uct_monarch_rc_put_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
                          uint64_t remote_addr, uct_rkey_t rkey,
                          uct_completion_t *comp)
 {
-    return uct_monarch_rc_rma_zcopy(ep, UCT_MONARCH_RC_OPCODE_WRITE, iov,
-                                    iovcnt, remote_addr, rkey, comp);
+    return uct_monarch_rc_is_one_piece(ep, iov, iovcnt, comp) ?
+                   uct_monarch_rc_rma_piece(ep, UCT_MONARCH_RC_OPCODE_WRITE,
+                                            iov, remote_addr, rkey, comp) :
+                   uct_monarch_rc_put_zcopy_any(ep, iov, iovcnt, remote_addr,
+                                                rkey, comp);
+}
+
+static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_get_zcopy_any(
+        uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
+        uct_rkey_t rkey, uct_completion_t *comp)
+{
+    return uct_monarch_rc_rma_zcopy_any(ep, UCT_MONARCH_RC_OPCODE_READ, iov,
+                                        iovcnt, remote_addr, rkey, comp);
 }
 
 static ucs_status_t
@@ -468,8 +584,11 @@ uct_monarch_rc_get_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
                          uint64_t remote_addr, uct_rkey_t rkey,
                          uct_completion_t *comp)
 {
-    return uct_monarch_rc_rma_zcopy(ep, UCT_MONARCH_RC_OPCODE_READ, iov, iovcnt,
-                                    remote_addr, rkey, comp);
+    return uct_monarch_rc_is_one_piece(ep, iov, iovcnt, comp) ?
+                   uct_monarch_rc_rma_piece(ep, UCT_MONARCH_RC_OPCODE_READ, iov,
+                                            remote_addr, rkey, comp) :
+                   uct_monarch_rc_get_zcopy_any(ep, iov, iovcnt, remote_addr,
+                                                rkey, comp);
 }
 
 static ucs_status_t

@@ -33,9 +33,9 @@ typedef struct {
 
 /* What is left to do when a request completes. */
 typedef enum {
-    UCT_MONARCH_RC_OP_BUFFER, /* only to free its buffer */
     UCT_MONARCH_RC_OP_NOTIFY,
-    UCT_MONARCH_RC_OP_FLUSH, /* has no request of its own */
+    UCT_MONARCH_RC_OP_BUFFER, /* only to free its buffer */
+    UCT_MONARCH_RC_OP_FLUSH,  /* has no request of its own */
     UCT_MONARCH_RC_OP_UNPACK,
     UCT_MONARCH_RC_OP_FETCH,
     UCT_MONARCH_RC_OP_LOOP /* one round of an atomic made of compare-swaps */
@@ -126,7 +126,7 @@ typedef struct {
 struct uct_monarch_rc_qp {
     int32_t room;      /* not negative while any operation fits */
     int32_t am_room;   /* not negative while a message needs no thought */
-    int32_t quiet;     /* negative when the next request must be signalled */
+    int32_t quiet;     /* units that may yet be posted without a signal */
     uint16_t pi;       /* units posted */
     uint16_t ci;       /* units completed */
     uint8_t fence;     /* the path's flag, if the next request is fenced */
@@ -258,7 +258,7 @@ struct uct_monarch_rc_iface {
         int32_t quiet_max; /* a queue pair's `quiet` after a signal */
         uint32_t max_inline;
         uint32_t max_inline_header; /* in front of buffers */
-        uint32_t max_zcopy;
+        size_t max_zcopy;
         uint32_t max_iov;
         uint32_t max_read_iov;
         uint32_t max_units; /* of one request */

@@ -85,7 +85,7 @@ typedef struct {
     char *ring_end;
     volatile __be32 *record;
     __be32 qpn; /* as a control segment has it, without the size */
-    uint32_t mask;
+    size_t mask;
 } uct_monarch_mlx5_qp_t;
 
 extern ucs_config_field_t uct_monarch_mlx5_config_table[];
@@ -149,10 +149,9 @@ uct_monarch_mlx5_qp(uct_monarch_rc_qp_t *qp)
 }
 
 UCT_MONARCH_INLINE struct mlx5_wqe_ctrl_seg *
-uct_monarch_mlx5_block(const uct_monarch_mlx5_qp_t *qp, uint16_t counter)
+uct_monarch_mlx5_block(const uct_monarch_mlx5_qp_t *qp, size_t counter)
 {
-    return (void *)(qp->ring +
-                    ((size_t)(counter & qp->mask) * UCT_MONARCH_MLX5_BLOCK));
+    return (void *)(qp->ring + ((counter & qp->mask) * UCT_MONARCH_MLX5_BLOCK));
 }
 
 UCT_MONARCH_INLINE unsigned uct_monarch_mlx5_blocks(unsigned segments)

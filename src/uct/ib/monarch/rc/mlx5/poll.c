@@ -7,7 +7,8 @@
 #include "rc/iface.h"
 #include "rc/mlx5/mlx5.h"
 
-#define UCT_MONARCH_MLX5_QPN_MASK 0xffffff
+#define UCT_MONARCH_MLX5_QPN_MASK    0xffffff
+#define UCT_MONARCH_MLX5_OPCODE_MASK 0xf0
 
 /* The words of a CQ's doorbell record. */
 enum {
@@ -15,35 +16,75 @@ enum {
     UCT_MONARCH_MLX5_RECORD_ARM
 };
 
+/* The entries that one poll may take, which never wrap. */
+typedef struct {
+    struct mlx5_cqe64 *cqe;
+    struct mlx5_cqe64 *stop;
+    uint8_t owner;
+} uct_monarch_mlx5_cursor_t;
+
+/* The opcode and the format, with the owner bit clear if the entry is new. */
+UCT_MONARCH_INLINE uint8_t
+uct_monarch_mlx5_cqe_state(const struct mlx5_cqe64 *cqe, uint8_t owner)
+{
+    return *(const volatile uint8_t *)&cqe->op_own ^ owner;
+}
+
 /* An entry that was never written has the wrong owner too, from the start. */
+UCT_MONARCH_INLINE int uct_monarch_mlx5_is_new(uint8_t state)
+{
+    return !(state & MLX5_CQE_OWNER_MASK);
+}
+
+UCT_MONARCH_INLINE int
+uct_monarch_mlx5_is_new_with(uint8_t state, uint8_t opcode)
+{
+    return (state & (UCT_MONARCH_MLX5_OPCODE_MASK | MLX5_CQE_OWNER_MASK)) ==
+           (opcode << 4);
+}
+
 UCT_MONARCH_INLINE int
 uct_monarch_mlx5_cq_is_ready(const uct_monarch_mlx5_cq_t *cq)
 {
-    return !((*(volatile uint8_t *)&cq->next->op_own ^ cq->owner) &
-             MLX5_CQE_OWNER_MASK);
+    return uct_monarch_mlx5_is_new(
+            uct_monarch_mlx5_cqe_state(cq->next, cq->owner));
 }
 
-UCT_MONARCH_INLINE struct mlx5_cqe64 *
-uct_monarch_mlx5_cq_take(uct_monarch_mlx5_cq_t *cq, size_t cqe_size)
+UCT_MONARCH_INLINE uct_monarch_mlx5_cursor_t uct_monarch_mlx5_cq_begin(
+        const uct_monarch_mlx5_cq_t *cq, unsigned max, size_t cqe_size)
 {
-    struct mlx5_cqe64 *cqe = cq->next;
+    struct mlx5_cqe64 *stop = UCS_PTR_BYTE_OFFSET(cq->next, max * cqe_size);
 
-    cq->next = UCS_PTR_BYTE_OFFSET(cqe, cqe_size);
+    return (uct_monarch_mlx5_cursor_t){cq->next, ucs_min(stop, cq->end),
+                                       cq->owner};
+}
+
+/* Returns whether the poll may go on. */
+UCT_MONARCH_INLINE int
+uct_monarch_mlx5_cq_advance(uct_monarch_mlx5_cursor_t *cursor, size_t cqe_size)
+{
+    cursor->cqe = UCS_PTR_BYTE_OFFSET(cursor->cqe, cqe_size);
+    return cursor->cqe != cursor->stop;
+}
+
+/* Gives the entries before the cursor back to the NIC, and counts them. */
+UCT_MONARCH_INLINE unsigned
+uct_monarch_mlx5_cq_end(uct_monarch_mlx5_cq_t *cq,
+                        const uct_monarch_mlx5_cursor_t *cursor,
+                        size_t cqe_size)
+{
+    unsigned count = UCS_PTR_BYTE_DIFF(cq->next, cursor->cqe) / cqe_size;
+
+    cq->next = cursor->cqe;
     if (ucs_unlikely(cq->next == cq->end)) {
         cq->next = cq->first;
         cq->owner ^= MLX5_CQE_OWNER_MASK;
     }
 
-    uct_monarch_barrier_after_owner();
-    return cqe;
-}
-
-UCT_MONARCH_INLINE void
-uct_monarch_mlx5_cq_return(uct_monarch_mlx5_cq_t *cq, unsigned count)
-{
     cq->ci += count;
     uct_monarch_barrier_before_reuse();
     cq->record[UCT_MONARCH_MLX5_RECORD_CI] = htobe32(cq->ci & UCS_MASK(24));
+    return count;
 }
 
 UCT_MONARCH_INLINE uint32_t
@@ -75,10 +116,25 @@ uct_monarch_mlx5_status(const struct mlx5_err_cqe *cqe)
                    IBV_WC_GENERAL_ERR;
 }
 
+UCT_MONARCH_INLINE const struct mlx5_wqe_ctrl_seg *
+uct_monarch_mlx5_request(uct_monarch_rc_qp_t *qp, const struct mlx5_cqe64 *cqe)
+{
+    return uct_monarch_mlx5_block(uct_monarch_mlx5_qp(qp),
+                                  be16toh(cqe->wqe_counter));
+}
+
+/* The CQE names a request's first block, and that has its size. */
+UCT_MONARCH_INLINE uint16_t uct_monarch_mlx5_request_end(
+        uct_monarch_rc_qp_t *qp, const struct mlx5_cqe64 *cqe)
+{
+    uint8_t segments = be32toh(uct_monarch_mlx5_request(qp, cqe)->qpn_ds);
+
+    return be16toh(cqe->wqe_counter) + uct_monarch_mlx5_blocks(segments);
+}
+
 static UCT_MONARCH_COLD void
-uct_monarch_mlx5_send_failed(uct_monarch_rc_qp_t *qp, uint16_t end,
-                             const struct mlx5_wqe_ctrl_seg *control,
-                             const struct mlx5_err_cqe *cqe)
+uct_monarch_mlx5_send_failed(uct_monarch_rc_iface_t *iface,
+                             const struct mlx5_cqe64 *cqe)
 {
     static const uint8_t opcodes[UINT8_MAX + 1] = {
             [MLX5_OPCODE_SEND_IMM]         = UCT_MONARCH_RC_OPCODE_SEND,
@@ -88,10 +144,38 @@ uct_monarch_mlx5_send_failed(uct_monarch_rc_qp_t *qp, uint16_t end,
             [MLX5_OPCODE_ATOMIC_CS]        = UCT_MONARCH_RC_OPCODE_CSWAP,
             [MLX5_OPCODE_ATOMIC_MASKED_FA] = UCT_MONARCH_RC_OPCODE_ADD,
             [MLX5_OPCODE_ATOMIC_MASKED_CS] = UCT_MONARCH_RC_OPCODE_CSWAP};
+    const struct mlx5_err_cqe *error = (const void *)cqe;
+    uct_monarch_rc_qp_t *qp =
+            uct_monarch_rc_qp_find(iface, uct_monarch_mlx5_cqe_qpn(cqe));
+    uint8_t opcode;
 
-    uct_monarch_rc_retire_error(
-            qp, end, opcodes[(uint8_t)be32toh(control->opmod_idx_opcode)],
-            uct_monarch_mlx5_status(cqe), cqe->vendor_err_synd);
+    if (qp != NULL) {
+        opcode = be32toh(uct_monarch_mlx5_request(qp, cqe)->opmod_idx_opcode);
+        uct_monarch_rc_retire_error(
+                qp, uct_monarch_mlx5_request_end(qp, cqe), opcodes[opcode],
+                uct_monarch_mlx5_status(error), error->vendor_err_synd);
+    }
+}
+
+/* A success says all that earlier ones of its queue pair do: skips those. */
+UCT_MONARCH_INLINE void
+uct_monarch_mlx5_skip_run(uct_monarch_mlx5_cursor_t *cursor)
+{
+    __be32 sender = cursor->cqe->sop_drop_qpn;
+    struct mlx5_cqe64 *next;
+
+    for (next = cursor->cqe + 1; next != cursor->stop; cursor->cqe = next++) {
+        if (!uct_monarch_mlx5_is_new_with(
+                    uct_monarch_mlx5_cqe_state(next, cursor->owner),
+                    MLX5_CQE_REQ)) {
+            break;
+        }
+
+        uct_monarch_barrier_after_owner();
+        if (next->sop_drop_qpn != sender) {
+            break;
+        }
+    }
 }
 
 UCT_MONARCH_INLINE void uct_monarch_mlx5_sent(uct_monarch_rc_iface_t *iface,
@@ -99,43 +183,50 @@ UCT_MONARCH_INLINE void uct_monarch_mlx5_sent(uct_monarch_rc_iface_t *iface,
 {
     uct_monarch_rc_qp_t *qp =
             uct_monarch_rc_qp_find(iface, uct_monarch_mlx5_cqe_qpn(cqe));
-    uint16_t counter = be16toh(cqe->wqe_counter);
-    const struct mlx5_wqe_ctrl_seg *control;
 
     /* A queue pair that never drained was destroyed all the same. */
-    if (ucs_unlikely(qp == NULL)) {
-        return;
-    }
-
-    /* The CQE names a request's first block, and that has its size. */
-    control = uct_monarch_mlx5_block(uct_monarch_mlx5_qp(qp), counter);
-    counter += uct_monarch_mlx5_blocks((uint8_t)be32toh(control->qpn_ds));
-    if (ucs_likely((cqe->op_own >> 4) == MLX5_CQE_REQ)) {
-        uct_monarch_rc_retire(iface, qp, counter, UCS_OK);
-    } else {
-        uct_monarch_mlx5_send_failed(qp, counter, control, (const void *)cqe);
+    if (ucs_likely(qp != NULL)) {
+        uct_monarch_rc_retire(iface, qp, uct_monarch_mlx5_request_end(qp, cqe),
+                              UCS_OK);
     }
 }
 
-unsigned uct_monarch_mlx5_poll_tx(uct_monarch_rc_iface_t *iface)
+/* The CQ is ready. */
+UCT_MONARCH_INLINE unsigned
+uct_monarch_mlx5_take_sends(uct_monarch_mlx5_iface_t *iface)
 {
-    uct_monarch_mlx5_cq_t *cq = &uct_monarch_mlx5_iface(iface)->tx_cq;
-    unsigned count            = 0;
+    const size_t size                = UCT_MONARCH_MLX5_TX_CQE;
+    uct_monarch_mlx5_cursor_t cursor = uct_monarch_mlx5_cq_begin(
+            &iface->tx_cq, iface->super.settings.tx_max_poll, size);
+    unsigned count;
+    uint8_t state;
 
-    while (uct_monarch_mlx5_cq_is_ready(cq)) {
-        uct_monarch_mlx5_sent(
-                iface, uct_monarch_mlx5_cq_take(cq, UCT_MONARCH_MLX5_TX_CQE));
-        if (++count == iface->settings.tx_max_poll) {
+    do {
+        state = uct_monarch_mlx5_cqe_state(cursor.cqe, cursor.owner);
+        if (ucs_likely(uct_monarch_mlx5_is_new_with(state, MLX5_CQE_REQ))) {
+            uct_monarch_barrier_after_owner();
+            uct_monarch_mlx5_skip_run(&cursor);
+            uct_monarch_mlx5_sent(&iface->super, cursor.cqe);
+        } else if (uct_monarch_mlx5_is_new(state)) {
+            uct_monarch_barrier_after_owner();
+            uct_monarch_mlx5_send_failed(&iface->super, cursor.cqe);
+        } else {
             break;
         }
-    }
+    } while (uct_monarch_mlx5_cq_advance(&cursor, size));
 
-    if (count > 0) {
-        uct_monarch_mlx5_cq_return(cq, count);
-        uct_monarch_rc_polled(iface);
-    }
-
+    count = uct_monarch_mlx5_cq_end(&iface->tx_cq, &cursor, size);
+    uct_monarch_rc_polled(&iface->super);
     return count;
+}
+
+unsigned uct_monarch_mlx5_poll_tx(uct_monarch_rc_iface_t *rc_iface)
+{
+    uct_monarch_mlx5_iface_t *iface = uct_monarch_mlx5_iface(rc_iface);
+
+    return uct_monarch_mlx5_cq_is_ready(&iface->tx_cq) ?
+                   uct_monarch_mlx5_take_sends(iface) :
+                   0;
 }
 
 static void uct_monarch_mlx5_srq_fill(uct_monarch_mlx5_iface_t *iface,
@@ -218,59 +309,76 @@ uct_monarch_mlx5_inspect(uct_monarch_rc_iface_t *iface,
 }
 
 UCT_MONARCH_INLINE void
-uct_monarch_mlx5_received(uct_monarch_mlx5_iface_t *iface,
-                          struct mlx5_cqe64 *cqe)
+uct_monarch_mlx5_deliver(uct_monarch_mlx5_iface_t *iface,
+                         struct mlx5_cqe64 *cqe, uint8_t state, unsigned id)
 {
     uct_monarch_receiver_t *receiver = &iface->super.super.receiver;
-    uint32_t word                    = le32toh(cqe->imm_inval_pkey);
-    const uct_am_handler_t *handler;
+    const uct_am_handler_t *handler  = &iface->super.super.super.am[id];
+    uint32_t length                  = be32toh(cqe->byte_cnt);
     uint16_t index;
 
-    if ((ucs_likely((cqe->op_own >> 4) == MLX5_CQE_RESP_SEND_IMM) &&
-         ucs_likely(word < UCT_AM_ID_MAX)) ||
-        uct_monarch_mlx5_inspect(&iface->super, cqe)) {
-        handler = &iface->super.super.super
-                           .am[word & UCT_MONARCH_RC_WORD_ID_MASK];
+    if (state & MLX5_INLINE_SCATTER_32) {
+        handler->cb(handler->arg, cqe, length, 0);
+    } else if (state & MLX5_INLINE_SCATTER_64) {
+        handler->cb(handler->arg, cqe - 1, length, 0);
+    } else {
         index = be16toh(cqe->wqe_counter);
-        if (cqe->op_own & (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64)) {
-            handler->cb(handler->arg,
-                        (cqe->op_own & MLX5_INLINE_SCATTER_32) ? cqe :
-                                                                 (cqe - 1),
-                        be32toh(cqe->byte_cnt), 0);
-        } else if (uct_monarch_receiver_deliver(receiver, handler,
-                                                iface->srq.messages[index],
-                                                be32toh(cqe->byte_cnt))) {
+        if (ucs_unlikely(uct_monarch_receiver_deliver(
+                    receiver, handler, iface->srq.messages[index], length))) {
             uct_monarch_mlx5_srq_fill(
                     iface, index,
                     uct_monarch_receiver_replace(receiver,
                                                  iface->srq.messages[index]));
         }
     }
+}
+
+UCT_MONARCH_INLINE void
+uct_monarch_mlx5_received(uct_monarch_mlx5_iface_t *iface,
+                          struct mlx5_cqe64 *cqe, uint8_t state)
+{
+    uint32_t word = le32toh(cqe->imm_inval_pkey);
+
+    if (ucs_likely(
+                uct_monarch_mlx5_is_new_with(state, MLX5_CQE_RESP_SEND_IMM)) &&
+        ucs_likely(word < UCT_AM_ID_MAX)) {
+        uct_monarch_mlx5_deliver(iface, cqe, state, word);
+    } else if (uct_monarch_mlx5_inspect(&iface->super, cqe)) {
+        uct_monarch_mlx5_deliver(iface, cqe, state,
+                                 word & UCT_MONARCH_RC_WORD_ID_MASK);
+    }
 
     uct_monarch_mlx5_srq_link(&iface->srq, be16toh(cqe->wqe_counter));
 }
 
-unsigned uct_monarch_mlx5_poll_rx(uct_monarch_rc_iface_t *rc_iface)
+UCT_MONARCH_INLINE unsigned
+uct_monarch_mlx5_take_receives(uct_monarch_mlx5_iface_t *iface)
 {
-    uct_monarch_mlx5_iface_t *iface = uct_monarch_mlx5_iface(rc_iface);
-    unsigned count                  = 0;
+    const size_t size                = UCT_MONARCH_MLX5_RX_CQE;
+    uct_monarch_mlx5_cursor_t cursor = uct_monarch_mlx5_cq_begin(
+            &iface->rx_cq, iface->super.settings.rx_max_poll, size);
+    unsigned count;
+    uint8_t state;
 
-    while (uct_monarch_mlx5_cq_is_ready(&iface->rx_cq)) {
-        uct_monarch_mlx5_received(
-                iface, uct_monarch_mlx5_cq_take(&iface->rx_cq,
-                                                UCT_MONARCH_MLX5_RX_CQE));
-        if (++count == rc_iface->settings.rx_max_poll) {
+    do {
+        state = uct_monarch_mlx5_cqe_state(cursor.cqe, cursor.owner);
+        if (!uct_monarch_mlx5_is_new(state)) {
             break;
         }
-    }
+
+        uct_monarch_barrier_after_owner();
+        uct_monarch_mlx5_received(iface, cursor.cqe, state);
+    } while (uct_monarch_mlx5_cq_advance(&cursor, size));
 
     /* The CQ first, so that it has room for whatever the SRQ can take. */
-    if (count > 0) {
-        uct_monarch_mlx5_cq_return(&iface->rx_cq, count);
-        uct_monarch_mlx5_srq_post(&iface->srq, count);
-    }
-
+    count = uct_monarch_mlx5_cq_end(&iface->rx_cq, &cursor, size);
+    uct_monarch_mlx5_srq_post(&iface->srq, count);
     return count;
+}
+
+unsigned uct_monarch_mlx5_poll_rx(uct_monarch_rc_iface_t *iface)
+{
+    return uct_monarch_mlx5_take_receives(uct_monarch_mlx5_iface(iface));
 }
 
 static UCS_F_NOINLINE unsigned
@@ -286,11 +394,11 @@ uct_monarch_mlx5_work(uct_monarch_mlx5_iface_t *iface)
     uct_monarch_iface_enter(base);
     if (uct_monarch_mlx5_cq_is_ready(&iface->rx_cq) &&
         uct_monarch_iface_may_receive(base)) {
-        count = uct_monarch_mlx5_poll_rx(&iface->super);
+        count = uct_monarch_mlx5_take_receives(iface);
     }
 
     if (uct_monarch_mlx5_cq_is_ready(&iface->tx_cq)) {
-        count += uct_monarch_mlx5_poll_tx(&iface->super);
+        count += uct_monarch_mlx5_take_sends(iface);
     }
 
     return uct_monarch_rc_progress_end(&iface->super, count);

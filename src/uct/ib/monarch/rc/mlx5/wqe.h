@@ -11,11 +11,15 @@
 #define UCT_MONARCH_RC_WQE_SIGNAL MLX5_WQE_CTRL_CQ_UPDATE
 #define UCT_MONARCH_RC_WQE_MIXES  1
 
+/* A block, less the control segment, an address or a header, and a length. */
+#define UCT_MONARCH_RC_WQE_SMALL 28
+
 typedef struct {
     uct_monarch_mlx5_iface_t *iface;
     uct_monarch_mlx5_qp_t *qp;
     struct mlx5_wqe_ctrl_seg *control;
     unsigned segments; /* so far */
+    size_t index;      /* the queue's counter before it */
 } uct_monarch_rc_wqe_t;
 
 /* Claims the next segment. Only one beyond the first block can wrap. */
@@ -37,7 +41,8 @@ UCT_MONARCH_INLINE void uct_monarch_mlx5_set_opcode(uct_monarch_rc_wqe_t *wqe,
                                                     uint8_t modifier)
 {
     wqe->control->opmod_idx_opcode =
-            htobe32((modifier << 24) | (wqe->qp->super.pi << 8) | opcode);
+            htobe32(wqe->index << 8) |
+            htobe32(((uint32_t)modifier << 24) | opcode);
 }
 
 UCT_MONARCH_INLINE void
@@ -57,11 +62,15 @@ uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
 
     wqe->iface    = uct_monarch_mlx5_iface(iface);
     wqe->qp       = uct_monarch_mlx5_qp(qp);
-    wqe->control  = uct_monarch_mlx5_block(wqe->qp, qp->pi);
+    wqe->index    = qp->pi;
+    wqe->control  = uct_monarch_mlx5_block(wqe->qp, wqe->index);
     wqe->segments = 1;
 
     uct_monarch_mlx5_set_opcode(wqe, opcodes[request->opcode], 0);
-    wqe->control->imm = htole32(request->word);
+    memset(&wqe->control->signature, 0, sizeof(uint64_t));
+    if (request->opcode == UCT_MONARCH_RC_OPCODE_SEND) {
+        wqe->control->imm = htole32(request->word);
+    }
 
     if (request->opcode >= UCT_MONARCH_RC_OPCODE_WRITE) {
         remote           = uct_monarch_mlx5_segment(wqe);
@@ -92,7 +101,7 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
     wqe->segments += uct_monarch_mlx5_inline_segments(length) - 1;
     uct_monarch_copy(start + 1, head, head_length);
 
-    if ((tail_length > UCT_MONARCH_MLX5_SEGMENT) &&
+    if ((uct_monarch_mlx5_blocks(wqe->segments) > 1) &&
         ucs_unlikely(data + tail_length > wqe->qp->ring_end)) {
         part = wqe->qp->ring_end - data;
         uct_monarch_copy(data, tail, part);
@@ -127,12 +136,11 @@ uct_monarch_mlx5_publish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     uct_monarch_mlx5_qp_t *qp = wqe->qp;
     volatile __be32 *record   = qp->record;
-    uint16_t pi               = qp->super.pi + uct_monarch_rc_wqe_units(wqe);
-    __be32 word               = htobe32(flags); /* clears the signature too */
+    uint16_t pi               = wqe->index + uct_monarch_rc_wqe_units(wqe);
 
-    qp->super.pi         = pi;
-    wqe->control->qpn_ds = qp->qpn | htobe32(wqe->segments);
-    memcpy(&wqe->control->signature, &word, sizeof(word));
+    qp->super.pi           = pi;
+    wqe->control->qpn_ds   = qp->qpn | htobe32(wqe->segments);
+    wqe->control->fm_ce_se = flags;
 
     uct_monarch_barrier_before_record();
     *record = htobe32(pi);

@@ -107,8 +107,8 @@ uct_monarch_verbs_take_receives(uct_monarch_verbs_iface_t *iface)
 
     do {
         arrival->message = (void *)(uintptr_t)cq->wr_id;
-        arrival->status  = cq->status;
         if (ucs_unlikely(cq->status != IBV_WC_SUCCESS)) {
+            arrival->status      = cq->status;
             arrival->qpn         = ibv_wc_read_qp_num(cq);
             arrival->vendor_code = ibv_wc_read_vendor_err(cq);
             arrival->word        = UCT_MONARCH_VERBS_NO_WORD;
@@ -120,7 +120,8 @@ uct_monarch_verbs_take_receives(uct_monarch_verbs_iface_t *iface)
                                   le32toh(ibv_wc_read_imm_data(cq)) :
                                   UCT_MONARCH_VERBS_NO_WORD;
         if (ucs_unlikely(arrival->word >= iface->plain_words)) {
-            arrival->qpn = ibv_wc_read_qp_num(cq);
+            arrival->qpn    = ibv_wc_read_qp_num(cq);
+            arrival->status = IBV_WC_SUCCESS;
         }
     } while ((++arrival < end) && (ibv_next_poll(cq) == 0));
 
@@ -196,9 +197,9 @@ uct_monarch_verbs_post_batch(uct_monarch_verbs_iface_t *iface)
 {
     struct ibv_recv_wr *bad = NULL;
 
-    iface->batch_count = 0;
-    if (ucs_likely(
-                !ibv_post_srq_recv(iface->super.rx.srq, iface->batch, &bad))) {
+    iface->vacant = iface->batch;
+    if (ucs_likely(!ibv_post_srq_recv(iface->super.rx.srq, &iface->batch->wr,
+                                      &bad))) {
         return;
     }
 
@@ -210,8 +211,25 @@ uct_monarch_verbs_post_batch(uct_monarch_verbs_iface_t *iface)
     }
 }
 
-static void uct_monarch_verbs_repost_own(uct_monarch_rc_iface_t *iface,
-                                         uint32_t qpn, void *message)
+UCT_MONARCH_INLINE void
+uct_monarch_verbs_repost(uct_monarch_verbs_iface_t *iface, void *message)
+{
+    uct_monarch_verbs_receive_t *receive = iface->vacant;
+
+    receive->wr.wr_id = (uintptr_t)message;
+    receive->sge.addr = (uintptr_t)message;
+    receive->sge.lkey =
+            uct_monarch_receiver_buffer(&iface->super.super.receiver, message)
+                    ->lkey;
+    iface->vacant = (uct_monarch_verbs_receive_t *)receive->wr.next;
+    if (ucs_unlikely(iface->vacant == NULL)) {
+        uct_monarch_verbs_post_batch(iface);
+    }
+}
+
+static UCS_F_NOINLINE void
+uct_monarch_verbs_repost_own(uct_monarch_rc_iface_t *iface, uint32_t qpn,
+                             void *message)
 {
     uct_monarch_rc_qp_t *qp = uct_monarch_rc_qp_find(iface, qpn);
 
@@ -246,13 +264,13 @@ uct_monarch_verbs_inspect(uct_monarch_rc_iface_t *iface,
                                           arrival->length);
 }
 
-static UCS_F_NOINLINE unsigned
-uct_monarch_verbs_deliver(uct_monarch_verbs_iface_t *iface, unsigned count)
+UCT_MONARCH_INLINE void
+uct_monarch_verbs_deliver(uct_monarch_verbs_iface_t *iface, unsigned count,
+                          int has_srq)
 {
     uct_monarch_receiver_t *receiver = &iface->super.super.receiver;
     const uct_am_handler_t *handlers = iface->super.super.super.am;
     const uct_monarch_verbs_arrival_t *arrival;
-    unsigned index;
     void *message;
 
     ucs_carray_for_each(arrival, iface->arrivals, count)
@@ -267,22 +285,12 @@ uct_monarch_verbs_deliver(uct_monarch_verbs_iface_t *iface, unsigned count)
             message = uct_monarch_receiver_replace(receiver, message);
         }
 
-        if (iface->super.rx.srq == NULL) {
+        if (has_srq) {
+            uct_monarch_verbs_repost(iface, message);
+        } else {
             uct_monarch_verbs_repost_own(&iface->super, arrival->qpn, message);
-            continue;
-        }
-
-        index                        = iface->batch_count++;
-        iface->batch[index].wr_id    = (uintptr_t)message;
-        iface->batch_sge[index].addr = (uintptr_t)message;
-        iface->batch_sge[index].lkey =
-                uct_monarch_receiver_buffer(receiver, message)->lkey;
-        if (iface->batch[index].next == NULL) {
-            uct_monarch_verbs_post_batch(iface);
         }
     }
-
-    return count;
 }
 
 unsigned uct_monarch_verbs_poll_rx(uct_monarch_rc_iface_t *rc_iface)
@@ -296,7 +304,12 @@ unsigned uct_monarch_verbs_poll_rx(uct_monarch_rc_iface_t *rc_iface)
 
     /* A handler may arm the iface, which must leave the array alone. */
     iface->num_arrivals = count;
-    uct_monarch_verbs_deliver(iface, count);
+    if (rc_iface->rx.srq != NULL) {
+        uct_monarch_verbs_deliver(iface, count, 1);
+    } else {
+        uct_monarch_verbs_deliver(iface, count, 0);
+    }
+
     iface->num_arrivals = 0;
     return count;
 }
@@ -350,17 +363,20 @@ unsigned uct_monarch_verbs_progress_classic(uct_iface_h iface)
 
 void uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface)
 {
-    unsigned size = ucs_min(iface->super.rx.max / 4, UCT_MONARCH_VERBS_BATCH);
-    unsigned i;
+    unsigned size = ucs_max(
+            ucs_min(iface->super.rx.max / 4, UCT_MONARCH_VERBS_BATCH), 1);
+    uct_monarch_verbs_receive_t *receive;
 
-    for (i = 0; i < size; ++i) {
-        iface->batch[i].next    = (i + 1 < size) ? &iface->batch[i + 1] : NULL;
-        iface->batch[i].sg_list = &iface->batch_sge[i];
-        iface->batch[i].num_sge = 1;
-        iface->batch_sge[i].length =
-                uct_monarch_rc_iface_receive_size(&iface->super);
+    ucs_carray_for_each(receive, iface->batch, size)
+    {
+        receive->wr.next    = &receive[1].wr;
+        receive->wr.sg_list = &receive->sge;
+        receive->wr.num_sge = 1;
+        receive->sge.length = uct_monarch_rc_iface_receive_size(&iface->super);
     }
 
+    iface->batch[size - 1].wr.next = NULL;
+    iface->vacant                  = iface->batch;
     iface->plain_words = (iface->super.rx.srq != NULL) ? UCT_AM_ID_MAX : 0;
     if (iface->rx_cq != NULL) {
         iface->super.super.super.super.ops.iface_progress =

@@ -29,10 +29,15 @@ typedef struct {
     void *message;
     uint32_t length;
     uint32_t word;
-    uint32_t qpn; /* unless it is a plain message from the SRQ */
+    uint32_t qpn; /* the rest unless it is a plain message from the SRQ */
     uint8_t status;
     uint16_t vendor_code;
 } uct_monarch_verbs_arrival_t;
+
+typedef struct {
+    struct ibv_recv_wr wr;
+    struct ibv_sge sge;
+} uct_monarch_verbs_receive_t;
 
 typedef struct {
     uct_monarch_rc_iface_t super;
@@ -46,9 +51,8 @@ typedef struct {
     uct_monarch_verbs_arrival_t arrivals[UCT_MONARCH_RC_MAX_POLL];
 
     /* Buffers on their way back to the SRQ; each request links to the next. */
-    unsigned batch_count;
-    struct ibv_recv_wr batch[UCT_MONARCH_VERBS_BATCH];
-    struct ibv_sge batch_sge[UCT_MONARCH_VERBS_BATCH];
+    uct_monarch_verbs_receive_t *vacant; /* the next one to fill */
+    uct_monarch_verbs_receive_t batch[UCT_MONARCH_VERBS_BATCH];
 
     /* Not on the stack, where guarding them would cost each call. */
     struct ibv_poll_cq_attr poll_attr;

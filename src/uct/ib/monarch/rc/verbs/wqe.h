@@ -12,6 +12,7 @@
 
 #define UCT_MONARCH_RC_WQE_SIGNAL IBV_SEND_SIGNALED
 #define UCT_MONARCH_RC_WQE_MIXES  0
+#define UCT_MONARCH_RC_WQE_SMALL  UINT32_MAX
 
 typedef struct {
     uct_monarch_verbs_iface_t *iface;
