@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-EXTRA_DIST = callgrind.py measure.py
+EXTRA_DIST = callgrind.py chart.py measure.py perftest.py plan.py ratios.json report.py run
 
 if HAVE_CALLGRIND
 check_PROGRAMS = monarch_cost

@@ -27,6 +27,11 @@ class Transport(NamedTuple):
     def device(self) -> str:
         return f"{self.model}_0:1"
 
+    @property
+    def tls(self) -> str:
+        """Stock RC needs another transport to connect UCP's endpoints."""
+        return self.name + (",ud_verbs:aux" if self.name.startswith("rc_") else "")
+
 
 class Case(NamedTuple):
     operation: str
@@ -74,11 +79,11 @@ def counts(
     transport: Transport, cases: list[Case], options: str = "", tool: tuple[str, ...] = ()
 ) -> dict[Case, dict[str, int]]:
     """What monarch_cost prints for each case that the transport supports."""
-    # Stock RC needs another transport to connect UCP's endpoints.
-    helper = ",ud_verbs:aux" if transport.name.startswith("rc_") else ""
+    if not cases:
+        return {}
     output = run_on(
         f"{transport.model},step=1{options}",
-        ["env", f"UCX_TLS={transport.name}{helper}", *transport.settings, *tool,
+        ["env", f"UCX_TLS={transport.tls}", *transport.settings, *tool,
          callgrind.PROGRAM, transport.name, transport.device, *map(str, cases)],
     )
     lines = {words[0]: words[1:] for words in map(str.split, output.splitlines()) if words}
@@ -90,20 +95,22 @@ def counts(
 
 
 def cost_of(case: Case, dump: callgrind.Dump, drains: int) -> Cost:
-    def phase(name: str, *events: str) -> float:
-        def events_in(function: str) -> int:
-            return sum(dump.called.get(function, Counter())[event] for event in events)
+    def events_in(function: str, *events: str) -> int:
+        return sum(dump.called.get(function, Counter())[event] for event in events)
 
+    def phase(name: str, *events: str) -> float:
+        function = f"measured_{name}"
         if name == "post":
-            posts = (f for f in dump.called if f.startswith("measured_post"))
-            return sum(map(events_in, posts)) / case.total
+            posts = (other for other in dump.called if other.startswith(function))
+            return sum(events_in(post, *events) for post in posts) / case.total
         # Each drain ends with a call that finds nothing, which is no part of an operation.
-        return (events_in(f"measured_{name}") - events_in(f"measured_{name}_nothing")) / case.total
+        nothing = events_in(f"{function}_nothing", *events)
+        return (events_in(function, *events) - nothing) / case.total
 
     def overall(*events: str) -> float:
         return sum(phase(name, *events) for name in ("post", "receive", "complete"))
 
-    idle = sum(dump.called[f"measured_{name}_nothing"]["Ir"] for name in ("receive", "complete"))
+    idle = sum(events_in(f"measured_{name}_nothing", "Ir") for name in ("receive", "complete"))
     return Cost(
         post=phase("post", "Ir"),
         receive=phase("receive", "Ir"),
@@ -128,3 +135,8 @@ def costs(transport: Transport, cases: list[Case], detailed: bool = False) -> di
     for case, cost in result.items():
         cost.counters = {name: value / case.total for name, value in printed[case].items()}
     return result
+
+
+def footprints(transport: Transport, cases: list[Case]) -> dict[Case, dict[str, int]]:
+    """Each in a process of its own, whose heap has no past."""
+    return {case: counts(transport, [case])[case] for case in cases}

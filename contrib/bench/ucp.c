@@ -122,11 +122,25 @@ static int cost_ucp_is_done(void)
     return 1;
 }
 
-static const cost_driver_t cost_ucp_driver = {
+static const cost_driver_t cost_ucp_tag_driver = {
         .post             = cost_ucp_post,
         .receive          = measured_receive,
         .complete         = measured_complete,
         .receive_nothing  = measured_receive_nothing,
+        .complete_nothing = measured_complete_nothing,
+        .is_done          = cost_ucp_is_done};
+
+/* The target of a put has no part in it. */
+static unsigned cost_ucp_rest(void)
+{
+    return 0;
+}
+
+static const cost_driver_t cost_ucp_put_driver = {
+        .post             = cost_ucp_post,
+        .receive          = cost_ucp_rest,
+        .complete         = measured_complete,
+        .receive_nothing  = cost_ucp_rest,
         .complete_nothing = measured_complete_nothing,
         .is_done          = cost_ucp_is_done};
 
@@ -186,7 +200,7 @@ static void cost_ucp_measure_puts(ucp_context_h context)
     COST_CHECK(ucp_ep_rkey_unpack(cost.ep, packed, &cost.rkey));
     ucp_rkey_buffer_release(packed);
 
-    cost_measure(cost.test, &cost_ucp_driver, &cost.data);
+    cost_measure(cost.test, &cost_ucp_put_driver, &cost.data);
 
     ucp_rkey_destroy(cost.rkey);
     COST_CHECK(ucp_mem_unmap(context, memh));
@@ -210,7 +224,7 @@ void cost_ucp(const cost_case_t *test)
     cost_ucp_connect();
 
     if (cost.is_tag) {
-        cost_measure(test, &cost_ucp_driver, &cost.data);
+        cost_measure(test, &cost_ucp_tag_driver, &cost.data);
     } else {
         cost_ucp_measure_puts(target);
     }
