@@ -15,6 +15,7 @@ EXTRA_DIST = \
 	contrib/demo \
 	contrib/lib \
 	contrib/run-on \
+	contrib/settings-page \
 	contrib/vm \
 	debian \
 	docs \

@@ -32,3 +32,7 @@ monarch_info_SOURCES = \
 	self_test.h \
 	tags.c \
 	transport.c
+
+check_PROGRAMS = settings_page
+settings_page_LDFLAGS = -no-install $(UCX_LDFLAGS)
+settings_page_LDADD = -luct -lucs

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: BSD-3-Clause
+# The docs agree with the plugin's settings and messages.
+# time-limit: 60
+# shellcheck source=test/lib/tap.sh
+. "$(dirname "$0")/../lib/tap.sh"
+require "${have_mlx5:+$have_efa}" "the docs cover transports that this build leaves out"
+
+# Prints the variables that the docs or the messages name, and UCX does not know.
+settings_exist() {
+    local known
+    known=$(on host ucx_info -cf | grep -oE 'UCX_MONARCH_\w+') || return
+    ! grep -rhoIE 'UCX_MONARCH_\w*[A-Z]\b' "$root"/{README.md,docs,src} \
+        --include='*.md' --include='*.[ch1]' | grep -vE '_NAME$|_H_?$' |
+        grep -vxF "$known"
+}
+
+check "docs/settings.md is up to date" "$root/contrib/settings-page" --check
+check "each setting that is named exists" settings_exist
+finish
