@@ -25,11 +25,11 @@ check_release() {
     check "$name: no symbol is missing" all_resolved "$MONARCH_BUILD"
     for transport in $2; do
         check_job "$name: UCP over $transport" mlx5 "$transport" \
-            'wqes_send > 0 && wqes_write > 0 && wqes_read > 0' \
+            "$every_kind" \
             ucp_check --max-size 300000 --rounds 2 --peer-failure \
             "${peer_failure_cases[@]}"
         check_job "$name: atomics over $transport" mlx5 "$transport" \
-            'wqes_atomic > 0' ucp_check --rounds 2 atomics64
+            'wqes_atomic >= 2 * 4 * 6' ucp_check --rounds 4 atomics64
     done
     check_job "$name: client and server" mlx5 monarch,tcp 'bytes > 1 << 20' \
         UCX_NET_DEVICES=mlx5_0:1,lo ucp_check --max-size 300000 --server 127.0.0.1 tag

@@ -13,6 +13,10 @@ rc_transports=(monarch_v ${have_mlx5:+monarch_x})
 peer_failure_cases=(wakeup tag am stream rma)
 ucp_cases=("${peer_failure_cases[@]}" atomics32 atomics64)
 
+# More of each than the loopback self-tests of two processes account for.
+one_sided='wqes_write > 10 && wqes_read > 40'
+every_kind="wqes_send > 20 && $one_sided"
+
 # Counts those in the output of the current check. UCX warns of leaked objects,
 # unused settings and errors that it rides out.
 warnings() {
@@ -51,5 +55,5 @@ check_perftests() {
 # check_hello NAME [VARIABLE=value...] PROGRAM: runs examples/hello.c.
 check_hello() {
     check_prints "$1" '^Hello from the other process$' \
-        without_warnings job mlx5 monarch 'wqes_send > 0' "${@:2}"
+        without_warnings job mlx5 monarch 'wqes_ud > 0 && wqes_send > 0' "${@:2}"
 }

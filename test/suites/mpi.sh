@@ -6,19 +6,19 @@
 . "$(dirname "$0")/../lib/jobs.sh"
 require "$mpi_prefix" "configured without Open MPI"
 
-one_sided='wqes_send > 0 && wqes_write > 0 && wqes_read > 0'
+busy='wqes_send > 50 && wqes_write > 50 && wqes_read > 100'
 for transport in "${rc_transports[@]}"; do
     check_job "$transport: Open MPI, 4 ranks" mlx5 "$transport" \
-        "$one_sided && bytes > 100 << 20" launch mpi 4 mpi_check
+        "$busy && bytes > 100 << 20" launch mpi 4 mpi_check
     if [[ -n $shmem_prefix ]]; then
         check_job "$transport: OpenSHMEM, 4 ranks" mlx5 "$transport" \
-            "$one_sided" launch shmem 4 shmem_check
+            "$busy" launch shmem 4 shmem_check
     else
         skip "$transport: OpenSHMEM" "configured without OpenSHMEM"
     fi
     if [[ -n $mpich_prefix ]]; then
         check_job "$transport: MPICH, 4 ranks" mlx5 "$transport" \
-            "$one_sided" launch mpich 4 mpich_check 1048576 5
+            "$busy" launch mpich 4 mpich_check 1048576 5
     else
         skip "$transport: MPICH" "configured without --with-mpich"
     fi
@@ -26,8 +26,8 @@ done
 
 check_job "Open MPI between a ConnectX and another RoCE NIC" \
     mlx5,devices=2,link=roce,vendor@1=other,srq@1=0 monarch \
-    'wqes@0 > 0 && wqes@1 > 0' RANK_DEVICES='mlx5_0:1 mlx5_1:1' \
+    'wqes@0 > 500 && wqes@1 > 500' RANK_DEVICES='mlx5_0:1 mlx5_1:1' \
     launch mpi 4 mpi_check 1048576 5
 check_job "Open MPI on a device without UD" mlx5,ud=0 monarch,tcp:aux \
-    "$one_sided" UCX_NET_DEVICES=mlx5_0:1,lo launch mpi 4 mpi_check 1048576 5
+    "$busy" UCX_NET_DEVICES=mlx5_0:1,lo launch mpi 4 mpi_check 1048576 5
 finish

@@ -12,11 +12,22 @@ gave_up='retry_exceeded_err > 0'
 
 check "a busy peer is killed" job guest monarch "$gave_up" \
     "${pair[@]}" --error-limit 12 kill-busy
+# Each keepalive restarts Soft-RoCE's retry timer, so they must not come often.
 check "an idle peer is killed" job guest monarch "$gave_up" \
-    UCX_KEEPALIVE_INTERVAL=1s "${pair[@]}" --error-limit 13 kill-idle
+    UCX_KEEPALIVE_INTERVAL=5s "${pair[@]}" --error-limit 17 kill-idle
+
+# Starting tc in a busy guest would add seconds to the outage.
+mkfifo "$scratch/tc"
+tc -batch - <>"$scratch/tc" &
+set_loss() {
+    echo "printf 'qdisc change dev %s root netem limit 100000 loss $1%%\\n'" \
+        "net0 net1 >$scratch/tc"
+}
 check_job "a 5 s outage loses and repeats nothing" guest monarch \
     'completer_retry_err > 0 && retry_exceeded_err == 0' \
-    "${pair[@]}" --cut 'netem loss 100%' --mend netem outage
+    "${pair[@]}" --cut "$(set_loss 100)" --mend "$(set_loss 0)" outage
+kill $!
+
 check "a long outage" job guest monarch "$gave_up" \
     "${pair[@]}" --error-limit 12 --cut 'netem loss 100%' --mend netem broken
 

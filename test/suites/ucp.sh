@@ -6,21 +6,20 @@
 . "$(dirname "$0")/../lib/jobs.sh"
 
 small=(ucp_check --max-size 300000 --rounds 4)
-every_kind='wqes_send > 0 && wqes_write > 0 && wqes_read > 0'
 with_tcp=UCX_NET_DEVICES=mlx5_0:1,lo
 
 for transport in "${rc_transports[@]}"; do
     check_job "$transport alone, up to 8 MiB" mlx5 "$transport" \
         "$every_kind" ucp_check "${ucp_cases[@]}"
     check_job "$transport: a target that never progresses" mlx5 "$transport" \
-        'wqes_write > 0 && wqes_read > 0' "${small[@]}" passive
+        "$one_sided" "${small[@]}" passive
     check_job "$transport: 64-bit atomics are the NIC's" mlx5 "$transport" \
         'wqes_atomic >= 2 * 4 * 6' "${small[@]}" atomics64
     check_job "$transport: peer-failure mode" mlx5 "$transport" \
         "$every_kind" "${small[@]}" --peer-failure "${peer_failure_cases[@]}"
     # Copying 8 MiB each way would take two thousand sends.
     check_job "$transport: peer-failure mode keeps zero-copy rendezvous" mlx5 \
-        "$transport" 'wqes_read + wqes_write > 0 && wqes_send < 100' \
+        "$transport" 'bytes > 16 << 20 && wqes_send < 100' \
         ucp_check --peer-failure large
     check_job "$transport: late, reordered and lossy hardware" \
         mlx5,defer_reads=1,delay_writes=1,srq_shuffle=1,ud_loss=20,ud_repeat=20,ud_reorder=20 \
@@ -42,7 +41,7 @@ for device in link=roce srq=0 atomics=0 inline=0,sge=1,vendor=other,wr_api=0; do
         "$every_kind" "${small[@]}" "${ucp_cases[@]}"
 done
 check_job "monarch between the mlx5 path and the verbs path" \
-    mlx5,devices=2,vendor@1=other monarch 'wqes@0 > 0 && wqes@1 > 0' \
+    mlx5,devices=2,vendor@1=other monarch 'wqes@0 > 100 && wqes@1 > 100' \
     UCX_NET_DEVICES=mlx5_0:1 "${small[@]}" --follower UCX_NET_DEVICES=mlx5_1:1 \
     "${ucp_cases[@]}"
 check_job "a large message is striped over two devices" mlx5,devices=2 monarch \

@@ -112,7 +112,10 @@ static void uct_monarch_rc_probe_starved(uct_monarch_rc_iface_t *iface)
             (uct_monarch_rc_credits_left(qp) == 0)) {
             iface->starved_at =
                     uct_monarch_now() + UCT_MONARCH_RC_STARVED_INTERVAL;
-            uct_monarch_rc_qp_owe(qp, UCT_MONARCH_RC_OWES_PROBE);
+            /* One at a time: each post restarts Soft-RoCE's retry timer. */
+            if ((qp->pi == qp->ci) || uct_monarch_rc_qp_is_silent(qp)) {
+                uct_monarch_rc_qp_owe(qp, UCT_MONARCH_RC_OWES_PROBE);
+            }
         }
     }
 }
