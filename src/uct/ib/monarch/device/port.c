@@ -127,15 +127,29 @@ ucs_status_t uct_monarch_port_list(uct_monarch_device_t *device,
     return UCS_OK;
 }
 
+static unsigned uct_monarch_port_speed(const struct ibv_port_attr *attr)
+{
+#ifdef HAVE_ACTIVE_SPEED_EX
+    /* The older field stops at NDR. */
+    if (attr->active_speed_ex != 0) {
+        return attr->active_speed_ex;
+    }
+#endif
+
+    return attr->active_speed;
+}
+
 double uct_monarch_port_rate(const uct_monarch_port_t *port)
 {
-    /* By the bit that is set in active_speed and in active_width. */
-    static const double lane_gbits[] = {2, 4, 8, 10, 13.64, 25, 50, 100, 200};
-    static const unsigned lanes[]    = {1, 4, 8, 12, 2};
-    unsigned speed                   = __builtin_ffs(port->attr.active_speed);
-    unsigned width                   = __builtin_ffs(port->attr.active_width);
+    /* By the bit that is set. Ethernet's rates are net of the line code. */
+    static const double lane_gbits[][2] = {{2, 2.5}, {4, 5},      {8, 10},
+                                           {10, 10}, {13.64, 14}, {25, 25},
+                                           {50, 50}, {100, 100},  {200, 200}};
+    static const unsigned lanes[]       = {1, 4, 8, 12, 2};
+    size_t speed = __builtin_ffs(uct_monarch_port_speed(&port->attr));
+    size_t width = __builtin_ffs(port->attr.active_width);
 
-    /* A speed above NDR does not fit into active_speed. */
+    /* A speed that this table lacks is a newer one. */
     if ((speed == 0) || (speed > ucs_static_array_size(lane_gbits))) {
         speed = ucs_static_array_size(lane_gbits);
     }
@@ -144,7 +158,8 @@ double uct_monarch_port_rate(const uct_monarch_port_t *port)
         width = 1;
     }
 
-    return lane_gbits[speed - 1] * lanes[width - 1] * 1e9 / 8;
+    return lane_gbits[speed - 1][uct_monarch_port_is_roce(port)] *
+           lanes[width - 1] * 1e9 / 8;
 }
 
 double uct_monarch_port_bandwidth(const uct_monarch_port_t *port)
