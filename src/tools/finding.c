@@ -115,3 +115,13 @@ const char *log_cause(const char *fallback)
     pthread_mutex_unlock(&log_lock);
     return cause;
 }
+
+int log_has_warning(void)
+{
+    int has_warning;
+
+    pthread_mutex_lock(&log_lock);
+    has_warning = (log_level <= UCS_LOG_LEVEL_WARN);
+    pthread_mutex_unlock(&log_lock);
+    return has_warning;
+}

@@ -29,4 +29,7 @@ void log_forget(void);
 /* The first of the gravest messages since log_forget, or else `fallback`. */
 const char *log_cause(const char *fallback);
 
+/* Whether a warning, or worse, is among them. */
+int log_has_warning(void);
+
 #endif

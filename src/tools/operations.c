@@ -256,10 +256,10 @@ const operation_t operations[] = {
          OPERATION_MOST(tag.rndv.max_zcopy), 1, tag_rndv_zcopy},
         {"tag_rndv_request", UCT_IFACE_FLAG_TAG_RNDV_ZCOPY,
          OPERATION_MOST(tag.rndv.max_hdr), 1, tag_rndv_request},
-        {"fence", 0, 0, 8, operation_fence},
+        {"fence", UCT_IFACE_FLAG_AM_BCOPY, 0, 8, operation_fence},
         {"pending", UCT_IFACE_FLAG_PENDING, 0, 8, operation_pending},
         {"ep_check", UCT_IFACE_FLAG_EP_CHECK, 0, 0, operation_ep_check},
-        {"wakeup", 0, 0, 8, operation_wakeup},
+        {"wakeup", UCT_IFACE_FLAG_AM_BCOPY, 0, 8, operation_wakeup},
         {0}};
 
 int operation_is_advertised(const operation_t *operation,

@@ -41,7 +41,7 @@ size_t trial_pack(void *destination, void *arg);
 
 typedef struct {
     const char *name;
-    uint64_t flag; /* of the iface; 0 for one that every iface has */
+    uint64_t flag; /* that the iface must have */
 
     /* Where the iface's attributes give the longest; or 0, and `least` is. */
     size_t most_offset;

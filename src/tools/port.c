@@ -94,7 +94,7 @@ static const char *port_gid_reason(const uct_monarch_port_t *port,
     if (port->gid_index != UCS_ULUNITS_AUTO) {
         return "GID_INDEX names it";
     } else if (entry->gid_type == IBV_GID_TYPE_IB) {
-        return "the port's first, which names its subnet";
+        return "the port's first; only RoCE has a choice to make";
     } else if (!uct_monarch_gid_is_global(&entry->gid)) {
         return "the port has only link-local addresses";
     } else if (entry->gid_type == IBV_GID_TYPE_ROCE_V1) {

@@ -76,10 +76,10 @@ void transport_find_path(uct_md_h md, const char *port,
     status = transport_identify(md, INFO_NAME, port, &chosen);
     if (status != UCS_OK) {
         transport_refuse(port, status);
-    } else if (count == 0) {
-        finding_add(FINDING_ERROR, "iface-failed",
-                    "the plugin offers no transport on %s", port);
-        finding_remedy("see UCX_LOG_LEVEL=debug monarch_info");
+    } else if (log_has_warning()) {
+        finding_add(FINDING_WARNING, "iface-warning", "%s", log_cause(""));
+        finding_remedy(
+                "see dmesg, and report a bug with the output of monarch_info --self-test");
     }
 
     while ((status == UCS_OK) && (count-- > 0) && (*path == '\0')) {
@@ -89,6 +89,12 @@ void transport_find_path(uct_md_h md, const char *port,
             (chosen.overhead == other.overhead)) {
             ucs_strncpy_safe(path, list[count].tl_name, UCT_TL_NAME_MAX);
         }
+    }
+
+    if ((status == UCS_OK) && (*path == '\0')) {
+        finding_add(FINDING_ERROR, "iface-failed",
+                    "monarch opens on %s, but none of its paths does", port);
+        finding_remedy("see UCX_LOG_LEVEL=debug monarch_info");
     }
 
     uct_release_tl_resource_list(list);
@@ -142,7 +148,8 @@ transport_report(info_t *info, uct_md_h md, const char *name, const char *port)
     report_number("max_bcopy", loop.attr.cap.am.max_bcopy);
     transport_report_features("has", &loop.attr, 1);
     transport_report_features("lacks", &loop.attr, 0);
-    if (!(loop.attr.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_IFACE)) {
+    if ((loop.attr.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_EP) &&
+        !(loop.attr.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_IFACE)) {
         finding_add(FINDING_WARNING, "needs-aux",
                     "%s on %s connects only endpoint to endpoint, so UCP needs "
                     "another transport to set connections up",

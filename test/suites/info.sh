@@ -120,5 +120,14 @@ check_info "the self-test with tag matching" 0 "all_pass and port.path == \"$bes
 check_info "the self-test finds a request that fails" 1 '
         ([port.transports[].self_test.failed] | add) == 1 and
         (finding("self-test").problem | test("am_short: .*local protection error"))' \
-    mlx5,fail_wqe=1,fail_status=loc_prot monarch_info --self-test
+    mlx5,vendor=other,fail_wqe=1,fail_status=loc_prot monarch_info --self-test
+[[ -z $have_mlx5 ]] ||
+    check_info "the direct path fails its own test" 0 'ids == ["iface-warning"] and
+            port.path == "monarch_v" and
+            (port.transports[] | select(.name == "monarch_x").has == [])' \
+        mlx5,fail_wqe=1 monarch_info --self-test
+for rdma in ${have_efa:+none write}; do
+    check_info "the self-test on efa,rdma=$rdma" 0 'all_pass and ids == [] and
+            port.path == "monarch_e"' "efa,rdma=$rdma,reorder=1" monarch_info --self-test
+done
 finish
