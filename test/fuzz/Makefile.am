@@ -26,7 +26,8 @@ fuzz_address: $(libtargets_a_SOURCES) $(plugin_library)
 
 fuzz_handshake: $(libtargets_a_SOURCES) $(plugin_library)
 	$(link_fuzzer) $(srcdir)/handshake.c $(parsers) $(plugin)/rc/handshake.c \
-	    $(plugin)/rc/qp.c $(plugin)/component.c $(plugin_library)
+	    $(plugin)/rc/qp.c $(plugin)/component.c $(plugin_library) \
+	    -Wl,--wrap=uct_monarch_datagram_send
 
 fuzzers: fuzz_address fuzz_handshake
 .PHONY: fuzzers

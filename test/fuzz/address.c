@@ -16,12 +16,22 @@ static void make_local(fuzz_input_t *input, uct_monarch_address_t *local)
     *local = *raw;
     local->flags |= UCT_MONARCH_ADDRESS_OURS;
     local->mtu = IBV_MTU_256 + (raw->mtu % IBV_MTU_4096);
+    if (raw->mtu & 0x80) {
+        memcpy(local->ipv4, (uint8_t[]){169, 254}, 2);
+    }
+
     free(raw);
 }
 
 static int is_same_gid(const union ibv_gid *a, const union ibv_gid *b)
 {
     return !memcmp(a->raw, b->raw, sizeof(a->raw));
+}
+
+static int has_global_ipv6(const uct_monarch_address_t *address)
+{
+    return (address->flags & UCT_MONARCH_ADDRESS_GID_V2) &&
+           !uct_monarch_gid_is_link_local(address->gid);
 }
 
 /* Two ends that chose differently would drop each other's packets. */
@@ -39,6 +49,12 @@ static void check_route(const uct_monarch_address_t *local,
     REQUIRE((there.type == back.type) && (there.is_global == back.is_global));
     REQUIRE(is_same_gid(&there.source, &back.target));
     REQUIRE(is_same_gid(&there.target, &back.source));
+
+    /* 169.254/16, which a host gives itself unasked, is the last resort. */
+    if (has_global_ipv6(local) && has_global_ipv6(remote)) {
+        REQUIRE(!memcmp(there.source.raw, local->gid, sizeof(local->gid)) ||
+                (there.source.raw[12] != 169) || (there.source.raw[13] != 254));
+    }
 }
 
 static void check_text(const uct_monarch_address_t *address)
@@ -77,6 +93,16 @@ static void check_offer(const uct_monarch_rc_offer_t *offer)
     }
 }
 
+static void
+check_neighbour(fuzz_input_t *input, const uct_monarch_address_t *local)
+{
+    uct_monarch_rc_device_addr_t device = {.port    = *local,
+                                           .version = UCT_MONARCH_RC_VERSION};
+
+    fuzz_spoil(input, &device, sizeof(device));
+    check_device(local, &device, NULL);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     fuzz_input_t input = {data, size};
@@ -93,6 +119,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         check_device(&local, device, has_iface ? iface : NULL);
     }
 
+    check_neighbour(&input, &local);
     check_offer(offer);
     free(offer);
     free(iface);

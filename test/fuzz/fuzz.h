@@ -51,4 +51,15 @@ static inline void *fuzz_block(fuzz_input_t *input, size_t size)
     return block;
 }
 
+/* Changes a few bytes of something good, and so gets past the first checks. */
+static inline void fuzz_spoil(fuzz_input_t *input, void *block, size_t size)
+{
+    unsigned changes, offset;
+
+    for (changes = fuzz_byte(input) % 8; changes > 0; --changes) {
+        offset = fuzz_byte(input) % size;
+        ((uint8_t *)block)[offset] ^= fuzz_byte(input);
+    }
+}
+
 #endif

@@ -2,7 +2,7 @@
 
 /*
  * Sequences of datagrams, into a real iface on a NIC model, which judges what
- * the plugin then asks of the device. Only the UD queue pair is replaced.
+ * the plugin then asks of the device. Its answers are kept off the wire.
  *
  * An input describes each datagram by how it differs from a good one, so the
  * fuzzer has no cookie to guess and needs no corpus.
@@ -45,35 +45,17 @@ int __sanitizer_install_malloc_and_free_hooks(
 static uct_monarch_rc_iface_t *iface;
 static uct_monarch_rc_peer_t self, peer;
 static uct_monarch_rc_message_t last_sent;
+static uint64_t next_id; /* of the iface's next connection */
+static uint64_t
+        first_id; /* of this input's first, so that it can be replayed */
 static size_t sends;
 static __thread size_t allocations;
 
-ucs_status_t uct_monarch_datagram_open(uct_monarch_port_t *port,
-                                       struct ibv_pd *pd, pthread_mutex_t *lock,
-                                       uct_monarch_datagram_cb_t cb, void *arg,
-                                       uct_monarch_datagram_t **datagram_p)
-{
-    *datagram_p = NULL;
-    return UCS_OK;
-}
-
-void uct_monarch_datagram_close(uct_monarch_datagram_t *datagram)
-{
-}
-
-uint32_t uct_monarch_datagram_qpn(const uct_monarch_datagram_t *datagram)
-{
-    return PEER_QPN + 1;
-}
-
-int uct_monarch_datagram_is_congested(const uct_monarch_datagram_t *datagram)
-{
-    return 0;
-}
-
-void uct_monarch_datagram_send(uct_monarch_datagram_t *datagram,
-                               const uct_monarch_address_t *port, uint32_t qpn,
-                               const void *message, size_t length)
+/* The linker puts this in the place of uct_monarch_datagram_send. */
+void __wrap_uct_monarch_datagram_send(uct_monarch_datagram_t *datagram,
+                                      const uct_monarch_address_t *port,
+                                      uint32_t qpn, const void *message,
+                                      size_t length)
 {
     uint64_t cookie =
             ((const uct_monarch_rc_message_t *)message)->target_cookie;
@@ -120,14 +102,13 @@ static uint8_t *make_datagram(fuzz_input_t *input, size_t *length_p)
         uint8_t bytes[MAX_DATAGRAM];
         uct_monarch_rc_message_t message;
     } good = {.bytes = {0}};
-    unsigned changes, offset;
 
     good.message = (uct_monarch_rc_message_t){
             .version       = UCT_MONARCH_RC_VERSION,
             .type          = UCT_MONARCH_RC_REQUEST + (choice % 4),
             .target_cookie = htole64(self.cookie),
             .source_cookie = htole64(peer.cookie),
-            .id            = htole64((choice / 4) % 4),
+            .id            = htole64(first_id + ((choice / 4) % 4)),
             .source_port   = peer.port,
             .offer         = {.version_depth = (UCT_MONARCH_RC_VERSION
                                         << UCT_MONARCH_RC_DEPTH_BITS) |
@@ -136,11 +117,7 @@ static uint8_t *make_datagram(fuzz_input_t *input, size_t *length_p)
                               .segment = UINT16_MAX}};
     uct_monarch_rc_pack_qpn(good.message.source_qpn, PEER_QPN);
     uct_monarch_rc_pack_qpn(good.message.offer.qpn, PEER_QPN);
-    for (changes = fuzz_byte(input) % 8; changes > 0; --changes) {
-        offset = fuzz_byte(input) % sizeof(good.message);
-        good.bytes[offset] ^= fuzz_byte(input);
-    }
-
+    fuzz_spoil(input, &good.message, sizeof(good.message));
     *length_p = (choice >= 224) ? (fuzz_byte(input) % MAX_DATAGRAM) :
                                   sizeof(good.message);
     return fuzz_block(&(fuzz_input_t){good.bytes, *length_p}, *length_p);
@@ -213,6 +190,7 @@ static void connect_to_peer(void)
     REQUIRE(qp != NULL);
     qp->peer = peer;
     uct_monarch_rc_handshake_begin(qp);
+    next_id = qp->handshake.id + 1;
 }
 
 /* With the lock. The oldest `count` queue pairs begin to end. */
@@ -250,10 +228,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     double now         = uct_monarch_now();
     step_t step;
 
-    /* Each input starts from a new handshake, so that it can be replayed. */
-    uct_monarch_rc_handshake_close(iface);
-    REQUIRE(uct_monarch_rc_handshake_open(iface) == UCS_OK);
-
+    first_id = next_id;
     pthread_mutex_lock(&iface->super.lock);
     while ((input.left > 0) && (iface->num_qps < MAX_QPS)) {
         step = fuzz_byte(&input) % (2 * STEP_LAST);

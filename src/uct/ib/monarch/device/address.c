@@ -111,9 +111,15 @@ uct_monarch_address_route_roce(const uct_monarch_address_t *local,
                "UCX_MONARCH_GID_INDEX)";
     }
 
-    if ((common & ipv4) && (uct_monarch_gid_is_link_local(local->gid) ||
-                            uct_monarch_gid_is_link_local(remote->gid))) {
-        common &= ipv4;
+    /* Between two families, a global address comes first. */
+    if ((common & ipv4) && (common & ~ipv4)) {
+        if (uct_monarch_gid_is_link_local(local->gid) ||
+            uct_monarch_gid_is_link_local(remote->gid)) {
+            common &= ipv4;
+        } else if (uct_monarch_ipv4_is_link_local(local->ipv4) ||
+                   uct_monarch_ipv4_is_link_local(remote->ipv4)) {
+            common &= ~ipv4;
+        }
     }
 
     /* The flags are in order of preference. */

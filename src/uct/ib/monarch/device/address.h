@@ -52,6 +52,11 @@ static inline int uct_monarch_gid_is_link_local(const uint8_t *raw)
     return (raw[0] == 0xfe) && ((raw[1] & 0xc0) == 0x80);
 }
 
+static inline int uct_monarch_ipv4_is_link_local(const uint8_t *raw)
+{
+    return (raw[0] == 169) && (raw[1] == 254);
+}
+
 /* The flag that stands for a RoCE GID of this family and version. */
 unsigned uct_monarch_address_gid_flag(const union ibv_gid *gid, int is_v2);
 

@@ -6,7 +6,7 @@
 int uct_monarch_gid_is_global(const union ibv_gid *gid)
 {
     return uct_monarch_gid_is_ipv4(gid) ?
-                   ((gid->raw[12] != 169) || (gid->raw[13] != 254)) :
+                   !uct_monarch_ipv4_is_link_local(gid->raw + 12) :
                    !uct_monarch_gid_is_link_local(gid->raw);
 }
 
