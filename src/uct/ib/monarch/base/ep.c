@@ -35,7 +35,8 @@ void uct_monarch_ep_report(uct_monarch_ep_t *ep, ucs_status_t status,
     is_handled = (iface->err_handler != NULL) &&
                  (iface->err_handler(iface->err_handler_arg, &ep->super,
                                      status) == UCS_OK);
-    ucs_log(is_handled ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR, "%s", text);
+    ucs_log(is_handled ? iface->config.failure_level : UCS_LOG_LEVEL_ERROR,
+            "%s", text);
 }
 
 ucs_status_t uct_monarch_refuse(const char *what, size_t value, size_t max)
