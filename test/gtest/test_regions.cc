@@ -21,6 +21,10 @@ constexpr size_t REGION     = UCS_MBYTE;
 constexpr size_t JOINED     = (3 * REGION) + 1000;
 constexpr unsigned NONBLOCK = UCT_MD_MEM_ACCESS_ALL | UCT_MD_MEM_FLAG_NONBLOCK;
 
+constexpr uint64_t HOST = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+constexpr uint64_t CUDA = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+constexpr uint64_t ROCM = UCS_BIT(UCS_MEMORY_TYPE_ROCM);
+
 enum class kind {
     host,
     paged,
@@ -406,10 +410,6 @@ UCT_TEST(gpu, dmabuf_is_unsupported, PER_DEVICE)
 
 UCT_TEST(gpu, types_follow_the_peer_modules, CONNECTX)
 {
-    const uint64_t HOST = UCS_BIT(UCS_MEMORY_TYPE_HOST);
-    const uint64_t CUDA = UCS_BIT(UCS_MEMORY_TYPE_CUDA);
-    const uint64_t ROCM = UCS_BIT(UCS_MEMORY_TYPE_ROCM);
-
     CHECK(open_entity().md_attr.cap.flags & UCT_MD_FLAG_REG_DMABUF);
     CHECK_EQ(open_entity().md_attr.cap.reg_mem_types, HOST);
     make<sysfs_file>("module/nvidia_peermem/version");
@@ -419,6 +419,14 @@ UCT_TEST(gpu, types_follow_the_peer_modules, CONNECTX)
     const entity &side = open_entity();
     CHECK_EQ(side.md_attr.cap.reg_mem_types, HOST | CUDA | ROCM);
     CHECK_EQ(side.md_attr.cap.access_mem_types, HOST);
+}
+
+UCT_TEST(gpu, efa_has_a_peer_module_of_its_own, MODEL | SRD | ONE_MODE)
+{
+    make<sysfs_file>("module/nvidia_peermem/version");
+    CHECK_EQ(open_entity().md_attr.cap.reg_mem_types, HOST);
+    make<sysfs_file>("module/efa_nv_peermem/version");
+    CHECK_EQ(open_entity().md_attr.cap.reg_mem_types, HOST | CUDA);
 }
 
 UCT_TEST(paging, pins_nothing, CONNECTX)
