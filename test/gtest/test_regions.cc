@@ -292,7 +292,7 @@ UCT_TEST(indirect, tiny_regions_are_refused, PER_DEVICE)
     CHECK_HAS(take_log_line(), "MAX_REGION_SIZE");
 }
 
-UCT_TEST(indirect, need_devx, MODEL | ONE_MODE)
+UCT_TEST(indirect, need_devx, CONNECTX)
 {
     model::set(format("max_mr=%zu,devx=0", REGION));
     entity &side = open_entity();
