@@ -15,8 +15,25 @@ settings_exist() {
         grep -vxF "$known"
 }
 
+# Prints those that neither the plugin nor UCX has.
+messages_exist() {
+    local quote status=0 quotes
+    # shellcheck disable=SC2016
+    quotes=$(sed -n 's/^| `\([^`]*\)`.*/\1/p' "$root/docs/troubleshooting.md")
+    while read -r quote; do
+        if [[ -z $quote ]] || ! grep -qF -- "$quote" \
+            "$build/src/uct/ib/monarch/.libs/libuct_monarch.so" \
+            "$root/src/uct/ib/monarch/ucx/preload.c" "$ucx_prefix"/lib*/libuc[ps].so; then
+            echo "missing: $quote"
+            status=1
+        fi
+    done <<<"$quotes"
+    return "$status"
+}
+
 check "docs/settings.md is up to date" "$root/contrib/settings-page" --check
 check "each setting that is named exists" settings_exist
+check "each message in docs/troubleshooting.md exists" messages_exist
 check_prints "FAILURE is the level at which a handled failure is logged" \
     'UCX +WARN +mlx5_0:1: connection from .* failed' \
     on mlx5 UCX_TLS=monarch UCX_MONARCH_FAILURE=warn UCX_KEEPALIVE_INTERVAL=50ms \
