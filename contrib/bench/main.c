@@ -6,6 +6,7 @@
 #include <valgrind/callgrind.h>
 
 #include <inttypes.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +15,9 @@
 
 #define COST_PAGE     4096
 #define COST_PATIENCE 120 /* seconds for one burst */
+
+/* For the async thread to finish connecting, which valgrind makes slow. */
+#define COST_SETTLE_MS 20
 
 static const char *const cost_counters[] = {"doorbells", "register_bytes",
                                             "cqes", "wqes", "rnr"};
@@ -147,6 +151,7 @@ void cost_measure(const cost_case_t *test, const cost_driver_t *driver,
     /* The last burst of the warm-up fills the simulated caches. */
     for (; number < test->count; number += test->burst) {
         if (number + test->burst == test->count) {
+            poll(NULL, 0, COST_SETTLE_MS);
             CALLGRIND_START_INSTRUMENTATION;
         }
 

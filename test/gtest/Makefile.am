@@ -49,6 +49,7 @@ monarch_gtest_SOURCES = \
 	harness/vfs.h \
 	test_addressing.cc \
 	test_atomics.cc \
+	test_batches.cc \
 	test_devices.cc \
 	test_events.cc \
 	test_failure.cc \

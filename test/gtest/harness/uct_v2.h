@@ -154,6 +154,27 @@ struct uct_perf_attr_t {
 
 ucs_status_t
 uct_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *perf_attr);
+
+enum {
+    UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT = UCS_BIT(0),
+    UCT_IFACE_ATTR_FIELD_CAP_FLAGS               = UCS_BIT(1),
+    UCT_IFACE_FLAG_V2_PUT_SGL_ZCOPY              = UCS_BIT(0)
+};
+
+struct uct_iface_attr_v2_t {
+    uint64_t field_mask;
+    size_t max_put_sgl_zcopy_count;
+    uint64_t flags;
+};
+
+ucs_status_t uct_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr);
+
+ucs_status_t uct_ep_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
+                                  const size_t *lengths, uct_mem_h const *memhs,
+                                  const uint64_t *remote_addrs,
+                                  uct_rkey_t const *rkeys, const size_t *counts,
+                                  const size_t *strides, size_t count,
+                                  uct_completion_t *comp);
 }
 
 #endif

@@ -64,6 +64,8 @@ libmonarch_la_SOURCES = \
 	md/region.c \
 	md/region.h \
 	md/vendor.h \
+	rc/batch.c \
+	rc/batch.h \
 	rc/complete.c \
 	rc/complete.h \
 	rc/config.c \
@@ -96,7 +98,13 @@ libmonarch_la_SOURCES = \
 	rc/tag_poll.c \
 	rc/tag_send.c \
 	rc/template.h \
+	rc/template_am.h \
+	rc/template_atomic.h \
+	rc/template_list.h \
+	rc/template_post.h \
+	rc/template_rma.h \
 	rc/types.h \
+	rc/verbs/batch.c \
 	rc/verbs/classic.c \
 	rc/verbs/extended.c \
 	rc/verbs/iface.c \
@@ -117,6 +125,7 @@ if HAVE_MLX5
 libmonarch_la_LIBADD += -lmlx5
 libmonarch_la_SOURCES += \
 	md/mlx5.c \
+	rc/mlx5/batch.c \
 	rc/mlx5/blueflame.c \
 	rc/mlx5/doorbell.c \
 	rc/mlx5/iface.c \

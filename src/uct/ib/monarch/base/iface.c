@@ -206,6 +206,23 @@ void uct_monarch_iface_query(uct_monarch_iface_t *iface, uct_iface_attr_t *attr)
     attr->dev_num_paths = iface->port.num_paths;
 }
 
+ucs_status_t uct_monarch_iface_query_v2(uct_iface_h iface, size_t max_pieces,
+                                        uct_iface_attr_v2_t *attr)
+{
+    ucs_status_t status = uct_iface_base_query_v2(iface, attr);
+
+    if (attr->field_mask & UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT) {
+        attr->max_put_sgl_zcopy_count = max_pieces;
+    }
+
+    if (attr->field_mask & UCT_IFACE_ATTR_FIELD_CAP_FLAGS) {
+        attr->cap.flags =
+                (max_pieces > 0) ? UCT_IFACE_FLAG_V2_PUT_SGL_ZCOPY : 0;
+    }
+
+    return status;
+}
+
 ucs_status_t
 uct_monarch_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
 {

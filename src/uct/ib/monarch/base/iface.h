@@ -70,6 +70,10 @@ unsigned uct_monarch_iface_afford(size_t size, double part, size_t max);
 void uct_monarch_iface_query(uct_monarch_iface_t *iface,
                              uct_iface_attr_t *attr);
 
+/* For an iface whose lists take `max_pieces`, or that has none. */
+ucs_status_t uct_monarch_iface_query_v2(uct_iface_h iface, size_t max_pieces,
+                                        uct_iface_attr_v2_t *attr);
+
 ucs_status_t
 uct_monarch_iface_estimate_perf(uct_iface_h iface, uct_perf_attr_t *attr);
 

@@ -81,6 +81,12 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    "Of sends that need no completion, one in this many asks for one all the same.",
    UCT_MONARCH_RC_FIELD(tx_cq_moderation), UCS_CONFIG_TYPE_UINT},
 
+  {"TX_BATCH", "n",
+   "Let consecutive operations of an endpoint share a doorbell and a completion. They\n"
+   "then reach the NIC only with the next progress, flush or arm, and do not overlap\n"
+   "with what the program does until then.",
+   UCT_MONARCH_RC_FIELD(tx_batch), UCS_CONFIG_TYPE_BOOL},
+
   {"TX_MAX_POLL", "32",
    "Most send completions that one progress call takes.",
    UCT_MONARCH_RC_FIELD(tx_max_poll), UCS_CONFIG_TYPE_UINT},

@@ -43,6 +43,7 @@ typedef struct {
     unsigned tx_cq_len;
     unsigned tx_cq_moderation;
     unsigned tx_max_poll;
+    int tx_batch;
     unsigned rx_queue_len;
     unsigned rx_max_poll;
     int srq_enable;

@@ -7,6 +7,7 @@
  */
 
 #include "device/error.h"
+#include "rc/batch.h"
 #include "rc/complete.h"
 #include "rc/handshake.h"
 #include "rc/iface.h"
@@ -92,6 +93,7 @@ static void uct_monarch_rc_qp_halt(uct_monarch_rc_qp_t *qp)
         return;
     }
 
+    uct_monarch_rc_batch_end(qp->iface);
     qp->is_halted = 1;
     uct_monarch_rc_qp_set_deadline(qp);
 

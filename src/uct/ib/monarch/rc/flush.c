@@ -2,6 +2,7 @@
 
 /* Flush, fence and check: operations about other operations. */
 
+#include "rc/batch.h"
 #include "rc/complete.h"
 
 static ucs_status_t
@@ -78,6 +79,7 @@ uct_monarch_rc_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     uct_monarch_rc_qp_t *qp = ep->qp;
     ucs_status_t status;
 
+    uct_monarch_rc_batch_end(uct_monarch_rc_ep_iface(ep));
     if ((flags & UCT_FLUSH_FLAG_CANCEL) || ep->is_canceled) {
         return uct_monarch_rc_flush_cancel(ep, comp);
     }

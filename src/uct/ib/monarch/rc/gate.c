@@ -24,9 +24,14 @@ void uct_monarch_rc_ep_update_gate(uct_monarch_rc_ep_t *ep)
         return;
     }
 
+    if (uct_monarch_rc_qp_has_room(qp, qp->awaited_room)) {
+        qp->awaited_room = 0;
+    }
+
     qp->is_waited = (ep->super.head != NULL);
     if (uct_monarch_rc_qp_is_connected(qp) &&
         !uct_monarch_rc_qp_has_failed(qp) && !uct_monarch_rc_qp_is_held(qp) &&
+        (qp->awaited_room == 0) &&
         !uct_monarch_pending_blocks(&iface->super.scheduler, &ep->super)) {
         ep->tx = qp;
     }
@@ -98,11 +103,11 @@ uct_monarch_rc_ep_verdict(uct_monarch_ep_t *base_ep, int was_refused)
     uct_monarch_rc_ep_update_gate(ep);
     if ((ep->status != UCS_OK) || !uct_monarch_rc_qp_is_connected(qp) ||
         uct_monarch_rc_qp_has_failed(qp) || uct_monarch_rc_qp_is_held(qp) ||
-        (qp->room < 0)) {
+        (qp->room < qp->awaited_room)) {
         return UCT_MONARCH_EP_IS_BLOCKED;
     }
 
-    if ((iface->tx.cq_room < 0) ||
+    if ((iface->tx.cq_room < qp->awaited_room) ||
         (was_refused && (!uct_monarch_rc_stock(iface, &iface->tx.ops) ||
                          !uct_monarch_rc_stock(iface, &iface->tx.buffers)))) {
         return UCT_MONARCH_IFACE_IS_BLOCKED;

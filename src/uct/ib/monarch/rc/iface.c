@@ -2,6 +2,7 @@
 
 #include "rc/iface.h"
 #include "device/error.h"
+#include "rc/batch.h"
 #include "rc/complete.h"
 #include "rc/credits.h"
 #include "rc/handshake.h"
@@ -115,7 +116,7 @@ static const uct_iface_ops_t uct_monarch_rc_iface_ops = {
         .iface_is_reachable       = uct_base_iface_is_reachable};
 
 static const uct_iface_internal_ops_t uct_monarch_rc_internal_ops = {
-        .iface_query_v2        = uct_iface_base_query_v2,
+        .iface_query_v2        = uct_monarch_rc_iface_query_v2,
         .iface_estimate_perf   = uct_monarch_iface_estimate_perf,
         .iface_vfs_refresh     = uct_monarch_rc_iface_vfs_refresh,
         .ep_query              = uct_monarch_ep_query,
@@ -124,6 +125,7 @@ static const uct_iface_internal_ops_t uct_monarch_rc_internal_ops = {
         .iface_is_reachable_v2 = uct_monarch_rc_iface_is_reachable,
         .ep_is_connected       = uct_monarch_rc_ep_is_connected,
         .ep_get_device_ep      = uct_monarch_ep_get_device_ep,
+        .ep_put_sgl_zcopy      = uct_monarch_rc_ep_put_list,
         UCT_MONARCH_RELEASE_OPS};
 
 static unsigned
@@ -311,6 +313,15 @@ static ucs_status_t uct_monarch_rc_iface_ration(uct_monarch_rc_iface_t *iface)
     iface->tx.cq_reserve = cq_size - iface->tx.cq_empty;
     iface->tx.cq_low     = ucs_max(cq_size / 4, max_units);
     iface->tx.cq_room    = iface->tx.cq_empty;
+
+    /*
+     * Two lists fit into a queue, so that one is sent while the next is posted.
+     * Unsignalled requests leave about cq_low of the CQ, so it needs no kick.
+     */
+    iface->tx.max_list = ucs_min(ucs_max((room + 1) / 2, 1),
+                                 iface->tx.cq_low - max_units + 1);
+    iface->tx.max_list =
+            ucs_min(iface->tx.max_list, iface->path->batcher->max_requests);
     return UCS_OK;
 }
 
@@ -375,7 +386,7 @@ ucs_status_t uct_monarch_rc_iface_start(uct_monarch_rc_iface_t *iface,
                     ucs_min(iface->rx.max, UCT_MONARCH_RC_BASE_RECEIVES);
     ucs_status_t status;
 
-    iface->sender->set_ops(&iface->super.super.super.ops);
+    uct_monarch_rc_batch_init(iface);
 
     status = uct_monarch_rc_iface_ration(iface);
     if (status != UCS_OK) {

@@ -61,6 +61,9 @@ uct_monarch_rc_probe_queue(uct_monarch_rc_iface_t *iface, unsigned requests);
 ucs_status_t
 uct_monarch_rc_iface_query(uct_iface_h iface, uct_iface_attr_t *attr);
 
+ucs_status_t
+uct_monarch_rc_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr);
+
 ucs_status_t uct_monarch_rc_iface_get_device_address(uct_iface_h iface,
                                                      uct_device_addr_t *addr);
 

@@ -3,6 +3,7 @@
 /* The part of progress that no completion starts, and sleeping until it does.
  */
 
+#include "rc/batch.h"
 #include "rc/complete.h"
 #include "rc/credits.h"
 #include "rc/handshake.h"
@@ -189,8 +190,12 @@ unsigned uct_monarch_rc_serve(uct_monarch_rc_iface_t *iface)
         count = uct_monarch_rc_attend(iface);
     }
 
-    count += uct_monarch_pending_dispatch(&iface->super.scheduler,
-                                          uct_monarch_rc_ep_verdict, &again);
+    if (!ucs_list_is_empty(&iface->super.scheduler.ready)) {
+        count += uct_monarch_rc_batch_dispatch(iface, &again);
+    }
+
+    count += (iface->batch.qp != NULL);
+    uct_monarch_rc_batch_end(iface);
     if (again || (iface->tx.done != NULL)) {
         uct_monarch_iface_attend(&iface->super);
     }
@@ -205,6 +210,8 @@ uct_monarch_rc_iface_event_arm(uct_iface_h tl_iface, unsigned events)
     int is_waiting                = (iface->super.scheduler.num_waiting > 0);
     int is_stopping               = !ucs_list_is_empty(&iface->stopping);
     ucs_status_t status;
+
+    uct_monarch_rc_batch_end(iface);
 
     /* The protocol has waits of its own. Errors wake a sleeper in any case. */
     status = iface->path->arm(

@@ -96,6 +96,13 @@ static inline int uct_monarch_rc_qp_has_failed(const uct_monarch_rc_qp_t *qp)
     return qp->failure.status != UCS_OK;
 }
 
+/* Whether an operation fits even after `units` more. */
+static inline int
+uct_monarch_rc_qp_has_room(const uct_monarch_rc_qp_t *qp, int32_t units)
+{
+    return (qp->room >= units) && (qp->iface->tx.cq_room >= units);
+}
+
 /* Units that are going to complete. */
 static inline unsigned
 uct_monarch_rc_qp_in_flight(const uct_monarch_rc_qp_t *qp)

@@ -82,6 +82,13 @@ uct_monarch_rc_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     return UCS_OK;
 }
 
+ucs_status_t
+uct_monarch_rc_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr)
+{
+    return uct_monarch_iface_query_v2(
+            iface, uct_monarch_rc_iface(iface)->tx.max_list, attr);
+}
+
 ucs_status_t uct_monarch_rc_iface_get_device_address(uct_iface_h tl_iface,
                                                      uct_device_addr_t *addr)
 {

@@ -144,6 +144,7 @@ struct uct_monarch_rc_qp {
     uint16_t lost;     /* units that the provider refused to post */
     unsigned receives; /* posted to its own queue, if there is no SRQ */
     unsigned owed;
+    int32_t awaited_room; /* by a list that did not fit; it closes the gate */
     uct_monarch_rc_op_t *loop;
     uint8_t is_fencing; /* its gate is closed until `ci` reaches fence_end */
     uint16_t fence_end;
@@ -210,6 +211,7 @@ struct uct_monarch_rc_ep {
 /* How a path sends: one of the instances of template.h. */
 typedef struct {
     void (*set_ops)(uct_iface_ops_t *ops);
+    void (*set_masked_ops)(uct_iface_ops_t *ops); /* if the path has them */
 
     /* Posts a signalled request whose data, if any, is the 8 bytes of `op`. */
     void (*post)(uct_monarch_rc_qp_t *qp,
@@ -217,12 +219,36 @@ typedef struct {
                  const uct_monarch_rc_op_t *op);
 } uct_monarch_rc_sender_t;
 
+/* Puts, one for each index. */
+typedef struct {
+    void *const *buffers;
+    const size_t *lengths;
+    uct_mem_h const *memhs;
+    const uint64_t *remote_addrs;
+    const uct_rkey_t *rkeys;
+    size_t count;
+} uct_monarch_rc_list_t;
+
+/* How a path sends several requests with one doorbell. */
+typedef struct {
+    const uct_monarch_rc_sender_t *sender; /* adds to the batch */
+    unsigned max_requests; /* of a list, that are sure to share one */
+
+    /* Into an empty batch. The list fits, and its last piece is not empty. */
+    void (*put_list)(uct_monarch_rc_qp_t *qp, const uct_monarch_rc_list_t *list,
+                     uct_completion_t *comp);
+
+    /* Hands the batch to the NIC, with `flags` added to its last request. */
+    void (*ring)(uct_monarch_rc_qp_t *qp, unsigned flags);
+} uct_monarch_rc_batcher_t;
+
 /* The rest of what verbs/ and mlx5/ supply. No data path calls these. */
 typedef struct {
     size_t qp_size;
     uint8_t fence_flag;
     uint8_t has_nop;
     uct_iface_progress_func_t progress;
+    const uct_monarch_rc_batcher_t *batcher;
 
     /* Creates a queue pair, or returns NULL and sets errno. */
     struct ibv_qp *(*qp_create)(uct_monarch_rc_iface_t *iface,
@@ -261,6 +287,7 @@ struct uct_monarch_rc_iface {
         size_t max_zcopy;
         uint32_t max_iov;
         uint32_t max_read_iov;
+        uint32_t max_list;  /* pieces */
         uint32_t max_units; /* of one request */
         uint32_t queue_units;
         int32_t cq_reserve; /* the protocol may go this far below zero */
@@ -276,6 +303,12 @@ struct uct_monarch_rc_iface {
         uct_monarch_pool_t ops;
         uct_monarch_pool_t buffers;
     } tx;
+
+    struct {
+        uct_monarch_rc_qp_t *qp; /* has requests that the NIC has not seen */
+        unsigned withheld;       /* the signal, if one of them wanted it */
+        unsigned withholds;      /* all ones if only the last may have it */
+    } batch;
 
     struct {
         struct ibv_cq *cq;

@@ -57,18 +57,8 @@ uct_monarch_srd_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
 ucs_status_t
 uct_monarch_srd_iface_query_v2(uct_iface_h iface, uct_iface_attr_v2_t *attr)
 {
-    unsigned max_pieces = uct_monarch_srd_iface(iface)->tx.max_pieces;
-
-    if (attr->field_mask & UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT) {
-        attr->max_put_sgl_zcopy_count = max_pieces;
-    }
-
-    if (attr->field_mask & UCT_IFACE_ATTR_FIELD_CAP_FLAGS) {
-        attr->cap.flags =
-                (max_pieces > 0) ? UCT_IFACE_FLAG_V2_PUT_SGL_ZCOPY : 0;
-    }
-
-    return UCS_OK;
+    return uct_monarch_iface_query_v2(
+            iface, uct_monarch_srd_iface(iface)->tx.max_pieces, attr);
 }
 
 ucs_status_t uct_monarch_srd_iface_get_device_address(uct_iface_h iface,

@@ -29,12 +29,12 @@ uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
     const char *block = (const char *)wqe->control;
     char *doorbell;
 
-    uct_monarch_mlx5_publish(wqe, flags);
+    uct_monarch_mlx5_publish(wqe->qp, uct_monarch_mlx5_finish(wqe, flags));
     doorbell = uct_monarch_mlx5_doorbell(wqe->iface);
     if (ucs_likely(blocks == 1)) {
         uct_monarch_mlx5_copy_block(doorbell, block);
     } else if (blocks > wqe->iface->blueflame_blocks) {
-        uct_monarch_mlx5_ring(wqe, doorbell);
+        uct_monarch_mlx5_ring(wqe->control, doorbell);
     } else {
         do {
             uct_monarch_mlx5_copy_block(doorbell, block);
@@ -48,7 +48,5 @@ uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 }
 
 #define UCT_MONARCH_RC_SENDER uct_monarch_mlx5_blueflame_sender
-#include "rc/template.h"
-
-#define UCT_MONARCH_MLX5_MASKED uct_monarch_mlx5_blueflame_masked
+#define UCT_MONARCH_RC_MASKED uct_monarch_mlx5_blueflame_masked
 #include "rc/mlx5/masked.h"

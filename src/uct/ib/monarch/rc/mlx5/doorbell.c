@@ -7,13 +7,11 @@
 UCT_MONARCH_INLINE void
 uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
-    uct_monarch_mlx5_publish(wqe, flags);
-    uct_monarch_mlx5_ring(wqe, uct_monarch_mlx5_doorbell(wqe->iface));
+    uct_monarch_mlx5_publish(wqe->qp, uct_monarch_mlx5_finish(wqe, flags));
+    uct_monarch_mlx5_ring(wqe->control, uct_monarch_mlx5_doorbell(wqe->iface));
     uct_monarch_barrier_register();
 }
 
 #define UCT_MONARCH_RC_SENDER uct_monarch_mlx5_doorbell_sender
-#include "rc/template.h"
-
-#define UCT_MONARCH_MLX5_MASKED uct_monarch_mlx5_doorbell_masked
+#define UCT_MONARCH_RC_MASKED uct_monarch_mlx5_doorbell_masked
 #include "rc/mlx5/masked.h"

@@ -115,6 +115,7 @@ static const uct_monarch_rc_path_t uct_monarch_mlx5_path = {
         .fence_flag    = MLX5_WQE_CTRL_FENCE,
         .has_nop       = 1,
         .progress      = uct_monarch_mlx5_progress,
+        .batcher       = &uct_monarch_mlx5_batcher,
         .qp_create     = uct_monarch_mlx5_qp_create,
         .qp_attach     = uct_monarch_mlx5_qp_attach,
         .post_receives = uct_monarch_mlx5_post_receives,
@@ -330,20 +331,13 @@ uct_monarch_mlx5_swap_reply64(void *result, const void *reply, size_t width)
 }
 
 static void
-uct_monarch_mlx5_add_masked(uct_monarch_mlx5_iface_t *iface,
-                            const uct_monarch_mlx5_atomics_t *atomics)
+uct_monarch_mlx5_choose_replies(uct_monarch_mlx5_iface_t *iface,
+                                const uct_monarch_mlx5_atomics_t *atomics)
 {
-    uct_iface_ops_t *ops = &iface->super.super.super.super.ops;
-
     iface->take_reply[0] = atomics->swaps[0] ? uct_monarch_mlx5_swap_reply32 :
                                                uct_monarch_mlx5_copy_reply;
     iface->take_reply[1] = atomics->swaps[1] ? uct_monarch_mlx5_swap_reply64 :
                                                uct_monarch_mlx5_copy_reply;
-    if (iface->super.sender == &uct_monarch_mlx5_blueflame_sender) {
-        uct_monarch_mlx5_blueflame_masked(ops);
-    } else {
-        uct_monarch_mlx5_doorbell_masked(ops);
-    }
 }
 
 ucs_status_t
@@ -385,10 +379,7 @@ uct_monarch_mlx5_iface_make(uct_md_h md, uct_worker_h worker,
         return status;
     }
 
-    if (rc->has_masked) {
-        uct_monarch_mlx5_add_masked(iface, atomics);
-    }
-
+    uct_monarch_mlx5_choose_replies(iface, atomics);
     *iface_p = &rc->super.super.super;
     return UCS_OK;
 }

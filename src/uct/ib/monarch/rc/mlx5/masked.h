@@ -2,8 +2,7 @@
 
 /*
  * Masked atomics: every operation of UCT, on 32 or 64 bits, in one request. A
- * sender includes this after rc/template.h, and names the function that
- * installs them in UCT_MONARCH_MLX5_MASKED.
+ * sender includes this in place of rc/template.h.
  */
 
 #ifndef UCT_MONARCH_RC_MLX5_MASKED_H_
@@ -209,7 +208,7 @@ uct_monarch_mlx5_atomic64_fetch(uct_ep_h ep, unsigned opcode, uint64_t value,
                                                    remote_addr, rkey, comp);
 }
 
-void UCT_MONARCH_MLX5_MASKED(uct_iface_ops_t *ops)
+void UCT_MONARCH_RC_MASKED(uct_iface_ops_t *ops)
 {
     ops->ep_atomic32_post  = uct_monarch_mlx5_atomic32_post;
     ops->ep_atomic32_fetch = uct_monarch_mlx5_atomic32_fetch;

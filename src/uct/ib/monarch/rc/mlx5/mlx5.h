@@ -76,6 +76,7 @@ typedef struct {
     uintptr_t doorbell;
     uintptr_t doorbell_flip; /* changes it to its other half */
     unsigned blueflame_blocks;
+    struct mlx5_wqe_ctrl_seg *batch_last;
     uct_unpack_callback_t take_reply[2]; /* of a masked atomic, by its width */
 } uct_monarch_mlx5_iface_t;
 
@@ -91,6 +92,8 @@ typedef struct {
 extern ucs_config_field_t uct_monarch_mlx5_config_table[];
 extern const uct_monarch_rc_sender_t uct_monarch_mlx5_blueflame_sender;
 extern const uct_monarch_rc_sender_t uct_monarch_mlx5_doorbell_sender;
+extern const uct_monarch_rc_batcher_t uct_monarch_mlx5_batcher;
+extern const uct_monarch_rc_sender_t uct_monarch_mlx5_batch_sender;
 
 ucs_status_t
 uct_monarch_mlx5_query_devices(uct_md_h md,
@@ -100,6 +103,7 @@ uct_monarch_mlx5_query_devices(uct_md_h md,
 /* Add masked atomics to a sender's operations. */
 void uct_monarch_mlx5_blueflame_masked(uct_iface_ops_t *ops);
 void uct_monarch_mlx5_doorbell_masked(uct_iface_ops_t *ops);
+void uct_monarch_mlx5_batch_masked(uct_iface_ops_t *ops);
 
 /* Opens an iface with no self-test. */
 ucs_status_t

@@ -130,20 +130,24 @@ uct_monarch_rc_wqe_units(const uct_monarch_rc_wqe_t *wqe)
     return uct_monarch_mlx5_blocks(wqe->segments);
 }
 
-/* Finishes the control segment, and counts the request in the record. */
-UCT_MONARCH_INLINE void
-uct_monarch_mlx5_publish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
+/* Completes the control segment. Returns the queue's new counter. */
+UCT_MONARCH_INLINE uint16_t uct_monarch_mlx5_finish(uct_monarch_rc_wqe_t *wqe,
+                                                    unsigned flags)
 {
-    uct_monarch_mlx5_qp_t *qp = wqe->qp;
-    volatile __be32 *record   = qp->record;
-    uint16_t pi               = wqe->index + uct_monarch_rc_wqe_units(wqe);
+    uint16_t pi = wqe->index + uct_monarch_rc_wqe_units(wqe);
 
-    qp->super.pi           = pi;
-    wqe->control->qpn_ds   = qp->qpn | htobe32(wqe->segments);
+    wqe->qp->super.pi      = pi;
+    wqe->control->qpn_ds   = wqe->qp->qpn | htobe32(wqe->segments);
     wqe->control->fm_ce_se = flags;
+    return pi;
+}
 
+/* Counts requests in the record. A write to the register must follow. */
+UCT_MONARCH_INLINE void
+uct_monarch_mlx5_publish(const uct_monarch_mlx5_qp_t *qp, uint16_t pi)
+{
     uct_monarch_barrier_before_record();
-    *record = htobe32(pi);
+    *qp->record = htobe32(pi);
     uct_monarch_barrier_register();
 }
 
@@ -157,13 +161,13 @@ uct_monarch_mlx5_doorbell(uct_monarch_mlx5_iface_t *iface)
     return (void *)doorbell;
 }
 
-/* Tells the NIC to fetch the request: its first 8 bytes, in one store. */
+/* Tells the NIC to fetch up to a request: its first 8 bytes, in one store. */
 UCT_MONARCH_INLINE void
-uct_monarch_mlx5_ring(const uct_monarch_rc_wqe_t *wqe, void *doorbell)
+uct_monarch_mlx5_ring(const struct mlx5_wqe_ctrl_seg *control, void *doorbell)
 {
     uint64_t start;
 
-    memcpy(&start, wqe->control, sizeof(start));
+    memcpy(&start, control, sizeof(start));
     *(volatile uint64_t *)doorbell = start;
 }
 

@@ -58,6 +58,7 @@ static const uct_monarch_rc_path_t uct_monarch_verbs_path = {
         .qp_size       = sizeof(uct_monarch_verbs_qp_t),
         .fence_flag    = IBV_SEND_FENCE,
         .progress      = uct_monarch_verbs_progress_classic,
+        .batcher       = &uct_monarch_verbs_batcher,
         .qp_create     = uct_monarch_verbs_qp_create,
         .qp_attach     = uct_monarch_verbs_qp_attach,
         .post_receives = uct_monarch_verbs_post_receives,

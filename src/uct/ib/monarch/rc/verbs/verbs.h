@@ -10,6 +10,10 @@
 
 #define UCT_MONARCH_VERBS_BATCH 16
 
+/* The send requests of one batch, and the room for their pieces. */
+#define UCT_MONARCH_VERBS_CHAIN      64
+#define UCT_MONARCH_VERBS_CHAIN_SGES 512
+
 /* Stands for missing immediate data. It has no valid kind. */
 #define UCT_MONARCH_VERBS_NO_WORD UINT32_MAX
 
@@ -62,6 +66,14 @@ typedef struct {
     struct ibv_sge
             sge[UCT_MONARCH_RC_MAX_IOV];     /* of the request being posted */
     char scratch[UCT_MONARCH_RC_MAX_INLINE]; /* joins a head and a tail */
+
+    /* Inline data takes the place of further pieces, after its own. */
+    struct {
+        unsigned num_wrs;
+        unsigned num_sges;
+        struct ibv_send_wr wrs[UCT_MONARCH_VERBS_CHAIN];
+        struct ibv_sge sges[UCT_MONARCH_VERBS_CHAIN_SGES];
+    } chain;
 } uct_monarch_verbs_iface_t;
 
 typedef struct {
@@ -77,6 +89,8 @@ typedef struct {
 extern ucs_config_field_t uct_monarch_verbs_config_table[];
 extern const uct_monarch_rc_sender_t uct_monarch_verbs_classic_sender;
 extern const uct_monarch_rc_sender_t uct_monarch_verbs_extended_sender;
+extern const uct_monarch_rc_sender_t uct_monarch_verbs_batch_sender;
+extern const uct_monarch_rc_batcher_t uct_monarch_verbs_batcher;
 
 ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
                                           const uct_iface_params_t *params,

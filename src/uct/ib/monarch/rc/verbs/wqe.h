@@ -72,4 +72,46 @@ UCT_MONARCH_INLINE uint64_t uct_monarch_verbs_next_id(uct_monarch_rc_wqe_t *wqe)
            ++wqe->qp->super.pi;
 }
 
+UCT_MONARCH_INLINE void
+uct_monarch_verbs_fill_request(struct ibv_send_wr *wr,
+                               const uct_monarch_rc_request_t *request)
+{
+    switch (request->opcode) {
+    case UCT_MONARCH_RC_OPCODE_SEND:
+        wr->opcode   = IBV_WR_SEND_WITH_IMM;
+        wr->imm_data = htole32(request->word);
+        break;
+    case UCT_MONARCH_RC_OPCODE_ADD:
+    case UCT_MONARCH_RC_OPCODE_CSWAP:
+        wr->wr.atomic.remote_addr = request->remote_addr;
+        wr->wr.atomic.rkey        = request->rkey;
+        wr->wr.atomic.swap        = request->value;
+        if (request->opcode == UCT_MONARCH_RC_OPCODE_ADD) {
+            wr->opcode                = IBV_WR_ATOMIC_FETCH_AND_ADD;
+            wr->wr.atomic.compare_add = request->value;
+        } else {
+            wr->opcode                = IBV_WR_ATOMIC_CMP_AND_SWP;
+            wr->wr.atomic.compare_add = request->compare;
+        }
+        break;
+    default:
+        wr->opcode = (request->opcode == UCT_MONARCH_RC_OPCODE_READ) ?
+                             IBV_WR_RDMA_READ :
+                             IBV_WR_RDMA_WRITE;
+        wr->wr.rdma.remote_addr = request->remote_addr;
+        wr->wr.rdma.rkey        = request->rkey;
+    }
+}
+
+/* Counts the request, and describes all but its pieces for ibv_post_send. */
+UCT_MONARCH_INLINE void uct_monarch_verbs_fill(struct ibv_send_wr *wr,
+                                               uct_monarch_rc_wqe_t *wqe,
+                                               unsigned flags)
+{
+    wr->wr_id      = uct_monarch_verbs_next_id(wqe);
+    wr->num_sge    = wqe->num_sge;
+    wr->send_flags = flags | (wqe->is_inline ? IBV_SEND_INLINE : 0);
+    uct_monarch_verbs_fill_request(wr, &wqe->request);
+}
+
 #endif
