@@ -37,5 +37,5 @@ check "each message in docs/troubleshooting.md exists" messages_exist
 check_prints "FAILURE is the level at which a handled failure is logged" \
     'UCX +WARN +mlx5_0:1: connection from .* failed' \
     on mlx5 UCX_TLS=monarch UCX_MONARCH_FAILURE=warn UCX_KEEPALIVE_INTERVAL=50ms \
-    ucp_check --max-size 1000 --error-limit 12 --rounds 1 kill-busy
+    ucp_check --max-size 1000 --error-limit 12 --rounds 1 kill-idle
 finish
