@@ -41,6 +41,9 @@ check_release 1.19 monarch CC=clang --without-mlx5 --without-efa
 check_release 1.20 'monarch_v monarch_x' CC=clang
 
 use_variant ucx-1.18
+check "UCX 1.18 and the system's rdma-core: the tools build" \
+    make --silent -C "$MONARCH_BUILD/src/tools"
+check "UCX 1.18: monarch_info's self-test passes" on mlx5 monarch_info --self-test
 check_prints "the system's rdma-core is the one tested" 'libibverbs.* => /(usr/)?lib' \
     ldd "$MONARCH_BUILD/$plugin_directory/libuct_monarch.so"
 check "the preload library leaves a program without UCX alone" \

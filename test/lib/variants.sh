@@ -16,13 +16,13 @@ fetch_ucx() {
     locked "$deps/.lock" conda_prefix "ucx-$1" --no-deps "ucx=$1"
 }
 
-# build_variant NAME CONFIGURE-OPTION...
+# build_variant NAME CONFIGURE-OPTION...: the plugin and ucp_check.
 build_variant() {
     mkdir -p "$variants/$1"
     cd "$variants/$1" || return
     [[ -e Makefile ]] || "$root/configure" --quiet --without-gtest --without-mpi \
         --with-ucx="$ucx_prefix" "${@:2}" || return
-    make --silent && make --silent -C test/apps check
+    make --silent -C src/uct/ib/monarch && make --silent -C test/apps ucp_check
 }
 
 # use_variant NAME: the jobs that follow run on that build.
