@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 ACLOCAL_AMFLAGS = -I config/m4
 
-SUBDIRS = src/uct/ib/monarch src/tools contrib/nicsim contrib/bench examples test/apps test/fuzz test/nicsim
+SUBDIRS = src/uct/ib/monarch src/tools contrib/nicsim contrib/bench examples test/apps test/fuzz test/nicsim test/efa
 if HAVE_GTEST
 SUBDIRS += test/gtest
 endif

@@ -33,6 +33,7 @@ AC_CONFIG_FILES([Makefile
                  test/fuzz/Makefile
                  test/gtest/Makefile
                  test/nicsim/Makefile
+                 test/efa/Makefile
                  test/apps/Makefile])
 AC_OUTPUT
 

@@ -27,7 +27,7 @@ const struct {
 
 /* Every second worker is short of everything. */
 const char *const settings[] = {
-        "", "TX_QUEUE_LEN=32 TX_CQ_LEN=128 RX_QUEUE_LEN=64 FC_WND_SIZE=8"};
+        "", "TX_QUEUE_LEN=32 RX_QUEUE_LEN=64 FC_WND_SIZE=8"};
 
 class director : public owned
 {
@@ -95,7 +95,11 @@ private:
         child &process   = make<child>("chaos");
         std::string list = settings[index % 2];
 
-        if (current().is(RC)) {
+        if (current().is(SRD)) {
+            list += " PROBE_INTERVAL=1s CONNECT_TIMEOUT=2s";
+            list += (index < 2) ? "" : " DIRECT=no";
+        } else {
+            list += (index % 2) ? " TX_CQ_LEN=128" : "";
             list += model::present() ? " TIMEOUT=10ms" : " TIMEOUT=250ms";
             list += " PASSIVE_PROBE_INTERVAL=1s CONNECT_TIMEOUT=2s";
         }
@@ -153,6 +157,11 @@ private:
 
         for (;;) {
             size_t kind = m_random.below(kinds);
+
+            /* On EFA, all links of a worker share its queue pair */
+            if ((kind == QP_ERROR) && current().is(SRD)) {
+                continue;
+            }
             if (m_random.below(16) < fault_kinds[kind].weight) {
                 return fault_kind(kind);
             }

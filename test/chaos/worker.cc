@@ -83,11 +83,11 @@ public:
 
         endpoint &ep = m_traffic->ep;
         m_doomed     = true;
-        if (kind == BAD_ADDRESS) {
+        if ((kind == BAD_ADDRESS) && supports(ep.owner, GET_ZCOPY)) {
             operation op(GET_ZCOPY, *m_local, m_remote + SHARED_SIZE);
             wait("a send resource",
                  [&] { return try_post(ep, op) != UCS_ERR_NO_RESOURCE; });
-        } else if (kind == INVALIDATE) {
+        } else if (kind <= INVALIDATE) {
             CHECK_OK(uct_ep_invalidate(ep.handle, nullptr));
         } else if (kind == CANCEL) {
             give_up();

@@ -51,6 +51,7 @@ monarch_gtest_SOURCES = \
 	test_atomics.cc \
 	test_batches.cc \
 	test_devices.cc \
+	test_efa.cc \
 	test_events.cc \
 	test_failure.cc \
 	test_flush.cc \

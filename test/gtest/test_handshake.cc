@@ -263,11 +263,11 @@ UCT_TEST(restart, old_address_does_not_reach_the_new_peer, MODEL | TO_IFACE)
     entity &sender   = open_entity(impatient());
     entity &old      = open_entity();
     endpoint &unused = connect(sender, old);
-    uint32_t number  = model::ud_qps().back().qpn;
+    uint32_t number  = model::handshake_qpn();
 
     old.close();
     entity &reborn = open_entity();
-    CHECK_EQ(model::ud_qps().back().qpn, number);
+    CHECK_EQ(model::handshake_qpn(), number);
     CHECK(!unused.is_connected_to(reborn.get_address()));
     CHECK(UCS_STATUS_IS_ERR(unused.first_error()));
     CHECK_EQ(reborn.inbox[0].size(), 0);

@@ -5,6 +5,9 @@ AM_LDFLAGS  = -no-install
 
 if HAVE_MLX5
 check_PROGRAMS = model_check
+if HAVE_EFA
+check_PROGRAMS += efa_check
+endif
 endif
 
 model_check_LDADD   = $(VERBS_LDFLAGS) -lmlx5 -libverbs -ldl
@@ -25,3 +28,6 @@ model_check_SOURCES = \
 	tags.c \
 	transport.c \
 	wqes.c
+
+efa_check_LDADD   = $(VERBS_LDFLAGS) -lefa -libverbs -ldl
+efa_check_SOURCES = efa.c fixture.h main.c

@@ -127,6 +127,16 @@ nicsim_qp_info_t target_qp()
     return rc_qps().back();
 }
 
+uint32_t handshake_qpn()
+{
+    if (current().is(RC)) {
+        return ud_qps().back().qpn;
+    }
+
+    /* Its data queue pair comes after it */
+    return qps_of_type(IBV_QPT_DRIVER).rbegin()[1].qpn;
+}
+
 void fail_qp(uint32_t qpn)
 {
     require();

@@ -45,6 +45,9 @@ std::vector<nicsim_srq_info_t> srqs();
 nicsim_qp_info_t sender_qp();
 nicsim_qp_info_t target_qp();
 
+/* Of the newest iface. */
+uint32_t handshake_qpn();
+
 void fail_qp(uint32_t qpn);
 
 enum class pace {

@@ -60,6 +60,9 @@ void uct_monarch_srd_probe_starved(uct_monarch_srd_iface_t *iface, double now)
     ucs_list_for_each_safe(ep, next, &iface->starved, starved) {
         uct_monarch_unlink(&ep->starved);
         uct_monarch_srd_handshake_probe(ep);
+
+        /* A request that is refused again brings it back to the list. */
+        uct_monarch_pending_schedule(&iface->super.scheduler, &ep->super);
     }
 }
 

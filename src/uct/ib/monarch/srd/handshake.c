@@ -6,6 +6,9 @@
 
 #include <search.h>
 
+/* Seconds after which the answer to a probe may have been lost. */
+#define UCT_MONARCH_SRD_ASK_AGAIN 0.5
+
 /* The tree holds pointers to the ids of endpoints. */
 static int uct_monarch_srd_compare_ids(const void *a, const void *b)
 {
@@ -194,10 +197,13 @@ void uct_monarch_srd_handshake_begin(uct_monarch_srd_ep_t *ep)
 void uct_monarch_srd_handshake_probe(uct_monarch_srd_ep_t *ep)
 {
     uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
+    double now                     = uct_monarch_now();
 
     pthread_mutex_lock(&iface->super.lock);
-    if ((ep->state == UCT_MONARCH_SRD_CONNECTED) && !ep->is_asking) {
+    if ((ep->state == UCT_MONARCH_SRD_CONNECTED) &&
+        (!ep->is_asking || (now >= ep->asked_at + UCT_MONARCH_SRD_ASK_AGAIN))) {
         ep->is_asking = 1;
+        ep->asked_at  = now;
         uct_monarch_srd_ep_ask(ep, UCT_MONARCH_SRD_PROBE,
                                iface->settings.probe_timeout);
     }

@@ -80,7 +80,8 @@ typedef struct {
     uint16_t channel;
     uint8_t state;
     uint8_t is_asking; /* progress waits for the answer to a probe */
-    double deadline;   /* for an answer */
+    double asked_at;
+    double deadline; /* for an answer */
     uct_monarch_srd_mail_t mail;
     ucs_list_link_t started;
 } uct_monarch_srd_ep_t;
