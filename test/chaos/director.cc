@@ -25,10 +25,6 @@ const struct {
         {"cancel", 12},        {"destroy", 12},     {"QP error", 16},
         {"request error", 16}, {"outage", 10},      {"port down", 2}};
 
-/* Every second worker is short of everything. */
-const char *const settings[] = {
-        "", "TX_QUEUE_LEN=32 RX_QUEUE_LEN=64 FC_WND_SIZE=8"};
-
 class director : public owned
 {
 public:
@@ -92,14 +88,18 @@ private:
 
     void start(size_t index)
     {
-        child &process   = make<child>("chaos");
-        std::string list = settings[index % 2];
+        child &process = make<child>("chaos");
+        std::string list;
+
+        /* Every second worker is short of everything */
+        if ((index % 2) == 1) {
+            list = short_queues() + " FC_WND_SIZE=8";
+        }
 
         if (current().is(SRD)) {
             list += " PROBE_INTERVAL=1s CONNECT_TIMEOUT=2s";
             list += (index < 2) ? "" : " DIRECT=no";
         } else {
-            list += (index % 2) ? " TX_CQ_LEN=128" : "";
             list += model::present() ? " TIMEOUT=10ms" : " TIMEOUT=250ms";
             list += " PASSIVE_PROBE_INTERVAL=1s CONNECT_TIMEOUT=2s";
         }

@@ -250,7 +250,7 @@ UCT_TEST(wrap, counters_of_16_bits, MODEL | ONE_MODE)
 
 UCT_TEST(wrap, receive_and_completion_queues, ALL)
 {
-    stream &traffic = open_stream("RX_QUEUE_LEN=64 TX_CQ_LEN=128");
+    stream &traffic = open_stream(short_queues());
     random_source random;
 
     for (size_t i = 0; i < scaled(1500); ++i) {

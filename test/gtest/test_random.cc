@@ -64,8 +64,9 @@ UCT_TEST(random, default_settings, ALL)
 
 UCT_TEST(random, scarce_resources, ALL)
 {
-    run_mix("TX_QUEUE_LEN=32 TX_CQ_LEN=128 RX_QUEUE_LEN=64 FC_WND_SIZE=8 "
-            "TX_MAX_BUFS=32 TX_BUFS_GROW=16 TX_MAX_POLL=2 RX_MAX_POLL=2",
+    run_mix(short_queues() +
+                    " FC_WND_SIZE=8 "
+                    "TX_MAX_BUFS=32 TX_BUFS_GROW=16 TX_MAX_POLL=2 RX_MAX_POLL=2",
             2);
 }
 

@@ -28,6 +28,7 @@ if on efa ucx_info -d | grep 'Transport: srd$' >/dev/null; then
     perftest efa srd put_bw -D zcopy -s 65536
     perftest efa,generation=0,rdma=read srd get -D zcopy -s 65536
     perftest efa srd tag_bw -s 65536
+    perftest efa ud_verbs tag_bw -s 65536
 else
     skip "stock srd" "this UCX has none"
 fi
@@ -76,6 +77,8 @@ for tls in UCX_TLS=monarch UCX_TLS=monarch_e --unset=UCX_TLS; do
     check_prints "UCP starts with 32 devices and $tls" 'monarch.*/efa_' \
         without_warnings on efa,devices=32 "$tls" ucx_info -p -w -u t
 done
+check_prints "UCP uses all 32 if it may" 'md 31 .* monarch/efa_' without_warnings \
+    on efa,devices=32 UCX_TLS=monarch UCX_MAX_COMPONENT_MDS=32 ucx_info -p -w -u t
 
 check_prints "a queue pair without a domain is refused" 'needs a protection domain' \
     on host "$build/test/efa/no_domain"

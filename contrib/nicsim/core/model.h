@@ -36,7 +36,7 @@ typedef struct {
     unsigned abi_version;
     const char *node_type;    /* as sysfs has it */
     const char *const *lacks; /* options of other models; ends with NULL */
-    bool has_srd;             /* as its only kind of QP */
+    uint8_t reliable_type;    /* of QP; the other one is UD */
     unsigned spare_cqes;      /* entries that a CQ has beyond its stated size */
     const method_t *methods;  /* ends with a zeroed one */
 

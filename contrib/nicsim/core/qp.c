@@ -146,10 +146,9 @@ static int check_creation(const context_t *context,
                           const struct ib_uverbs_ex_create_qp *in)
 {
     const config_t *config = CONFIG(context);
-    bool is_standard       = (in->qp_type == IBV_QPT_RC) ||
-                       ((in->qp_type == IBV_QPT_UD) && config->ud);
 
-    if (model->has_srd ? (in->qp_type != IBV_QPT_DRIVER) : !is_standard) {
+    if ((in->qp_type != model->reliable_type) &&
+        ((in->qp_type != IBV_QPT_UD) || !config->ud)) {
         return EOPNOTSUPP;
     } else if (!object_lookup(KIND_PD, in->pd_handle, context) ||
                !object_lookup(KIND_CQ, in->send_cq_handle, context) ||

@@ -37,8 +37,9 @@ static bool check_request(const qp_t *qp, const send_wqe_t *wqe)
 
     /* The opcodes are in the order of the option's values. */
     if ((op > CONFIG(qp)->rdma) ||
+        ((op != OP_SEND) && (qp->type == IBV_QPT_UD)) ||
         ((op == OP_READ) && (wqe->flags & WQE_IMMEDIATE))) {
-        violation(&qp->object, "wqe-opcode", "the device lacks opcode %u", op);
+        violation(&qp->object, "wqe-opcode", "it lacks opcode %u", op);
     } else if (is_inline && ((op != OP_SEND) || (wqe->count > MAX_INLINE))) {
         violation(&qp->object, "wqe-inline",
                   "opcode %u cannot have %u inline bytes", op, wqe->count);
@@ -107,7 +108,8 @@ static void count_request(const qp_t *qp, const send_wqe_t *wqe)
 
     ++counters->wqes;
     ++counters->wqes_signalled;
-    counters->wqes_send += (op == OP_SEND);
+    counters->wqes_ud += (qp->type == IBV_QPT_UD);
+    counters->wqes_send += (op == OP_SEND) && (qp->type != IBV_QPT_UD);
     counters->wqes_read += (op == OP_READ);
     counters->wqes_write += (op == OP_WRITE);
     counters->wqes_inline += !!(wqe->flags & WQE_INLINE);
@@ -130,7 +132,9 @@ static void fetch(qp_t *qp)
         request->status = STATUS_BAD_AH;
     } else {
         count_request(qp, &request->wqe);
-        request->status = injected_status(faults_fail_wqe(qp));
+        if (qp->type != IBV_QPT_UD) {
+            request->status = injected_status(faults_fail_wqe(qp));
+        }
     }
 
     request->is_done = (request->status != STATUS_OK);

@@ -150,8 +150,8 @@ static cqe_t receive_cqe(const qp_t *qp, const qp_t *peer,
 static status_t
 deliver(qp_t *qp, qp_t *peer, const send_wqe_t *wqe, const span_t *payload)
 {
-    cqe_t cqe       = receive_cqe(qp, peer, wqe, payload->length);
-    status_t status = STATUS_OK;
+    size_t header = (qp->type == IBV_QPT_UD) ? sizeof(struct ibv_grh) : 0;
+    cqe_t cqe     = receive_cqe(qp, peer, wqe, header + payload->length);
     span_t target;
 
     if (!has_receive(peer)) {
@@ -160,17 +160,19 @@ deliver(qp_t *qp, qp_t *peer, const send_wqe_t *wqe, const span_t *payload)
 
     if (!take_receive(peer, &target, &cqe)) {
         cqe.status = STATUS_BAD_LKEY;
-        status     = STATUS_BAD_RESPONSE;
-    } else if (target.length < payload->length) {
+    } else if (target.length < cqe.length) {
         cqe.status = STATUS_TOO_LONG;
-        status     = STATUS_RECEIVE_TOO_SHORT;
-    } else if (dma_copy(&target, payload) != DMA_OK) {
-        cqe.status = STATUS_BAD_LKEY;
-        status     = STATUS_BAD_RESPONSE;
+    } else {
+        span_skip(&target, header);
+        cqe.status = (dma_copy(&target, payload) == DMA_OK) ? STATUS_OK :
+                                                              STATUS_BAD_LKEY;
     }
 
     efa_cq_push(peer->recv_cq, peer, &cqe);
-    return status;
+    if (cqe.status == STATUS_TOO_LONG) {
+        return STATUS_RECEIVE_TOO_SHORT;
+    }
+    return (cqe.status == STATUS_OK) ? STATUS_OK : STATUS_BAD_RESPONSE;
 }
 
 static status_t
@@ -207,6 +209,11 @@ find_payload(const qp_t *qp, const send_wqe_t *wqe, span_t *span)
 {
     unsigned op             = wqe->flags & WQE_OP_MASK;
     const buffer_t *buffers = (op == OP_SEND) ? wqe->buffers : &wqe->local;
+    uint64_t max = (op == OP_SEND) ? MAX_SEND_LENGTH : CONFIG(qp)->max_rdma;
+
+    if (qp->type == IBV_QPT_UD) {
+        max = MAX_MTU;
+    }
 
     if (wqe->flags & WQE_INLINE) {
         span_wrap(span, wqe->bytes, wqe->count);
@@ -222,32 +229,18 @@ find_payload(const qp_t *qp, const send_wqe_t *wqe, span_t *span)
         }
     }
 
-    return (span->length >
-            ((op == OP_SEND) ? MAX_SEND_LENGTH : CONFIG(qp)->max_rdma)) ?
-                   STATUS_TOO_LONG :
-                   STATUS_OK;
+    return (span->length > max) ? STATUS_TOO_LONG : STATUS_OK;
 }
 
-int srd_execute(qp_t *qp, const send_wqe_t *wqe)
+static int
+transmit(qp_t *qp, int device, const send_wqe_t *wqe, const span_t *local)
 {
-    bool is_send   = ((wqe->flags & WQE_OP_MASK) == OP_SEND);
-    const ah_t *ah = srd_find_ah(qp->pd, wqe->ah);
-    qp_t *peer     = qp_find(wqe->qpn);
+    bool is_send = ((wqe->flags & WQE_OP_MASK) == OP_SEND);
+    qp_t *peer   = qp_find(wqe->qpn);
     status_t status;
     uint64_t outage;
-    span_t local;
-    int device;
 
-    /* It was there when the request was fetched. */
-    if (ah == NULL) {
-        return STATUS_FLUSHED;
-    }
-
-    status = find_payload(qp, wqe, &local);
-    device = route(ah);
-    if (status != STATUS_OK) {
-        return status;
-    } else if (device == NO_DEVICE) {
+    if (device == NO_DEVICE) {
         return STATUS_UNREACHABLE;
     }
 
@@ -255,6 +248,7 @@ int srd_execute(qp_t *qp, const send_wqe_t *wqe)
     if (outage != OUTAGE_NONE) {
         return (outage == OUTAGE_LONG) ? STATUS_UNRESPONSIVE : WAIT_FOR_NETWORK;
     } else if ((peer == NULL) || (peer->object.device != device) ||
+               (peer->type != qp->type) ||
                ((peer->state != IBV_QPS_RTR) && (peer->state != IBV_QPS_RTS))) {
         return STATUS_BAD_QP;
     } else if (peer->attr.qkey != wqe->qkey) {
@@ -262,8 +256,32 @@ int srd_execute(qp_t *qp, const send_wqe_t *wqe)
         return is_send ? STATUS_OK : STATUS_BAD_QP;
     }
 
-    status = is_send ? deliver(qp, peer, wqe, &local) :
-                       transfer(qp, peer, wqe, &local);
-    COUNTERS(qp)->bytes += (status == STATUS_OK) ? local.length : 0;
+    status = is_send ? deliver(qp, peer, wqe, local) :
+                       transfer(qp, peer, wqe, local);
+    COUNTERS(qp)->bytes += (status == STATUS_OK) ? local->length : 0;
     return OWNER(peer)->is_gone ? STATUS_BAD_QP : status;
+}
+
+int srd_execute(qp_t *qp, const send_wqe_t *wqe)
+{
+    const ah_t *ah = srd_find_ah(qp->pd, wqe->ah);
+    span_t local;
+    int outcome;
+
+    /* It was there when the request was fetched. */
+    if (ah == NULL) {
+        return STATUS_FLUSHED;
+    }
+
+    outcome = find_payload(qp, wqe, &local);
+    if (outcome != STATUS_OK) {
+        return outcome;
+    }
+
+    outcome = transmit(qp, route(ah), wqe, &local);
+    if (qp->type == IBV_QPT_UD) {
+        COUNTERS(qp)->ud_dropped += (outcome != STATUS_OK);
+        return STATUS_OK;
+    }
+    return outcome;
 }

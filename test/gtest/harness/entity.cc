@@ -341,6 +341,12 @@ ucs_status_t entity::on_ep_error(void *arg, uct_ep_h ep, ucs_status_t status)
     return UCS_OK;
 }
 
+std::string short_queues()
+{
+    return std::string("TX_QUEUE_LEN=32 RX_QUEUE_LEN=64") +
+           (current().is(RC) ? " TX_CQ_LEN=128" : "");
+}
+
 std::string impatient()
 {
     if (current().is(SRD)) {

@@ -176,6 +176,9 @@ private:
 /* Settings with which a peer that is gone is given up soon. */
 std::string impatient();
 
+/* Settings with which all queues fill and wrap soon. */
+std::string short_queues();
+
 entity &open_entity(const entity_params &params = {}, where at = {});
 
 /* An endpoint of `from` that leads to `to`, in the variant's connect mode. */

@@ -18,6 +18,23 @@ static unsigned uct_monarch_srd_grant_interval(unsigned window)
     return ucs_max(window / 4, 1u);
 }
 
+static void uct_monarch_srd_promise(uct_monarch_srd_iface_t *iface,
+                                    uct_monarch_srd_channel_t *channel,
+                                    unsigned receives)
+{
+    __atomic_add_fetch(&iface->rx.promised, receives, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&channel->promised, receives, __ATOMIC_RELEASE);
+}
+
+static void uct_monarch_srd_withdraw(uct_monarch_srd_iface_t *iface,
+                                     uct_monarch_srd_channel_t *channel)
+{
+    __atomic_sub_fetch(
+            &iface->rx.promised,
+            __atomic_exchange_n(&channel->promised, 0, __ATOMIC_ACQUIRE),
+            __ATOMIC_RELAXED);
+}
+
 /* In turn, so that a stale packet finds no channel of its number. */
 static uint16_t uct_monarch_srd_next_number(uct_monarch_srd_iface_t *iface)
 {
@@ -67,11 +84,11 @@ uct_monarch_srd_channel_open(uct_monarch_srd_iface_t *iface,
     channel->deadline  = INFINITY;
     ucs_list_head_init(&channel->owing);
 
+    uct_monarch_srd_promise(iface, channel, channel->window);
     ++iface->num_channels;
     ucs_list_add_tail(&iface->channels, &channel->list);
     __atomic_store_n(&iface->rx.channels[channel->number], channel,
                      __ATOMIC_RELEASE);
-    __atomic_add_fetch(&iface->rx.promised, channel->window, __ATOMIC_RELAXED);
     uct_monarch_iface_attend(&iface->super);
     return channel;
 }
@@ -81,6 +98,7 @@ void uct_monarch_srd_channel_close(uct_monarch_srd_iface_t *iface,
 {
     if (!channel->is_closed) {
         __atomic_store_n(&channel->is_closed, 1, __ATOMIC_RELAXED);
+        uct_monarch_srd_withdraw(iface, channel);
         channel->deadline = uct_monarch_now() + UCT_MONARCH_SRD_LINGER;
         ucs_list_del(&channel->list);
         ucs_list_add_tail(&iface->closed_channels, &channel->list);
@@ -130,7 +148,7 @@ void uct_monarch_srd_channel_free(uct_monarch_srd_iface_t *iface,
     ucs_list_del(&channel->owing);
     __atomic_store_n(&iface->rx.channels[channel->number], NULL,
                      __ATOMIC_RELAXED);
-    __atomic_sub_fetch(&iface->rx.promised, channel->window, __ATOMIC_RELAXED);
+    uct_monarch_srd_withdraw(iface, channel);
     uct_monarch_efa_ah_put(uct_monarch_srd_md(iface), channel->path.ah);
     free(channel->held);
     free(channel);
@@ -221,7 +239,7 @@ static void uct_monarch_srd_channel_grant(uct_monarch_srd_iface_t *iface,
 
     if (growth > 0) {
         channel->window += growth;
-        __atomic_add_fetch(&iface->rx.promised, growth, __ATOMIC_RELAXED);
+        uct_monarch_srd_promise(iface, channel, growth);
         uct_monarch_srd_add_receives(iface);
     }
 

@@ -87,11 +87,6 @@ void uct_monarch_srd_ep_read_mail(uct_monarch_srd_ep_t *ep,
 void uct_monarch_srd_ep_free(uct_monarch_srd_ep_t *ep)
 {
     uct_monarch_srd_handshake_end(ep);
-    if (ep->path.ah != NULL) {
-        uct_monarch_efa_ah_put(uct_monarch_srd_md(uct_monarch_srd_ep_iface(ep)),
-                               ep->path.ah);
-    }
-
     ucs_list_del(&ep->stopped);
     free(ep);
 }

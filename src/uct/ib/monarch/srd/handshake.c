@@ -228,6 +228,10 @@ void uct_monarch_srd_handshake_end(uct_monarch_srd_ep_t *ep)
     }
 
     pthread_mutex_unlock(&iface->super.lock);
+    if (ep->path.ah != NULL) {
+        uct_monarch_efa_ah_put(uct_monarch_srd_md(iface), ep->path.ah);
+        ep->path.ah = NULL;
+    }
 }
 
 static void uct_monarch_srd_on_hello(uct_monarch_srd_iface_t *iface,

@@ -103,6 +103,7 @@ typedef struct {
     uint32_t grant_at;
     uint32_t limit; /* atomic */
     unsigned window;
+    unsigned promised; /* its part of the iface's; atomic */
     unsigned num_held;
     unsigned num_grants; /* in flight */
     uct_monarch_srd_held_t *held;
@@ -200,7 +201,7 @@ typedef struct {
     uct_monarch_srd_channel_t **channels; /* by number; atomic */
     unsigned posted;
     unsigned max;
-    unsigned promised; /* the windows of all channels; atomic */
+    unsigned promised; /* the windows of open channels; atomic */
 } uct_monarch_srd_rx_t;
 
 struct uct_monarch_srd_iface {
