@@ -7,6 +7,19 @@
 
 #include <sched.h>
 
+namespace
+{
+
+/* With no progress, which would wake a sleeper. */
+void spin_until(const std::function<bool()> &condition, where at = {})
+{
+    for (waiter limit("the condition", at); !condition(); sched_yield()) {
+        limit.remaining_ms();
+    }
+}
+
+} // namespace
+
 UCT_TEST(events, advertised, ONE_MODE)
 {
     const uint64_t NEEDED = UCT_IFACE_FLAG_EVENT_FD |
@@ -87,13 +100,14 @@ UCT_TEST(events, arming_with_a_message_waiting, ALL)
 
     for (size_t i = 0; i < scaled(20); ++i) {
         send(traffic.ep, pattern(8, i));
-        for (waiter limit("the descriptor"); !asleep.has_fired();) {
-            limit.remaining_ms();
-            sched_yield();
-        }
+        spin_until([&] {
+            traffic.ep.owner.progress();
+            return uct_ep_flush(traffic.ep.handle, 0, nullptr) == UCS_OK;
+        });
 
-        ucs_status_t status = uct_iface_event_arm(target.iface, UCT_EVENT_RECV);
-        CHECK((status == UCS_ERR_BUSY) || asleep.has_fired());
+        if (uct_iface_event_arm(target.iface, UCT_EVENT_RECV) != UCS_ERR_BUSY) {
+            spin_until([&] { return asleep.has_fired(); });
+        }
         asleep.fall_asleep();
         CHECK_BYTES(receive(target), pattern(8, i));
     }

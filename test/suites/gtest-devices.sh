@@ -7,13 +7,13 @@
 
 export MONARCH_GTEST_SCALE=0.2
 
-# The limits on memory are for a NIC with all its features.
 slow='*many_times_over*:wrap.counters*'
-limits='footprint.idle_iface*:footprint.connected_endpoint*'
+# Indirect keys need a ConnectX, and the limits on memory are set for one.
+connectx='indirect.*:footprint.idle_iface*:footprint.connected_endpoint*'
 
 for options in srq=0 inline=0,sge=1 inline=96,wr_api=0,atomics=0 \
     inline=101,ud=0,link=roce; do
-    check_uct "mlx5,devices=2,vendor=other,$options" monarch_v "-$slow:$limits"
+    check_uct "mlx5,devices=2,vendor=other,$options" monarch_v "-$slow:$connectx"
 done
 
 data='boundaries.*:operations.*:wrap.send_ring*:fence.*:random.*'

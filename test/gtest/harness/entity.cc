@@ -137,7 +137,10 @@ ucs_status_t entity::open(const entity_params &params)
     CHECK_OK(uct_worker_create(m_async, UCS_THREAD_MODE_SINGLE, &worker));
     CHECK_OK(uct_md_iface_config_read(md, params.transport.c_str(), nullptr,
                                       nullptr, &m_config));
-    settings = apply(m_config, params.transport, settings);
+    settings = apply(m_config,
+                     (params.transport == "monarch") ? current().path_name() :
+                                                       params.transport,
+                     settings);
     for (const std::string &setting :
          apply(m_config, component_name(), settings)) {
         fail("unknown setting " + setting);

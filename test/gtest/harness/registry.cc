@@ -118,6 +118,11 @@ std::string variant::name() const
     return transport + "/" + port + (is(TO_EP) ? "/ep" : "/iface");
 }
 
+std::string variant::path_name() const
+{
+    return is(SRD) ? "monarch_e" : is(RC_MLX5) ? "monarch_x" : "monarch_v";
+}
+
 bool add_test(const test_case &test) noexcept
 {
     tests().push_back(test);

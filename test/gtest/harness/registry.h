@@ -27,6 +27,8 @@ enum : unsigned {
 struct variant {
     bool is(unsigned wanted) const;
     std::string name() const;
+    /* The transport that `monarch` stands for here. */
+    std::string path_name() const;
 
     uct_component_h component;
     std::string md_name;
