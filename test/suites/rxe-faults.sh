@@ -20,8 +20,8 @@ check "an idle peer is killed" job guest monarch "$gave_up" \
 mkfifo "$scratch/tc"
 tc -batch - <>"$scratch/tc" &
 set_loss() {
-    echo "printf 'qdisc change dev %s root netem limit 100000 loss $1%%\\n'" \
-        "net0 net1 >$scratch/tc"
+    echo "for link in net0 net1; do echo qdisc change dev \$link root netem" \
+        "limit 100000 loss $1%; done >$scratch/tc"
 }
 check_job "a 5 s outage loses and repeats nothing" guest monarch \
     'completer_retry_err > 0 && retry_exceeded_err == 0' \
