@@ -270,7 +270,7 @@ private:
 
 } // namespace
 
-/* MONARCH_GTEST_SCALE=200 is the long mode. */
+/* docs/failures.md has the long mode. */
 UCT_TEST(chaos, processes_and_faults, ALL)
 {
     director &game = make<director>();

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 check_PROGRAMS = monarch_gtest
+EXTRA_DIST = README.md
 
 # Optimising the tests would take longer than running them. These come after
 # the user's flags, where AM_CXXFLAGS would come before.

@@ -20,6 +20,7 @@ ucs_status_t see_failure(stream &traffic)
     endpoint &ep        = traffic.ep;
     ucs_status_t status = ep.wait_error();
 
+    CHECK_EQ(traffic.outstanding(), 0);
     traffic.finish_broken();
     for (const shape &form : all_shapes(ep.owner)) {
         CHECK_STATUS(traffic.try_post(form), status);
@@ -324,6 +325,7 @@ UCT_TEST(failure, late_events_and_reused_numbers, MODEL | RC)
 {
     entity &sender = open_entity();
     entity &target = open_entity();
+    model::delta lost_receives("srq_leaks");
 
     model::set("reuse_qpn=1,late_events=1");
     for (size_t i = 0; i < scaled(20); ++i) {
@@ -341,6 +343,8 @@ UCT_TEST(failure, late_events_and_reused_numbers, MODEL | RC)
         fresh.finish();
         close_both_ends(fresh.ep);
     }
+    WAIT_FOR(model::rc_qps().empty());
+    CHECK_EQ(lost_receives(), 0);
 }
 
 UCT_TEST(cancel, completes_all_and_calls_no_handler, ALL)

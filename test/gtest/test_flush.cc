@@ -317,6 +317,23 @@ UCT_TEST(fence, before_first_use_and_repeated, ALL)
     }
 }
 
+UCT_TEST(ep_check, completes_unused_idle_and_full, RC)
+{
+    stream &traffic = open_stream();
+
+    for (int round = 0; round < 3; ++round) {
+        completion &comp = make<completion>();
+
+        if (round == 2) {
+            traffic.fill(small_put(traffic.target));
+        }
+        CHECK_STATUS(uct_ep_check(traffic.ep.handle, 0, comp.handle()),
+                     UCS_INPROGRESS);
+        CHECK_OK(comp.wait());
+    }
+    traffic.finish();
+}
+
 UCT_TEST(ep_check, disturbs_nothing, ALL)
 {
     stream &traffic = open_stream();
