@@ -31,6 +31,25 @@ static ucs_status_t loopback_on_rndv(void *arg, unsigned flags, uint64_t tag,
     return UCS_OK;
 }
 
+static ucs_status_t loopback_query(loopback_t *loop)
+{
+    uct_iface_attr_v2_t more = {
+            .field_mask = UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT};
+    ucs_status_t status = uct_iface_query(loop->iface, &loop->attr);
+
+    if ((status == UCS_OK) && (UCT_API >= UCT_VERSION(1, 22))) {
+        status =
+                loopback_internal_ops(loop)->iface_query_v2(loop->iface, &more);
+    }
+
+    loop->max_list = more.max_put_sgl_zcopy_count;
+    if (loop->max_list > 0) {
+        loop->attr.cap.flags |= LOOPBACK_FLAG_PUT_LIST;
+    }
+
+    return status;
+}
+
 static ucs_status_t
 loopback_open_iface(loopback_t *loop, const char *transport, const char *port)
 {
@@ -68,7 +87,7 @@ loopback_open_iface(loopback_t *loop, const char *transport, const char *port)
 
     uct_iface_progress_enable(loop->iface,
                               UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
-    return uct_iface_query(loop->iface, &loop->attr);
+    return loopback_query(loop);
 }
 
 ucs_status_t loopback_open(loopback_t *loop, uct_md_h md, const char *transport,

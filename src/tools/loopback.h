@@ -9,12 +9,16 @@
 
 #include <ucs/async/async_fwd.h>
 
+/* Joins the flags in `attr`; UCT has this one in a second set. */
+#define LOOPBACK_FLAG_PUT_LIST UCS_BIT(63)
+
 typedef struct {
     uct_md_h md;
     ucs_async_context_t *async;
     uct_worker_h worker;
     uct_iface_h iface;
     uct_iface_attr_t attr;
+    size_t max_list;
     uct_ep_h ep;
     uct_ep_h other_ep;    /* if it connects endpoint to endpoint */
     ucs_status_t failure; /* that the error handler was given */
@@ -41,5 +45,12 @@ void loopback_start_clock(loopback_t *loop);
 ucs_status_t loopback_progress(loopback_t *loop);
 
 ucs_status_t loopback_flush(loopback_t *loop, unsigned flags);
+
+/* Older releases of UCX have no calls for some of these. */
+static inline const uct_iface_internal_ops_t *
+loopback_internal_ops(const loopback_t *loop)
+{
+    return ((const uct_base_iface_t *)loop->iface)->internal_ops;
+}
 
 #endif

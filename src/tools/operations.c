@@ -142,6 +142,32 @@ static ucs_status_t operation_put_zcopy(trial_t *trial)
                             &trial->comp);
 }
 
+static ucs_status_t operation_put_sgl_zcopy(trial_t *trial)
+{
+    uct_iov_t iov[OPERATION_MAX_IOV];
+    size_t i, count = operation_cut(trial, trial->source, trial->length,
+                                    trial->loop->max_list, iov);
+    void *buffers[OPERATION_MAX_IOV];
+    size_t lengths[OPERATION_MAX_IOV];
+    uct_mem_h memhs[OPERATION_MAX_IOV];
+    uint64_t addresses[OPERATION_MAX_IOV];
+    uct_rkey_t rkeys[OPERATION_MAX_IOV];
+
+    for (i = 0; i < count; ++i) {
+        buffers[i]   = iov[i].buffer;
+        lengths[i]   = iov[i].length;
+        memhs[i]     = trial->memh;
+        addresses[i] = (uintptr_t)trial->target +
+                       UCS_PTR_BYTE_DIFF(trial->source, buffers[i]);
+        rkeys[i] = trial->rkey;
+    }
+
+    return loopback_internal_ops(trial->loop)
+            ->ep_put_sgl_zcopy(trial->loop->ep, buffers, lengths, memhs,
+                               addresses, rkeys, NULL, NULL, count,
+                               &trial->comp);
+}
+
 static ucs_status_t operation_get_bcopy(trial_t *trial)
 {
     return uct_ep_get_bcopy(trial->loop->ep, operation_unpack, trial,
@@ -221,6 +247,8 @@ static ucs_status_t operation_wakeup(trial_t *trial)
         return (status == UCS_ERR_BUSY) ? UCS_ERR_NO_RESOURCE : status;
     }
 
+    /* With TX_BATCH, the message would wait for the next progress. */
+    uct_ep_flush(loop->ep, 0, NULL);
     return (poll(&wakeup, 1, 1000 * fabs(loop->deadline - uct_monarch_now())) >
             0) ?
                    UCS_OK :
@@ -242,6 +270,8 @@ const operation_t operations[] = {
          1, operation_put_bcopy},
         {"put_zcopy", UCT_IFACE_FLAG_PUT_ZCOPY, OPERATION_MOST(put.max_zcopy),
          1, operation_put_zcopy},
+        {"put_sgl_zcopy", LOOPBACK_FLAG_PUT_LIST, OPERATION_MOST(put.max_zcopy),
+         1, operation_put_sgl_zcopy},
         {"get_bcopy", UCT_IFACE_FLAG_GET_BCOPY, OPERATION_MOST(get.max_bcopy),
          1, operation_get_bcopy},
         {"get_zcopy", UCT_IFACE_FLAG_GET_ZCOPY, OPERATION_MOST(get.max_zcopy),

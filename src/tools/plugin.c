@@ -143,9 +143,10 @@ int plugin_report(info_t *info)
         if (!info->is_loaded) {
             plugin_diagnose(info);
         }
+
+        report_flag("loads_plugin", info->is_loaded);
     }
 
-    report_flag("loads_plugin", info->is_loaded);
     if (info->component != NULL) {
         report_text("plugin", "%s", plugin_file_of(info->component));
     }

@@ -44,6 +44,10 @@ use_variant ucx-1.18
 check "UCX 1.18 and the system's rdma-core: the tools build" \
     make --silent -C "$MONARCH_BUILD/src/tools"
 check "UCX 1.18: monarch_info's self-test passes" on mlx5 monarch_info --self-test
+check_fails "monarch_info finds that it runs in another UCX" 'id: ucx-version' \
+    env LD_LIBRARY_PATH="$deps/ucx-1.18/lib" "$build/src/tools/monarch_info"
+check_fails "monarch_info finds a plugin for another UCX" 'id: plugin-declined' \
+    env UCX_PLUGIN_PATH="$MONARCH_BUILD/$plugin_directory" "$build/src/tools/monarch_info"
 check_prints "the system's rdma-core is the one tested" 'libibverbs.* => /(usr/)?lib' \
     ldd "$MONARCH_BUILD/$plugin_directory/libuct_monarch.so"
 check "the preload library leaves a program without UCX alone" \

@@ -114,6 +114,8 @@ fi
 for device in mlx5,delay_writes=1,defer_reads=1 mlx5,link=roce,vendor=other,srq=0,inline=0; do
     check_info "the self-test on $device" 0 all_pass "$device" monarch_info --self-test
 done
+check_info "the self-test with batches" 0 all_pass \
+    mlx5 UCX_MONARCH_TX_BATCH=y monarch_info --self-test
 check_info "the self-test with tag matching" 0 "all_pass and port.path == \"$best\" and
         (port.transports | all(.has | index(\"tag_rndv_zcopy\")))" \
     mlx5 UCX_MONARCH_TM_ENABLE=y monarch_info --self-test
