@@ -208,6 +208,7 @@ ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
     /* UCP fails with an iface that does not open, but passes by this one. */
     if ((status == UCS_OK) && uct_monarch_mlx5_is_broken(&findings, config)) {
         (*iface_p)->ops.iface_query = uct_monarch_mlx5_query_broken;
+        uct_monarch_rc_iface(*iface_p)->tx.max_list = 0;
     }
 
     return status;
