@@ -23,9 +23,8 @@ typedef struct {
 } cost_usage_t;
 
 /*
- * Anonymous mappings that can be written. They count whether or not they were
- * touched, because a real device would pin what the model does not. Those that
- * follow a guard page are threads' stacks, and malloc accounts for its own.
+ * Anonymous mappings that can be written, which leaves out the heap. They count
+ * whether or not they were touched: a device would pin what the model does not.
  */
 static int64_t cost_mapped_bytes(void)
 {

@@ -6,6 +6,7 @@
 #include <valgrind/callgrind.h>
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -206,6 +207,9 @@ int main(int argc, char **argv)
 {
     cost_case_t test;
     int i;
+
+    /* Other threads' arenas would count twice: as mappings, and as heap. */
+    mallopt(M_ARENA_MAX, 1);
 
     cost_step_hook    = NICSIM_HOOK(step);
     cost_counter_hook = NICSIM_HOOK(counter);

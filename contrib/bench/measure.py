@@ -20,12 +20,12 @@ class Failure(Exception):
 
 class Transport(NamedTuple):
     name: str
-    model: str
+    model: str  # with its options
     settings: tuple[str, ...] = ()
 
     @property
     def device(self) -> str:
-        return f"{self.model}_0:1"
+        return self.model.split(",")[0] + "_0:1"
 
     @property
     def tls(self) -> str:

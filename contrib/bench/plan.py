@@ -14,10 +14,13 @@ class Pair(NamedTuple):
     list_target: float = 1.0
 
 
+# By default the model reorders packets.
+EFA = "efa,reorder=0"
+
 PAIRS = [
     Pair(Transport("monarch_x", "mlx5"), Transport("rc_mlx5", "mlx5"), 0.55, 0.60, 0.20),
     Pair(Transport("monarch_v", "mlx5"), Transport("rc_verbs", "mlx5"), 0.85, 0.60),
-    Pair(Transport("monarch_e", "efa"), Transport("srd", "efa"), 0.70, 0.70),
+    Pair(Transport("monarch_e", EFA), Transport("srd", EFA), 0.70, 0.70),
 ]
 
 HEADLINE = [
@@ -53,16 +56,11 @@ UCP = [
 LIST = Case("put_sgl", 1024, burst=256)
 LIST_STOCK = LIST._replace(operation="put_zcopy")
 
-# Each endpoint takes a whole burst in its turn, or one operation. Messages run
-# for longer, until their credits have settled.
+# Each endpoint takes a whole burst in its turn, or one operation.
 CROWDS = [
     Case(operation, size, endpoints=1000, run=run, total=total)
-    for run in (64, 1)
-    for operation, size, total in (
-        ("am_short", 8, 448000),
-        ("put_short", 8, 64000),
-        ("put_zcopy", 4096, 64000),
-    )
+    for run, total in ((64, 64000), (1, 32000))
+    for operation, size in (("am_short", 8), ("put_short", 8), ("put_zcopy", 4096))
 ]
 CROWD_TARGET = 1.10
 

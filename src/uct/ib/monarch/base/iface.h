@@ -9,6 +9,9 @@
 #include "base/receive.h"
 #include "device/port.h"
 
+/* An iface that has not sent yet has no more than these. */
+#define UCT_MONARCH_FIRST_SEND_BUFFERS 4
+
 typedef struct {
     uct_iface_config_t super;
     uct_monarch_port_config_t port;
@@ -19,6 +22,13 @@ typedef struct {
 } uct_monarch_iface_config_t;
 
 extern ucs_config_field_t uct_monarch_iface_config_table[];
+
+/*
+ * Turn the counts of contrib/bench into seconds. They are not measured: applied
+ * to stock RC's counts, they give about the overheads that stock reports.
+ */
+#define UCT_MONARCH_INSTRUCTION 0.1e-9
+#define UCT_MONARCH_DOORBELL    25e-9
 
 /* Seconds of CPU time, for UCP to choose protocols by. */
 typedef struct {

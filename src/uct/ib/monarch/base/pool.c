@@ -124,7 +124,7 @@ uct_monarch_pool_init(uct_monarch_pool_t *pool, uct_base_iface_t *iface,
 
     pthread_mutex_init(&pool->lock, NULL);
     pool->iface = iface;
-    ucs_mpool_grow(&pool->mpool, ucs_max(count, mpool_params.elems_per_chunk));
+    ucs_mpool_grow(&pool->mpool, ucs_min(count, params->max));
     pool->is_open = 1;
     return (pool->mpool.freelist != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
 }

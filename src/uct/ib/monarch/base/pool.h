@@ -40,7 +40,7 @@ struct uct_monarch_pool {
     int is_open;     /* from now on, a failure to grow is no error */
 };
 
-/* The pool starts with at least `count` elements. */
+/* The pool starts with `count` elements, or its most. */
 ucs_status_t
 uct_monarch_pool_init(uct_monarch_pool_t *pool, uct_base_iface_t *iface,
                       const uct_monarch_pool_params_t *params, unsigned count);

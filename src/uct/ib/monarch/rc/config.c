@@ -72,7 +72,7 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    "queue holds.",
    UCT_MONARCH_RC_FIELD(tx_max_wr), UCS_CONFIG_TYPE_INT},
 
-  {"TX_CQ_LEN", "4096",
+  {"TX_CQ_LEN", "8192",
    "Length of the send completion queue, which bounds what all endpoints of an iface\n"
    "may have outstanding together.",
    UCT_MONARCH_RC_FIELD(tx_cq_len), UCS_CONFIG_TYPE_UINT},
@@ -92,7 +92,7 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    UCT_MONARCH_RC_FIELD(tx_max_poll), UCS_CONFIG_TYPE_UINT},
 
   {"RX_QUEUE_LEN", "4095",
-   "Most receives that an iface posts. It starts with 64 and adds more as senders\n"
+   "Most receives that an iface posts. It starts with 48 and adds more as senders\n"
    "ask for credits.",
    UCT_MONARCH_RC_FIELD(rx_queue_len), UCS_CONFIG_TYPE_UINT},
 

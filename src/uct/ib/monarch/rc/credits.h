@@ -12,7 +12,8 @@
 #include "rc/types.h"
 
 /* Receives of the SRQ at open, and beyond all windows later. */
-#define UCT_MONARCH_RC_BASE_RECEIVES 64
+#define UCT_MONARCH_RC_FIRST_RECEIVES 48
+#define UCT_MONARCH_RC_BASE_RECEIVES  64
 
 /* What a peer may send before its first grant; 0 if there is no limit. */
 unsigned uct_monarch_rc_credits_initial(const uct_monarch_rc_iface_t *iface);

@@ -360,11 +360,12 @@ uct_monarch_rc_iface_add_pools(uct_monarch_rc_iface_t *iface,
     status = uct_monarch_receiver_init(&iface->super.receiver, owner, params,
                                        messages, receives + 1);
     if (status == UCS_OK) {
-        status = uct_monarch_pool_init(&iface->tx.buffers, owner, &sends, 1);
+        status = uct_monarch_pool_init(&iface->tx.buffers, owner, &sends,
+                                       UCT_MONARCH_FIRST_SEND_BUFFERS);
     }
 
     if (status == UCS_OK) {
-        status = uct_monarch_pool_init(&iface->tx.ops, owner, &ops, 1);
+        status = uct_monarch_pool_init(&iface->tx.ops, owner, &ops, ops.grow);
     }
 
     if (status == UCS_OK) {
@@ -383,7 +384,7 @@ ucs_status_t uct_monarch_rc_iface_start(uct_monarch_rc_iface_t *iface,
     unsigned receives =
             (iface->rx.srq == NULL) ?
                     0 :
-                    ucs_min(iface->rx.max, UCT_MONARCH_RC_BASE_RECEIVES);
+                    ucs_min(iface->rx.max, UCT_MONARCH_RC_FIRST_RECEIVES);
     ucs_status_t status;
 
     uct_monarch_rc_batch_init(iface);

@@ -244,7 +244,8 @@ uct_monarch_srd_iface_add_buffers(uct_monarch_srd_iface_t *iface,
     return (status != UCS_OK) ?
                    status :
                    uct_monarch_pool_init(&iface->tx.buffers,
-                                         &iface->super.super, &sends, 1);
+                                         &iface->super.super, &sends,
+                                         UCT_MONARCH_FIRST_SEND_BUFFERS);
 }
 
 static ucs_status_t

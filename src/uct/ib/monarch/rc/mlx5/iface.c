@@ -42,11 +42,12 @@ ucs_config_field_t uct_monarch_mlx5_config_table[] = {
 };
 /* clang-format on */
 
-static const uct_monarch_costs_t uct_monarch_mlx5_costs = {.post     = 5e-9,
-                                                           .doorbell = 30e-9,
-                                                           .buffer   = 3e-9,
-                                                           .complete = 10e-9,
-                                                           .receive  = 20e-9};
+static const uct_monarch_costs_t uct_monarch_mlx5_costs = {
+        .post     = 90 * UCT_MONARCH_INSTRUCTION,
+        .doorbell = UCT_MONARCH_DOORBELL,
+        .buffer   = 25 * UCT_MONARCH_INSTRUCTION,
+        .complete = 50 * UCT_MONARCH_INSTRUCTION,
+        .receive  = 45 * UCT_MONARCH_INSTRUCTION};
 
 ucs_status_t
 uct_monarch_mlx5_query_devices(uct_md_h md,

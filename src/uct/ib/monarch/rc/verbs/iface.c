@@ -27,11 +27,12 @@ ucs_config_field_t uct_monarch_verbs_config_table[] = {
 };
 /* clang-format on */
 
-static const uct_monarch_costs_t uct_monarch_verbs_costs = {.post     = 25e-9,
-                                                            .doorbell = 40e-9,
-                                                            .buffer   = 5e-9,
-                                                            .complete = 15e-9,
-                                                            .receive  = 60e-9};
+static const uct_monarch_costs_t uct_monarch_verbs_costs = {
+        .post     = 310 * UCT_MONARCH_INSTRUCTION,
+        .doorbell = UCT_MONARCH_DOORBELL,
+        .buffer   = 25 * UCT_MONARCH_INSTRUCTION,
+        .complete = 170 * UCT_MONARCH_INSTRUCTION,
+        .receive  = 330 * UCT_MONARCH_INSTRUCTION};
 
 static struct ibv_qp *
 uct_monarch_verbs_qp_create(uct_monarch_rc_iface_t *iface,
