@@ -17,4 +17,5 @@ for barrier in 'dmb\s+oshst' 'dsb\s+st' 'dmb\s+(oshld|ld)'; do
     check "aarch64: monarch_x has ${barrier/\\s+/ }" \
         grep -Eq "$barrier" "$scratch"/*-rc-mlx5-*.s
 done
+check "aarch64: monarch_e has dsb st" grep -Eq 'dsb\s+st' "$scratch"/*-srd-send.c.s
 finish

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
-# Connections and UCP's threads under ThreadSanitizer, on the ConnectX model.
+# Connections and UCP's threads under ThreadSanitizer, on the models.
 # time-limit: 450
 # shellcheck source=test/lib/sanitizers.sh
 . "$(dirname "$0")/../lib/sanitizers.sh"
@@ -16,4 +16,5 @@ for transport in "${rc_transports[@]}"; do
         'wqes_send > 100' UCX_NET_DEVICES=mlx5_0:1,lo UCX_MONARCH_CONNECT=ep \
         "${small[@]}" threads
 done
+[[ -z $have_efa ]] || check_sanitized efa monarch_e 'connect.*:efa.*reclaimed*'
 finish

@@ -17,6 +17,7 @@ size_t max_pieces(const entity &side)
 {
     uct_iface_attr_v2_t attr = {};
 
+    require(side, PUT_ZCOPY);
     attr.field_mask = UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT |
                       UCT_IFACE_ATTR_FIELD_CAP_FLAGS;
     CHECK_OK(uct_iface_query_v2(side.iface, &attr));
@@ -34,6 +35,7 @@ public:
     {
         remote_memory remote = target.remote();
 
+        require(m_ep.owner, PUT_ZCOPY);
         m_source.write(0, pattern(m_source.length, count));
         for (size_t i = 0; i < count; ++i) {
             lengths.push_back(1 + (i % SLOT));
@@ -103,6 +105,19 @@ stream &open_counted(const char *settings = "")
     return traffic;
 }
 
+/* EFA completes every request. */
+int64_t completions_for(size_t requests)
+{
+    return current().is(SRD) ? int64_t(requests) : 1;
+}
+
+/* The setting that bounds the requests of a whole iface. */
+std::string room_for(size_t requests)
+{
+    return format("%s=%zu", current().is(SRD) ? "TX_QUEUE_LEN" : "TX_CQ_LEN",
+                  requests);
+}
+
 int64_t requests_since(const model::delta &wqes)
 {
     model::run_until_idle();
@@ -111,10 +126,11 @@ int64_t requests_since(const model::delta &wqes)
 
 } // namespace
 
-UCT_TEST(lists, every_piece_arrives, RC)
+UCT_TEST(lists, every_piece_arrives, ALL)
 {
-    for (const char *settings :
-         {"", "TX_BATCH=y", "TX_QUEUE_LEN=16", "TX_CQ_LEN=16", "TX_MAX_WR=1"}) {
+    for (const std::string &settings :
+         std::vector<std::string>{"", "TX_BATCH=y", "TX_QUEUE_LEN=16",
+                                  room_for(16), "TX_MAX_WR=1"}) {
         note context(settings);
         stream &traffic = open_stream(settings).warm_up();
 
@@ -129,7 +145,7 @@ UCT_TEST(lists, every_piece_arrives, RC)
     }
 }
 
-UCT_TEST(lists, one_doorbell_and_one_completion, MODEL | RC | ONE_MODE)
+UCT_TEST(lists, one_doorbell_and_one_completion, MODEL | ONE_MODE)
 {
     stream &traffic  = open_counted();
     piece_list &list = longest_list(traffic);
@@ -140,10 +156,10 @@ UCT_TEST(lists, one_doorbell_and_one_completion, MODEL | RC | ONE_MODE)
     CHECK_EQ(requests_since(wqes), list.lengths.size());
     CHECK_OK(comp.wait());
     CHECK_EQ(doorbells(), 1);
-    CHECK_EQ(cqes(), 1);
+    CHECK_EQ(cqes(), completions_for(list.lengths.size()));
 }
 
-UCT_TEST(lists, empty_pieces_are_left_out, RC | ONE_MODE)
+UCT_TEST(lists, empty_pieces_are_left_out, ONE_MODE)
 {
     stream &traffic  = open_stream().warm_up();
     piece_list &list = make<piece_list>(traffic, 6);
@@ -157,7 +173,7 @@ UCT_TEST(lists, empty_pieces_are_left_out, RC | ONE_MODE)
     list.verify();
 }
 
-UCT_TEST(lists, refused_list_has_no_effect, RC | ONE_MODE)
+UCT_TEST(lists, refused_list_has_no_effect, ONE_MODE)
 {
     stream &traffic    = open_stream().warm_up();
     entity &sender     = traffic.ep.owner;
@@ -178,9 +194,9 @@ UCT_TEST(lists, refused_list_has_no_effect, RC | ONE_MODE)
 }
 
 /* A single put would still fit, and BUSY would have UCP try again for ever */
-UCT_TEST(lists, list_without_room_can_be_queued, RC)
+UCT_TEST(lists, list_without_room_can_be_queued, ALL)
 {
-    for (const char *settings : {"", "TX_CQ_LEN=64"}) {
+    for (const std::string &settings : {std::string(), room_for(64)}) {
         note context(settings);
         stream &traffic  = open_stream(settings).warm_up();
         piece_list &list = longest_list(traffic);
@@ -219,7 +235,7 @@ UCT_TEST(lists, first_request_takes_the_fence, MODEL | RC | ONE_MODE)
     traffic.finish();
 }
 
-UCT_TEST(lists, bad_piece_fails_the_list, RC)
+UCT_TEST(lists, bad_piece_fails_the_list, ALL)
 {
     stream &traffic  = open_fragile();
     piece_list &list = make<piece_list>(traffic, 5);
@@ -229,7 +245,7 @@ UCT_TEST(lists, bad_piece_fails_the_list, RC)
     CHECK(UCS_STATUS_IS_ERR(traffic.ep.wait_error()));
 }
 
-UCT_TEST(batches, operation_reaches_the_device_at_once, MODEL | RC | ONE_MODE)
+UCT_TEST(batches, operation_reaches_the_device_at_once, MODEL | ONE_MODE)
 {
     stream &traffic = open_counted();
 
@@ -264,7 +280,7 @@ UCT_TEST(batches, pending_requests_share_a_doorbell, MODEL | RC | ONE_MODE)
     traffic.finish();
 }
 
-UCT_TEST(batches, progress_flush_and_arm_end_a_batch, MODEL | RC | ONE_MODE)
+UCT_TEST(batches, progress_flush_and_arm_end_a_batch, MODEL | ONE_MODE)
 {
     stream &traffic                    = open_counted("TX_BATCH=y");
     entity &sender                     = traffic.ep.owner;
@@ -274,6 +290,8 @@ UCT_TEST(batches, progress_flush_and_arm_end_a_batch, MODEL | RC | ONE_MODE)
             [&] { uct_iface_flush(sender.iface, 0, nullptr); },
             [&] { uct_iface_event_arm(sender.iface, UCT_EVENT_SEND_COMP); }};
 
+    /* Messages would bring grants, which have doorbells of their own */
+    require(sender, PUT_ZCOPY);
     for (const auto &end : ends) {
         model::delta doorbells("doorbells"), wqes("wqes"), cqes("cqes_send");
 
@@ -283,12 +301,12 @@ UCT_TEST(batches, progress_flush_and_arm_end_a_batch, MODEL | RC | ONE_MODE)
         CHECK_EQ(requests_since(wqes), 20);
         WAIT_FOR(traffic.outstanding() == 0);
         CHECK_EQ(doorbells(), 1);
-        CHECK_EQ(cqes(), 1);
+        CHECK_EQ(cqes(), completions_for(20));
         traffic.finish();
     }
 }
 
-UCT_TEST(batches, random_operations_on_several_endpoints, RC)
+UCT_TEST(batches, random_operations_on_several_endpoints, ALL)
 {
     entity &sender = open_entity("TX_BATCH=y");
     entity &target = open_entity("TX_BATCH=y");
@@ -310,7 +328,7 @@ UCT_TEST(batches, random_operations_on_several_endpoints, RC)
     }
 }
 
-UCT_TEST(batches, destroy_ends_a_batch, RC)
+UCT_TEST(batches, destroy_ends_a_batch, ALL)
 {
     stream &traffic  = open_fragile("TX_BATCH=y");
     entity &sender   = traffic.ep.owner;

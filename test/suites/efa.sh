@@ -28,7 +28,7 @@ if on efa ucx_info -d | grep 'Transport: srd$' >/dev/null; then
     perftest efa srd put_bw -D zcopy -s 65536
     perftest efa,generation=0,rdma=read srd get -D zcopy -s 65536
     perftest efa srd tag_bw -s 65536
-    perftest efa ud_verbs tag_bw -s 65536
+    perftest efa ud_verbs am_bw -D bcopy -s 4000
 else
     skip "stock srd" "this UCX has none"
 fi

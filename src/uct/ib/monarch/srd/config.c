@@ -30,6 +30,11 @@ static ucs_config_field_t uct_monarch_srd_common_table[] = {
    "send queue.",
    UCT_MONARCH_SRD_FIELD(tx_max_wr), UCS_CONFIG_TYPE_INT},
 
+  {"TX_BATCH", "n",
+   "Let operations share a doorbell. They then reach the NIC only with the next\n"
+   "progress, flush or arm, and do not overlap with what the program does until then.",
+   UCT_MONARCH_SRD_FIELD(tx_batch), UCS_CONFIG_TYPE_BOOL},
+
   {"TX_MAX_POLL", "16",
    "Most send completions that one progress call takes.",
    UCT_MONARCH_SRD_FIELD(tx_max_poll), UCS_CONFIG_TYPE_UINT},

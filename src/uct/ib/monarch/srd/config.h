@@ -15,6 +15,7 @@ typedef struct {
     size_t seg_size;
     unsigned tx_queue_len;
     int tx_max_wr;
+    int tx_batch;
     unsigned tx_max_poll;
     unsigned rx_queue_len;
     unsigned rx_max_poll;

@@ -8,8 +8,8 @@
  */
 
 #include "srd/ep.h"
-#include "srd/failure.h"
 #include "srd/handshake.h"
+#include "srd/queues.h"
 
 struct uct_monarch_srd_flush {
     uct_monarch_srd_flush_t *next;
@@ -129,6 +129,7 @@ uct_monarch_srd_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     const uct_monarch_iface_t *iface = uct_monarch_iface(tl_ep->iface);
     uct_monarch_srd_ep_t *ep         = uct_monarch_srd_ep(tl_ep);
 
+    uct_monarch_srd_batch_post(uct_monarch_srd_ep_iface(ep));
     if ((flags & UCT_FLUSH_FLAG_CANCEL) || ep->is_canceled) {
         ep->is_canceled = 1;
         if (ep->status == UCS_OK) {
@@ -156,6 +157,7 @@ ucs_status_t uct_monarch_srd_iface_flush(uct_iface_h tl_iface, unsigned flags,
         return UCS_ERR_UNSUPPORTED;
     }
 
+    uct_monarch_srd_batch_post(iface);
     if ((iface->tx.room == iface->tx.idle_room) &&
         (iface->super.scheduler.num_waiting == 0)) {
         return UCS_OK;

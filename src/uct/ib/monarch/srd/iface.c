@@ -338,6 +338,10 @@ ucs_status_t uct_monarch_srd_iface_open(uct_md_h md, uct_worker_h worker,
         return status;
     }
 
+    if (iface->settings.tx_batch) {
+        uct_monarch_srd_batch_begin(iface);
+    }
+
     *iface_p = &iface->super.super.super;
     if (uct_monarch_srd_is_direct(iface)) {
         (*iface_p)->ops.iface_progress = uct_monarch_srd_progress_direct;

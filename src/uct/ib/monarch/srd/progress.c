@@ -200,6 +200,7 @@ static unsigned uct_monarch_srd_serve(uct_monarch_srd_iface_t *iface)
     uct_monarch_srd_pay_grants(iface);
     count += uct_monarch_pending_dispatch(&iface->super.scheduler,
                                           uct_monarch_srd_ep_verdict, &again);
+    uct_monarch_srd_batch_post(iface);
     uct_monarch_srd_batch_end(iface);
     if (again) {
         uct_monarch_iface_attend(&iface->super);
@@ -220,7 +221,7 @@ uct_monarch_srd_work(uct_monarch_srd_iface_t *iface, int is_direct)
 
     count += uct_monarch_srd_poll_tx(iface, is_direct);
     if (uct_monarch_iface_needs_attention(&iface->super) ||
-        !ucs_list_is_empty(&iface->owing) ||
+        (iface->tx.batch.head != NULL) || !ucs_list_is_empty(&iface->owing) ||
         !ucs_list_is_empty(&iface->super.scheduler.ready)) {
         count += uct_monarch_srd_serve(iface);
     }
@@ -242,6 +243,7 @@ unsigned uct_monarch_srd_progress_direct(uct_iface_h tl_iface)
 
     return (uct_monarch_srd_cq_peek(&iface->rx.cq, 1) ||
             uct_monarch_srd_cq_peek(&iface->tx.cq, 1) ||
+            (iface->tx.batch.head != NULL) ||
             uct_monarch_iface_needs_attention(&iface->super)) ?
                    uct_monarch_srd_work_direct(iface) :
                    0;
@@ -264,6 +266,7 @@ uct_monarch_srd_iface_event_arm(uct_iface_h tl_iface, unsigned events)
         return UCS_ERR_UNSUPPORTED;
     }
 
+    uct_monarch_srd_batch_post(iface);
     uct_monarch_iface_drain_events(&iface->super,
                                    uct_monarch_srd_cq_count_event);
     status = uct_monarch_srd_cq_arm(&iface->tx.cq);

@@ -398,6 +398,13 @@ uct_monarch_srd_put_sgl_zcopy(uct_ep_h tl_ep, void *const *buffers,
         return uct_monarch_refuse("piece count", count, iface->tx.max_pieces);
     }
 
+    for (i = 0; i < count; ++i) {
+        if (ucs_unlikely(lengths[i] > UCT_MONARCH_SRD_MAX_ZCOPY)) {
+            return uct_monarch_refuse("length", lengths[i],
+                                      UCT_MONARCH_SRD_MAX_ZCOPY);
+        }
+    }
+
     status = uct_monarch_srd_enter(ep, 0);
     if (status != UCS_OK) {
         return status;
