@@ -18,7 +18,7 @@ use_sanitizer() {
         nm --dynamic "$MONARCH_BUILD/src/uct/ib/monarch/.libs/libuct_monarch.so"
 
     # UCX's signal handlers and its patching of libc get in a sanitizer's way.
-    export UCX_HANDLE_ERRORS=none UCX_MEM_MMAP_HOOK_MODE=reloc \
+    export UCX_HANDLE_ERRORS=none UCX_MEM_EVENTS=no \
         MONARCH_GTEST_SCALE=0.2 UBSAN_OPTIONS=print_stacktrace=1 \
         TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1"
     case_limit=400
@@ -28,6 +28,6 @@ use_sanitizer() {
 check_sanitized() {
     # shellcheck disable=SC2016
     check_gtest "$1" on "$1" MONARCH_GTEST_TLS="$2" MONARCH_GTEST_DEVICES="${1%%,*}_0:1" \
-        sh -c 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"' "$runtime" \
+        sh -c 'LD_PRELOAD=$LD_PRELOAD:$0 exec "$@"' "$runtime" \
         "$build/test/gtest/monarch_gtest" --gtest_filter="$3"
 }

@@ -46,7 +46,7 @@ ucs_status_t uct_monarch_alarm_init(uct_monarch_alarm_t *alarm,
 void uct_monarch_alarm_cleanup(uct_monarch_alarm_t *alarm)
 {
     if (alarm->cb != NULL) {
-        ucs_async_remove_handler(alarm->fd, 1);
+        uct_monarch_async_remove(alarm->fd, alarm->lock);
         close(alarm->fd);
     }
 }

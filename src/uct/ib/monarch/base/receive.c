@@ -49,6 +49,7 @@ ucs_status_t uct_monarch_receiver_init(uct_monarch_receiver_t *receiver,
                                        unsigned count)
 {
     ucs_status_t status;
+    size_t padding;
 
     receiver->release.cb = uct_monarch_receiver_release;
     receiver->headroom   = UCS_PARAM_VALUE(UCT_IFACE_PARAM_FIELD, params,
@@ -62,6 +63,12 @@ ucs_status_t uct_monarch_receiver_init(uct_monarch_receiver_t *receiver,
     if (status != UCS_OK) {
         return status;
     }
+
+    /* Whatever the message's alignment, the buffer's head keeps its own. */
+    padding = -pool.align_offset % sizeof(void *);
+    receiver->offset += padding;
+    pool.align_offset += padding;
+    pool.alignment = ucs_max(pool.alignment, sizeof(void *));
 
     pool.size += receiver->offset;
     status = uct_monarch_pool_init(&receiver->pool, iface, &pool, count + 1);

@@ -363,7 +363,7 @@ void uct_monarch_datagram_close(uct_monarch_datagram_t *datagram)
     double deadline = uct_monarch_now() + UCT_MONARCH_DATAGRAM_LINGER;
     unsigned completed;
 
-    ucs_async_remove_handler(datagram->channel->fd, 1);
+    uct_monarch_async_remove(datagram->channel->fd, datagram->lock);
     datagram->is_served = 0;
 
     while (!datagram->is_stalled && (datagram->completed != datagram->sent) &&

@@ -87,7 +87,8 @@ uct_monarch_device_on_event(int fd, ucs_event_set_types_t events, void *arg)
 
         listener = uct_monarch_device_event_listener(&event);
         if (listener != NULL) {
-            listener->cb(listener, event.event_type);
+            __atomic_load_n(&listener->cb, __ATOMIC_ACQUIRE)(listener,
+                                                             event.event_type);
         } else if (event.event_type == IBV_EVENT_DEVICE_FATAL) {
             pthread_mutex_lock(&device->lock);
             ucs_list_for_each(watcher, &device->watchers, list) {
@@ -114,6 +115,15 @@ ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg)
 
     return ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD_SPINLOCK, fd,
                                        UCS_EVENT_SET_EVREAD, cb, arg, NULL);
+}
+
+void uct_monarch_async_remove(int fd, pthread_mutex_t *lock)
+{
+    ucs_async_remove_handler(fd, 1);
+
+    /* UCS waits for a running handler by polling, which orders no memory. */
+    pthread_mutex_lock(lock);
+    pthread_mutex_unlock(lock);
 }
 
 /* sysfs gives the mask in hexadecimal, with commas, highest CPU first. */
@@ -234,7 +244,7 @@ err_close:
 
 void uct_monarch_device_close(uct_monarch_device_t *device)
 {
-    ucs_async_remove_handler(device->context->async_fd, 1);
+    uct_monarch_async_remove(device->context->async_fd, &device->lock);
     pthread_mutex_destroy(&device->lock);
     ibv_close_device(device->context);
 }

@@ -82,6 +82,10 @@ uct_monarch_device_is_inherited(const uct_monarch_device_t *device)
 /* Makes a descriptor non-blocking and serves it on the async thread. */
 ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg);
 
+/* Returns once the handler, which works under `lock`, has run for the last
+ * time. */
+void uct_monarch_async_remove(int fd, pthread_mutex_t *lock);
+
 /*
  * When Soft-RoCE has to repeat a fenced request, it waits for the reads that
  * follow it too, and so for ever. Nothing but its vendor id tells it apart.
@@ -90,6 +94,14 @@ static inline int
 uct_monarch_device_can_fence(const uct_monarch_device_t *device)
 {
     return device->attr.vendor_id != 0xffffff;
+}
+
+/* Makes what has been written so far visible to the callback's thread. */
+static inline void
+uct_monarch_listener_publish(uct_monarch_listener_t *listener,
+                             __typeof__(listener->cb) cb)
+{
+    __atomic_store_n(&listener->cb, cb, __ATOMIC_RELEASE);
 }
 
 #endif

@@ -135,8 +135,9 @@ static int uct_monarch_rc_twin_open(uct_monarch_rc_qp_t *qp)
                                     .srq        = qp->iface->rx.srq,
                                     .qp_type    = IBV_QPT_RC};
 
-    qp->twin.listener.cb = uct_monarch_rc_twin_on_event;
-    qp->twin.verbs       = ibv_create_qp(qp->iface->pd, &attr);
+    uct_monarch_listener_publish(&qp->twin.listener,
+                                 uct_monarch_rc_twin_on_event);
+    qp->twin.verbs = ibv_create_qp(qp->iface->pd, &attr);
     if (qp->twin.verbs == NULL) {
         return (errno != 0) ? errno : EIO;
     }
@@ -188,13 +189,13 @@ uct_monarch_rc_qp_t *uct_monarch_rc_qp_create(uct_monarch_rc_iface_t *iface,
         return NULL;
     }
 
-    qp->iface       = iface;
-    qp->role        = role;
-    qp->path_index  = path_index;
-    qp->psn         = uct_monarch_random();
-    qp->quiet       = iface->tx.quiet_max;
-    qp->ops_tail    = &qp->ops;
-    qp->listener.cb = uct_monarch_rc_qp_on_event;
+    qp->iface      = iface;
+    qp->role       = role;
+    qp->path_index = path_index;
+    qp->psn        = uct_monarch_random();
+    qp->quiet      = iface->tx.quiet_max;
+    qp->ops_tail   = &qp->ops;
+    uct_monarch_listener_publish(&qp->listener, uct_monarch_rc_qp_on_event);
     ucs_list_head_init(&qp->owing);
     ucs_list_head_init(&qp->reading);
     ucs_list_head_init(&qp->stopping);

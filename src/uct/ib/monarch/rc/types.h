@@ -46,7 +46,7 @@ struct uct_monarch_rc_op {
     uct_monarch_buffer_t super;
     uint16_t end; /* the queue's counter after its request */
     uint8_t kind;
-    int8_t status;
+    ucs_status_t status;
     uint32_t length;
     uct_monarch_rc_qp_t *qp; /* once it is in the iface's list */
     uct_completion_t *comp;

@@ -355,7 +355,7 @@ void uct_monarch_srd_control_stop(uct_monarch_srd_control_t *control)
     control->is_served = 0;
     pthread_mutex_unlock(lock);
     if (control->channel != NULL) {
-        ucs_async_remove_handler(control->channel->fd, 1);
+        uct_monarch_async_remove(control->channel->fd, lock);
     }
 
     uct_monarch_alarm_cleanup(&control->alarm);
