@@ -178,7 +178,7 @@ static const cost_operation_t cost_operations[] = {
         COST_OPERATION(put_sgl, PUT_ZCOPY, put.max_zcopy),
         COST_OPERATION(get_bcopy, GET_BCOPY, get.max_bcopy),
         COST_OPERATION(get_zcopy, GET_ZCOPY, get.max_zcopy),
-        {NULL}};
+        {0}};
 
 static COST_WHOLE unsigned measured_receive(void)
 {
