@@ -100,7 +100,7 @@ private:
             list += " PROBE_INTERVAL=1s CONNECT_TIMEOUT=2s";
             list += (index < 2) ? "" : " DIRECT=no";
         } else {
-            list += model::present() ? " TIMEOUT=10ms" : " TIMEOUT=250ms";
+            list += model::present() ? "" : " TIMEOUT=250ms";
             list += " PASSIVE_PROBE_INTERVAL=1s CONNECT_TIMEOUT=2s";
         }
         process.write(bytes(list.begin(), list.end()));

@@ -247,7 +247,8 @@ UCT_TEST(lists, bad_piece_fails_the_list, ALL)
 
 UCT_TEST(batches, operation_reaches_the_device_at_once, MODEL | ONE_MODE)
 {
-    stream &traffic = open_counted();
+    /* With no SRQ the window is so small that a grant would be counted too */
+    stream &traffic = open_counted(current().is(RC) ? "FC_ENABLE=n" : "");
 
     for (const shape &form : all_shapes(traffic.ep.owner)) {
         note context(form.name());

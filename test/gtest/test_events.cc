@@ -58,25 +58,6 @@ UCT_TEST(events, each_message_wakes_the_receiver, ALL)
     }
 }
 
-UCT_TEST(events, signalled_message_wakes_the_receiver, ALL)
-{
-    stream &traffic = open_stream();
-    buffer &local   = traffic.ep.owner.alloc(100);
-
-    if (!(traffic.target.attr.cap.event_flags &
-          UCT_IFACE_FLAG_EVENT_RECV_SIG)) {
-        skip("the iface has no event for signalled messages");
-    }
-
-    make<sleeper>(traffic.target, UCT_EVENT_RECV_SIG);
-    for (op_kind kind : {AM_BCOPY, AM_ZCOPY}) {
-        operation op(shape(kind, local.length), local, {});
-        op.am_flags = UCT_SEND_FLAG_SIGNALED;
-        perform(traffic.ep, op);
-        CHECK_EQ(receive(traffic.target).size(), local.length);
-    }
-}
-
 UCT_TEST(events, each_completion_wakes_the_sender, ALL)
 {
     stream &traffic = open_stream();

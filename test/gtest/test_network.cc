@@ -114,10 +114,9 @@ UCT_TEST(peer_death, many_times_over, MODEL)
     /* What this test itself keeps of each peer */
     const size_t RECORDS = 1024;
     const size_t count   = scaled(200);
-    entity &side         = open_entity(
-                    current().is(RC) ?
-                            "TIMEOUT=1ms RETRY_COUNT=0 PASSIVE_PROBE_INTERVAL=10ms" :
-                            "PROBE_INTERVAL=10ms");
+    entity &side =
+            open_entity(current().is(RC) ? "PASSIVE_PROBE_INTERVAL=10ms" :
+                                           "PROBE_INTERVAL=10ms");
     buffer &local = side.alloc(1000);
     int64_t heap = 0, queues = 0, registered = 0;
 

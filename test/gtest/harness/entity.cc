@@ -355,9 +355,10 @@ std::string impatient()
     if (current().is(SRD)) {
         return "CONNECT_TIMEOUT=1s";
     }
-    return model::present() ?
-                   "TIMEOUT=5ms RETRY_COUNT=2 CONNECT_TIMEOUT=500ms" :
-                   "TIMEOUT=100ms RETRY_COUNT=3 CONNECT_TIMEOUT=2s";
+
+    /* The model does not wait out retries that cannot succeed */
+    return model::present() ? "CONNECT_TIMEOUT=1s" :
+                              "TIMEOUT=100ms RETRY_COUNT=3 CONNECT_TIMEOUT=2s";
 }
 
 entity &open_entity(const entity_params &params, where at)
