@@ -41,6 +41,8 @@ check_release 1.19 monarch CC=clang --without-mlx5 --without-efa
 check_release 1.20 'monarch_v monarch_x' CC=clang
 
 use_variant ucx-1.18
+check_job "monarch_e with the system's libefa" efa monarch_e 'wqes_read > 0' \
+    ucp_check --max-size 300000 --rounds 2 tag am rma
 check "UCX 1.18 and the system's rdma-core: the tools build" \
     make --silent -C "$MONARCH_BUILD/src/tools"
 check "UCX 1.18: monarch_info's self-test passes" on mlx5 monarch_info --self-test
