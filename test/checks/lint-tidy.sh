@@ -5,11 +5,16 @@
 # shellcheck source=test/lib/variants.sh
 . "$(dirname "$0")/../lib/variants.sh"
 
+# The analyser's notes would push a finding out of the report.
+without_notes() {
+    "$@" | awk '/: (error|warning|note):/ { show = !/: note:/ } show'
+}
+
 tidy() {
     local options=(--quiet)
     # The analyser would spend minutes in GoogleTest's macros.
     [[ $1 == *.c ]] || options+=('--checks=-clang-analyzer-*')
-    check "clang-tidy $1" clang-tidy "${options[@]}" "$2" -- "${@:3}" \
+    check "clang-tidy $1" without_notes clang-tidy "${options[@]}" "$2" -- "${@:3}" \
         -Wno-unknown-warning-option -Xclang -analyzer-config -Xclang max-nodes=10000
 }
 

@@ -135,13 +135,15 @@ static void uct_monarch_datagram_post(uct_monarch_datagram_t *datagram,
 
 static void uct_monarch_datagram_pump(uct_monarch_datagram_t *datagram)
 {
-    uct_monarch_letter_t *letter;
+    uct_monarch_letter_t *letter, *next;
 
-    while (!datagram->is_stalled && (datagram->backlog_length > 0) &&
-           (datagram->sent - datagram->completed <
-            UCT_MONARCH_DATAGRAM_SENDS)) {
-        letter = ucs_list_extract_head(&datagram->backlog, uct_monarch_letter_t,
-                                       list);
+    ucs_list_for_each_safe(letter, next, &datagram->backlog, list) {
+        if (datagram->is_stalled || (datagram->sent - datagram->completed >=
+                                     UCT_MONARCH_DATAGRAM_SENDS)) {
+            return;
+        }
+
+        ucs_list_del(&letter->list);
         --datagram->backlog_length;
         uct_monarch_datagram_post(datagram, letter);
         free(letter);
