@@ -57,8 +57,10 @@ done
 
 check_job "a target that never progresses" efa monarch "${traffic[write]}" \
     "${small[@]}" passive
-check_job "peer-failure mode" efa monarch "${traffic[write]}" \
-    "${small[@]}" --peer-failure wakeup tag am stream rma
+for rdma in write none; do
+    check_job "rdma=$rdma: peer-failure mode" "efa,rdma=$rdma" monarch \
+        "${traffic[$rdma]}" "${small[@]}" --peer-failure wakeup tag am stream rma
+done
 # Copying 8 MiB each way would take two thousand sends.
 check_job "peer-failure mode keeps zero-copy rendezvous with read alone" \
     efa,rdma=read,max_rdma=1M monarch 'wqes_read >= 16 && wqes_send < 100' \
