@@ -4,6 +4,7 @@
 from collections.abc import Iterator
 
 import plan
+from measure import idle
 from report import Results
 
 WIDTH, LEFT, BARS = 720, 110, 500
@@ -20,12 +21,11 @@ def bar(x: float, y: float, length: float, colour: str) -> str:
 
 
 def groups(results: Results) -> list[tuple[str, float, float]]:
-    first = plan.HEADLINE[0]
     return [
         (case.operation, results.ours[case].instructions, results.stock[case].instructions)
         for case in plan.HEADLINE
         if case in results.ours and case in results.stock
-    ] + [("idle progress", results.ours[first].idle, results.stock[first].idle)]
+    ] + [("idle progress", idle(results.ours), idle(results.stock))]
 
 
 def panel(results: Results, top: int, scale: float) -> Iterator[str]:

@@ -68,7 +68,7 @@ def run_on(device: str, command: list[str]) -> str:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("UCX_")}
     result = subprocess.run(
         [str(ROOT / "contrib/run-on"), device, "--", *command],
-        env=environment, stdout=subprocess.PIPE, text=True, check=False,
+        env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False,
     )
     if result.returncode != 0:
         raise Failure(f"{result.stdout}status {result.returncode} from: {' '.join(command)}")
@@ -135,6 +135,11 @@ def costs(transport: Transport, cases: list[Case], detailed: bool = False) -> di
     for case, cost in result.items():
         cost.counters = {name: value / case.total for name, value in printed[case].items()}
     return result
+
+
+def idle(results: dict[Case, Cost]) -> float:
+    """The least of all cases: in some, a timer fires during a call that is taken for idle."""
+    return min(cost.idle for case, cost in results.items() if not case.operation.startswith("ucp_"))
 
 
 def footprints(transport: Transport, cases: list[Case]) -> dict[Case, dict[str, int]]:

@@ -73,7 +73,7 @@ MANY = FEW._replace(endpoints=10000)
 ALL_USED = FEW._replace(total=1000)
 
 # What CI watches, and by how much a ratio may exceed its record.
-WATCHED = [*HEADLINE, SINGLES[0], SINGLES[3], SIZES[2], *OTHERS]
+WATCHED = [*HEADLINE, SINGLES[0], SINGLES[3], SIZES[2], *OTHERS, LIST]
 TOLERANCE = 1.05
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import plan
-from measure import Case, Cost
+from measure import Case, Cost, idle
 
 Row = list[str]
 
@@ -49,8 +49,8 @@ def comparison(name: str, ours: Cost, stock: Cost | None, target: float) -> Row:
 
 
 def instruction_rows(results: Results) -> Iterator[Row]:
-    pair, first = results.pair, plan.HEADLINE[0]
-    ours, stock = results.ours[first].idle, results.stock[first].idle
+    pair = results.pair
+    ours, stock = idle(results.ours), idle(results.stock)
     yield ["Idle progress", f"{ours:.0f}", f"{stock:.0f}",
            judged(ours / stock, pair.idle_target), f"{pair.idle_target:.2f}"]
 

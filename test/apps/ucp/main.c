@@ -30,6 +30,9 @@ static const case_t cases[] = {
         {"threads", case_threads, TAG, false,
          "threads share a worker and an endpoint"},
         {"rma", case_rma, UCP_FEATURE_RMA, false, "put, fence, get and flush"},
+#if UCP_API_VERSION >= UCP_VERSION(1, 22)
+        {"list", case_list, UCP_FEATURE_RMA, false, "one put of 2,000 pieces"},
+#endif
         {"passive", case_passive, UCP_FEATURE_RMA, false,
          "the same to a target that does not progress"},
         {"atomics32", case_atomics32, UCP_FEATURE_AMO32, false,

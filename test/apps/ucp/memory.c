@@ -85,6 +85,70 @@ void case_rma(peer_t *peer)
 }
 
 /* The follower is blocked on the socket; run first, it has never progressed. */
+#if UCP_API_VERSION >= UCP_VERSION(1, 22)
+void case_list(peer_t *peer)
+{
+    enum {
+        COUNT = 2000,
+        PIECE = 100,
+        SIZE  = COUNT * PIECE
+    };
+    static void *buffers[COUNT];
+    static size_t lengths[COUNT];
+    static ucp_mem_h memhs[COUNT];
+    static uint64_t addresses[COUNT];
+    static ucp_rkey_h rkeys[COUNT];
+    const ucp_dt_local_sgl_t local   = {.field_mask =
+                                                UCP_DT_LOCAL_SGL_FIELD_BUFFERS |
+                                                UCP_DT_LOCAL_SGL_FIELD_LENGTHS |
+                                                UCP_DT_LOCAL_SGL_FIELD_MEMHS,
+                                        .buffers = buffers,
+                                        .lengths = lengths,
+                                        .memhs   = memhs};
+    const ucp_dt_remote_sgl_t remote = {
+            .field_mask = UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS |
+                          UCP_DT_REMOTE_SGL_FIELD_LENGTHS |
+                          UCP_DT_REMOTE_SGL_FIELD_RKEYS,
+            .remote_addrs = addresses,
+            .lengths      = lengths,
+            .rkeys        = rkeys};
+    const ucp_request_param_t param = {
+            .op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE |
+                            UCP_OP_ATTR_FIELD_REMOTE_DATATYPE |
+                            UCP_OP_ATTR_FIELD_REMOTE |
+                            UCP_OP_ATTR_FIELD_REMOTE_COUNT,
+            .datatype        = ucp_dt_make_sgl(),
+            .remote_datatype = ucp_dt_make_sgl(),
+            .remote          = &remote,
+            .remote_count    = COUNT};
+    window_t source, target;
+    size_t i, offset;
+
+    window_open(&source, peer, SIZE);
+    window_open(&target, peer, SIZE);
+    check_fill(source.local, SIZE, peer->is_leader);
+    check_clear(target.local, SIZE);
+    for (i = 0; i < COUNT; ++i) {
+        offset       = SIZE - ((i + 1) * PIECE);
+        buffers[i]   = (char *)source.local + offset;
+        lengths[i]   = PIECE;
+        memhs[i]     = source.memh;
+        addresses[i] = target.remote + offset;
+        rkeys[i]     = target.rkey;
+    }
+
+    peer_barrier(peer);
+    CHECK_DONE(peer,
+               ucp_put_nbx(peer->ep, &local, COUNT, UCP_REMOTE_ADDR_INVALID,
+                           UCP_RKEY_INVALID, &param));
+    window_flush(&target);
+    peer_barrier(peer);
+    CHECK_MESSAGE(target.local, SIZE, !peer->is_leader);
+    window_close(&target);
+    window_close(&source);
+}
+#endif
+
 void case_passive(peer_t *peer)
 {
     const size_t max_size = peer->options->max_size;
