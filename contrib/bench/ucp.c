@@ -130,9 +130,10 @@ static const cost_driver_t cost_ucp_tag_driver = {
         .complete_nothing = measured_complete_nothing,
         .is_done          = cost_ucp_is_done};
 
-/* The target of a put has no part in it. */
+/* A put's target is not measured, but stock srd's must answer all the same. */
 static unsigned cost_ucp_rest(void)
 {
+    ucp_worker_progress(cost.target);
     return 0;
 }
 
