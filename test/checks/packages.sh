@@ -17,7 +17,7 @@ make_tarball() {
 
 make_deb() {
     cp -a source deb-source && cd deb-source &&
-        UCX_PREFIX=$ucx_prefix dpkg-buildpackage -b --no-sign -Ppkg.ucx-monarch.own-ucx &&
+        OWN_UCX=$ucx_prefix dpkg-buildpackage -b --no-sign -Ppkg.ucx-monarch.own-ucx &&
         dpkg-deb --extract ../ucx-monarch_*.deb ../deb
 }
 
