@@ -27,10 +27,10 @@ AM_DISTCHECK_CONFIGURE_FLAGS = --with-ucx='$(UCX_PREFIX)' --with-verbs='$(VERBS_
 
 install-data-local:
 	$(MKDIR_P) '$(DESTDIR)$(docdir)/docs'
-	$(INSTALL_DATA) $(srcdir)/docs/*.md '$(DESTDIR)$(docdir)/docs'
+	$(INSTALL_DATA) $(srcdir)/docs/*.* '$(DESTDIR)$(docdir)/docs'
 
 uninstall-local:
-	for page in $(srcdir)/docs/*.md; do \
+	for page in $(srcdir)/docs/*.*; do \
 	    rm -f '$(DESTDIR)$(docdir)'/docs/"$${page##*/}"; \
 	done
 

@@ -91,7 +91,7 @@ def rows(pair: plan.Pair, device: str, options: argparse.Namespace) -> Iterator[
             for transport, values in samples.items():
                 output = run_once(command(transport, device, test, options), options)
                 values += [float(line.split(",")[test.column])
-                           for line in re.findall(r"^\d+,.*", output, re.MULTILINE)]
+                           for line in re.findall(r"^ *\d+,.*", output, re.MULTILINE)]
         if not options.serve:
             ours, stock = map(statistics.median, samples.values())
             yield [f"`{test.options}`", test.unit, f"{ours:.6g}", f"{stock:.6g}",
