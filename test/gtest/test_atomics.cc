@@ -225,3 +225,15 @@ UCT_TEST(contention, xor_against_add, ALL)
     run.finish();
     CHECK_EQ(run.memory.word(0), TOP + ((contest::SIDES - 1) * run.rounds));
 }
+
+UCT_TEST(atomics, width_that_is_not_advertised_is_refused, RC_VERBS | ONE_MODE)
+{
+    entity &sender = open_entity(), &target = open_entity();
+    remote_memory word = target.alloc(8).remote();
+
+    CHECK_EQ(sender.attr.cap.atomic32.op_flags, 0);
+    CHECK_STATUS(uct_ep_atomic32_post(connect(sender, target).handle,
+                                      UCT_ATOMIC_OP_ADD, 1, word.address,
+                                      word.rkey),
+                 UCS_ERR_UNSUPPORTED);
+}

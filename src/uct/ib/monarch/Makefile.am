@@ -39,6 +39,7 @@ libmonarch_la_SOURCES = \
 	base/pool.c \
 	base/pool.h \
 	base/receive.c \
+	base/unsupported.c \
 	base/receive.h \
 	device/address.c \
 	device/address.h \
@@ -169,7 +170,6 @@ libmonarch_la_SOURCES += \
 	srd/send.c \
 	srd/send.h \
 	srd/types.h \
-	srd/unsupported.c \
 	srd/verbs.c \
 	srd/wire.h
 endif

@@ -76,6 +76,9 @@ void uct_monarch_iface_close(uct_monarch_iface_t *iface,
 /* How many buffers of a size fit into a part of the locked-memory limit. */
 unsigned uct_monarch_iface_afford(size_t size, double part, size_t max);
 
+/* Makes each RMA and atomic operation answer UCS_ERR_UNSUPPORTED. */
+void uct_monarch_set_unsupported_ops(uct_iface_ops_t *ops);
+
 /* Fills in what depends on the port alone. */
 void uct_monarch_iface_query(uct_monarch_iface_t *iface,
                              uct_iface_attr_t *attr);

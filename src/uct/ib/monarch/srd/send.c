@@ -438,7 +438,7 @@ uct_monarch_srd_put_sgl_zcopy(uct_ep_h tl_ep, void *const *buffers,
 
 void uct_monarch_srd_set_data_ops(uct_iface_ops_t *ops, unsigned access)
 {
-    uct_monarch_srd_set_unsupported_ops(ops);
+    uct_monarch_set_unsupported_ops(ops);
     ops->ep_am_short     = uct_monarch_srd_am_short;
     ops->ep_am_short_iov = uct_monarch_srd_am_short_iov;
     ops->ep_am_bcopy     = uct_monarch_srd_am_bcopy;

@@ -12,7 +12,6 @@
 
 /* Those that need a right which `access` lacks are unsupported. */
 void uct_monarch_srd_set_data_ops(uct_iface_ops_t *ops, unsigned access);
-void uct_monarch_srd_set_unsupported_ops(uct_iface_ops_t *ops);
 
 ucs_status_t
 uct_monarch_srd_put_sgl_zcopy(uct_ep_h ep, void *const *buffers,
