@@ -105,7 +105,7 @@ static uint8_t *make_datagram(fuzz_input_t *input, size_t *length_p)
 
     good.message = (uct_monarch_rc_message_t){
             .version       = UCT_MONARCH_RC_VERSION,
-            .type          = UCT_MONARCH_RC_REQUEST + (choice % 4),
+            .type          = UCT_MONARCH_RC_REQUEST + (choice % 5),
             .target_cookie = htole64(self.cookie),
             .source_cookie = htole64(peer.cookie),
             .id            = htole64(first_id + ((choice / 4) % 4)),

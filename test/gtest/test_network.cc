@@ -7,6 +7,8 @@
 #include "harness/model.h"
 #include "harness/stream.h"
 
+#include <ucs/config/parser.h>
+
 namespace
 {
 
@@ -239,4 +241,33 @@ UCT_TEST(device, fatal_error_fails_every_endpoint, MODEL)
     busy.ep.owner.close();
     busy.target.close();
     CHECK_HAS(take_log(UCS_LOG_LEVEL_DIAG).at(0), current().md_name);
+}
+
+/* UCP signals its wire-up request, and has no keepalive until the reply */
+UCT_TEST(peer_death, after_a_signalled_message, MODEL | RC | TO_IFACE)
+{
+    entity_params params(impatient());
+    operation request(shape(AM_BCOPY, 8));
+
+    params.adjust = [](uct_iface_params_t &args) {
+        args.field_mask |= UCT_IFACE_PARAM_FIELD_KEEPALIVE_INTERVAL;
+        ucs_config_sscanf_time_units("50ms", &args.keepalive_interval, nullptr);
+    };
+    request.am_flags = UCT_SEND_FLAG_SIGNALED;
+
+    entity &sender = open_entity(params), &leaving = open_entity();
+    endpoint &quiet = connect(sender, leaving);
+
+    request.iov = {sender.alloc(8).iov(0, 8)};
+    post(quiet, request);
+    flush(quiet);
+    leaving.close();
+    progress_for(0.3);
+    CHECK(quiet.errors.empty());
+
+    endpoint &ep = connect(sender, open_entity());
+    post(ep, request);
+    flush(ep);
+    model::set("outage=long");
+    CHECK_STATUS(ep.wait_error(), UCS_ERR_ENDPOINT_TIMEOUT);
 }

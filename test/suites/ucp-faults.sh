@@ -17,6 +17,8 @@ for transport in "${rc_transports[@]}"; do
             UCX_MONARCH_CONNECT="$mode" "${fault[@]}")
 
         check "$name: busy peers are killed" "${run[@]}" --rounds 5 kill-busy
+        check "$name: peers are killed during wire-up" "${run[@]}" \
+            --max-size 1000 --rounds 5 kill-busy
         check "$name: idle peers are killed" "${run[@]}" --rounds 3 kill-idle
         check "$name: a long outage" "${run[@]}" \
             --cut 'nicsim-set outage=long' --mend 'nicsim-set outage=0' broken

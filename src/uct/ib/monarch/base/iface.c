@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <math.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -33,7 +34,7 @@ ucs_config_field_t uct_monarch_iface_config_table[] = {
    offsetof(uct_monarch_iface_config_t, rx_max_bufs), UCS_CONFIG_TYPE_ULUNITS},
 
   {"RX_BUFS_GROW", "64",
-   "Receive buffers to add when none is free.",
+   "Receive buffers to add when none is free; a quarter of it on RC without an SRQ.",
    offsetof(uct_monarch_iface_config_t, rx_bufs_grow), UCS_CONFIG_TYPE_UINT},
 
   {NULL}
@@ -185,6 +186,17 @@ unsigned uct_monarch_iface_afford(size_t size, double part, size_t max)
     double count = (double)uct_monarch_memlock_limit() * part / (double)size;
 
     return ucs_min(ucs_max(count, least), (double)ucs_min(max, UINT_MAX));
+}
+
+double uct_monarch_keepalive_interval(const uct_iface_params_t *params)
+{
+    ucs_time_t second = 0;
+
+    /* UCS installs no other way to learn the unit of its clock. */
+    ucs_config_sscanf_time_units("1s", &second, NULL);
+    return (params->field_mask & UCT_IFACE_PARAM_FIELD_KEEPALIVE_INTERVAL) ?
+                   ((double)params->keepalive_interval / (double)second) :
+                   INFINITY;
 }
 
 void uct_monarch_iface_query(uct_monarch_iface_t *iface, uct_iface_attr_t *attr)

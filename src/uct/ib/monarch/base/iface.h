@@ -79,6 +79,9 @@ unsigned uct_monarch_iface_afford(size_t size, double part, size_t max);
 /* Makes each RMA and atomic operation answer UCS_ERR_UNSUPPORTED. */
 void uct_monarch_set_unsupported_ops(uct_iface_ops_t *ops);
 
+/* In seconds; infinite if the user wants no keepalive. */
+double uct_monarch_keepalive_interval(const uct_iface_params_t *params);
+
 /* Fills in what depends on the port alone. */
 void uct_monarch_iface_query(uct_monarch_iface_t *iface,
                              uct_iface_attr_t *attr);

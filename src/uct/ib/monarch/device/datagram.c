@@ -4,6 +4,7 @@
 #include "device/error.h"
 
 #include <poll.h>
+#include <sched.h>
 
 #define UCT_MONARCH_DATAGRAM_QKEY     0x4d4f4e41
 #define UCT_MONARCH_DATAGRAM_SENDS    32
@@ -15,6 +16,17 @@
 
 /* A longer message would put the queue pair into the error state. */
 #define UCT_MONARCH_DATAGRAM_SLOT 256
+
+/*
+ * On RoCE the kernel waits about a second for a host that does not answer ARP.
+ * Such a port is remembered, and nothing is sent to it for some seconds.
+ */
+#define UCT_MONARCH_DATAGRAM_SILENT_PORTS 64
+#define UCT_MONARCH_DATAGRAM_SLOW         0.1
+#define UCT_MONARCH_DATAGRAM_SHUN         3.0
+
+/* Completions that are served before the lock is offered to others. */
+#define UCT_MONARCH_DATAGRAM_BATCH 16
 
 typedef struct {
     ucs_list_link_t list;
@@ -41,6 +53,11 @@ struct uct_monarch_datagram {
     struct ibv_ah *ahs[UCT_MONARCH_DATAGRAM_SENDS];
     ucs_list_link_t backlog;
     unsigned backlog_length;
+    struct {
+        uct_monarch_address_t port;
+        double until;
+    } silent[UCT_MONARCH_DATAGRAM_SILENT_PORTS];
+    unsigned num_silent;
     /* A request's id is its slot: first the sends, then the receives. */
     char slots[UCT_MONARCH_DATAGRAM_SENDS + UCT_MONARCH_DATAGRAM_RECEIVES]
               [UCT_MONARCH_DATAGRAM_SLOT];
@@ -96,6 +113,41 @@ static void uct_monarch_datagram_retire(uct_monarch_datagram_t *datagram)
                           ibv_destroy_ah(datagram->ahs[slot]));
 }
 
+static struct ibv_ah *
+uct_monarch_datagram_find_way(uct_monarch_datagram_t *datagram,
+                              const uct_monarch_address_t *port)
+{
+    double start = uct_monarch_now();
+    struct ibv_ah_attr path;
+    struct ibv_ah *ah;
+    unsigned i;
+
+    for (i = 0; i < UCT_MONARCH_DATAGRAM_SILENT_PORTS; ++i) {
+        if ((start < datagram->silent[i].until) &&
+            uct_monarch_address_is_same_port(&datagram->silent[i].port, port)) {
+            return NULL;
+        }
+    }
+
+    if (uct_monarch_port_path(datagram->port, port, 0, &path) != NULL) {
+        return NULL;
+    }
+
+    ah = ibv_create_ah(datagram->pd, &path);
+    if (ah != NULL) {
+        return ah;
+    }
+
+    ucs_debug("%s: ibv_create_ah failed: %m", datagram->port->name);
+    if (uct_monarch_now() > start + UCT_MONARCH_DATAGRAM_SLOW) {
+        i = datagram->num_silent++ % UCT_MONARCH_DATAGRAM_SILENT_PORTS;
+        datagram->silent[i].port  = *port;
+        datagram->silent[i].until = start + UCT_MONARCH_DATAGRAM_SHUN;
+    }
+
+    return NULL;
+}
+
 static void uct_monarch_datagram_post(uct_monarch_datagram_t *datagram,
                                       const uct_monarch_letter_t *letter)
 {
@@ -107,19 +159,12 @@ static void uct_monarch_datagram_post(uct_monarch_datagram_t *datagram,
                              .num_sge    = 1,
                              .opcode     = IBV_WR_SEND,
                              .send_flags = IBV_SEND_SIGNALED};
-    struct ibv_ah_attr path;
     struct ibv_send_wr *bad;
-
-    if (uct_monarch_port_path(datagram->port, &letter->port, 0, &path) !=
-        NULL) {
-        return;
-    }
 
     wr.wr.ud.remote_qpn  = letter->qpn;
     wr.wr.ud.remote_qkey = UCT_MONARCH_DATAGRAM_QKEY;
-    wr.wr.ud.ah          = ibv_create_ah(datagram->pd, &path);
+    wr.wr.ud.ah = uct_monarch_datagram_find_way(datagram, &letter->port);
     if (wr.wr.ud.ah == NULL) {
-        ucs_debug("%s: ibv_create_ah failed: %m", datagram->port->name);
         return;
     }
 
@@ -203,12 +248,15 @@ void uct_monarch_datagram_mend(uct_monarch_datagram_t *datagram)
     uct_monarch_datagram_pump(datagram);
 }
 
-static void uct_monarch_datagram_poll(uct_monarch_datagram_t *datagram)
+/* Returns whether there may be more. */
+static int uct_monarch_datagram_poll(uct_monarch_datagram_t *datagram)
 {
     const size_t grh = sizeof(struct ibv_grh);
+    unsigned count   = 0;
     struct ibv_wc wc;
 
-    while (!datagram->is_stalled && (ibv_poll_cq(datagram->cq, 1, &wc) > 0)) {
+    while (!datagram->is_stalled && (count++ < UCT_MONARCH_DATAGRAM_BATCH) &&
+           (ibv_poll_cq(datagram->cq, 1, &wc) > 0)) {
         if (wc.status != IBV_WC_SUCCESS) {
             datagram->is_stalled = 1;
             datagram->cb(datagram->arg, NULL, 0);
@@ -225,6 +273,8 @@ static void uct_monarch_datagram_poll(uct_monarch_datagram_t *datagram)
 
         uct_monarch_datagram_pump(datagram);
     }
+
+    return count > UCT_MONARCH_DATAGRAM_BATCH;
 }
 
 static void
@@ -244,7 +294,12 @@ uct_monarch_datagram_on_event(int fd, ucs_event_set_types_t events, void *arg)
 
     pthread_mutex_lock(datagram->lock);
     ibv_req_notify_cq(datagram->cq, 0);
-    uct_monarch_datagram_poll(datagram);
+    while (uct_monarch_datagram_poll(datagram)) {
+        pthread_mutex_unlock(datagram->lock);
+        sched_yield();
+        pthread_mutex_lock(datagram->lock);
+    }
+
     pthread_mutex_unlock(datagram->lock);
 }
 
@@ -336,13 +391,17 @@ ucs_status_t uct_monarch_datagram_open(uct_monarch_port_t *port,
                                        uct_monarch_datagram_cb_t cb, void *arg,
                                        uct_monarch_datagram_t **datagram_p)
 {
-    uct_monarch_datagram_t *datagram = calloc(1, sizeof(*datagram));
+    /* Whole pages: ibv_fork_init hides every registered one from a child. */
+    size_t page = sysconf(_SC_PAGESIZE);
+    uct_monarch_datagram_t *datagram =
+            aligned_alloc(page, uct_monarch_align_up(sizeof(*datagram), page));
     ucs_status_t status;
 
     if (datagram == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
+    memset(datagram, 0, sizeof(*datagram));
     datagram->port = port;
     datagram->pd   = pd;
     datagram->lock = lock;

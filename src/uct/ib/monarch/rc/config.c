@@ -32,7 +32,8 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    UCT_MONARCH_RC_FIELD(connect), UCS_CONFIG_TYPE_ENUM(uct_monarch_rc_connect_names)},
 
   {"CONNECT_TIMEOUT", "10s",
-   "How long to repeat an unanswered handshake before the endpoint fails.",
+   "How long to repeat an unanswered handshake before the endpoint fails. The time\n"
+   "starts again whenever another handshake is answered after half of it.",
    UCT_MONARCH_RC_FIELD(connect_timeout), UCS_CONFIG_TYPE_TIME},
 
   {"MAX_PASSIVE_QPS", "65536",
@@ -67,10 +68,10 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    "64 bytes on monarch_x.",
    UCT_MONARCH_RC_FIELD(tx_queue_len), UCS_CONFIG_TYPE_UINT},
 
-  {"TX_MAX_WR", "-1",
-   "Most operations that an endpoint may have outstanding; -1 for as many as its\n"
+  {"TX_MAX_WR", "inf",
+   "Most operations that an endpoint may have outstanding; 'inf' for as many as its\n"
    "queue holds.",
-   UCT_MONARCH_RC_FIELD(tx_max_wr), UCS_CONFIG_TYPE_INT},
+   UCT_MONARCH_RC_FIELD(tx_max_wr), UCS_CONFIG_TYPE_ULUNITS},
 
   {"TX_CQ_LEN", "8192",
    "Length of the send completion queue, which bounds what all endpoints of an iface\n"
@@ -206,8 +207,7 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
                      UCT_MONARCH_RC_MAX_INLINE},
                     {"TX_MIN_SGE", s->tx_min_sge, 1, UCT_MONARCH_RC_MAX_IOV},
                     {"TX_QUEUE_LEN", s->tx_queue_len, 4, max_queue},
-                    {"TX_MAX_WR", (s->tx_max_wr == -1) ? 1 : s->tx_max_wr, 1,
-                     INT_MAX},
+                    {"TX_MAX_WR", ucs_min(s->tx_max_wr, INT_MAX), 1, INT_MAX},
                     {"TX_CQ_LEN", s->tx_cq_len, 16, attr->max_cqe},
                     {"TX_CQ_MODERATION", s->tx_cq_moderation, 0, INT_MAX},
                     {"TX_MAX_POLL", s->tx_max_poll, 1, UCT_MONARCH_RC_MAX_POLL},

@@ -39,7 +39,7 @@ typedef struct {
     size_t tx_min_inline;
     unsigned tx_min_sge;
     unsigned tx_queue_len;
-    int tx_max_wr;
+    size_t tx_max_wr;
     unsigned tx_cq_len;
     unsigned tx_cq_moderation;
     unsigned tx_max_poll;

@@ -14,7 +14,8 @@ static int uct_monarch_rc_control_fits(const uct_monarch_rc_qp_t *qp)
            (qp->iface->tx.cq_room + qp->iface->tx.cq_reserve > 0);
 }
 
-static void uct_monarch_rc_post_marker(uct_monarch_rc_qp_t *qp)
+/* A request that does nothing. A probe must reach the peer. */
+static void uct_monarch_rc_post_marker(uct_monarch_rc_qp_t *qp, int is_probe)
 {
     const uct_monarch_rc_iface_t *iface = qp->iface;
     uct_monarch_rc_request_t request = {.opcode = UCT_MONARCH_RC_OPCODE_WRITE};
@@ -23,7 +24,7 @@ static void uct_monarch_rc_post_marker(uct_monarch_rc_qp_t *qp)
         request.opcode = UCT_MONARCH_RC_OPCODE_SEND;
         request.word   = uct_monarch_rc_word(UCT_MONARCH_RC_EMPTY, 0);
     } else if ((iface->settings.flush_mode == UCT_MONARCH_RC_FLUSH_AUTO) &&
-               iface->path->has_nop) {
+               iface->path->has_nop && !is_probe) {
         request.opcode = UCT_MONARCH_RC_OPCODE_NOP;
     }
 
@@ -35,17 +36,16 @@ static void uct_monarch_rc_post_marker(uct_monarch_rc_qp_t *qp)
 
 static void uct_monarch_rc_post_debt(uct_monarch_rc_qp_t *qp, unsigned what)
 {
-    uct_monarch_rc_request_t request = {.opcode = UCT_MONARCH_RC_OPCODE_WRITE};
+    uct_monarch_rc_request_t request = {.opcode = UCT_MONARCH_RC_OPCODE_SEND};
 
     switch (what) {
     case UCT_MONARCH_RC_OWES_GRANT:
-        request.opcode = UCT_MONARCH_RC_OPCODE_SEND;
         request.word =
                 uct_monarch_rc_word(UCT_MONARCH_RC_GRANT, qp->credits.granted);
         qp->iface->sender->post(qp, &request, qp->iface->tx.blank);
         break;
     case UCT_MONARCH_RC_OWES_PROBE:
-        qp->iface->sender->post(qp, &request, NULL);
+        uct_monarch_rc_post_marker(qp, 1);
         break;
     case UCT_MONARCH_RC_OWES_FIN:
         uct_monarch_rc_rndv_post_declined(qp);
@@ -55,7 +55,7 @@ static void uct_monarch_rc_post_debt(uct_monarch_rc_qp_t *qp, unsigned what)
         break;
     default:
         if (uct_monarch_rc_qp_is_silent(qp)) {
-            uct_monarch_rc_post_marker(qp);
+            uct_monarch_rc_post_marker(qp, 0);
         }
     }
 }

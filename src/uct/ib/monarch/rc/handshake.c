@@ -38,6 +38,7 @@ struct uct_monarch_rc_handshake {
     khash_t(uct_monarch_rc_qps) qps;
     ucs_list_link_t unanswered;
     uint64_t next_id;
+    double overload_until;
     unsigned num_passive;
 };
 
@@ -169,7 +170,8 @@ void uct_monarch_rc_handshake_tick(uct_monarch_rc_iface_t *iface, double now)
 
     ucs_list_for_each_safe(qp, next, &handshake->unanswered,
                            handshake.unanswered) {
-        if (now >= qp->handshake.deadline) {
+        if ((now >= qp->handshake.deadline) &&
+            (now >= handshake->overload_until)) {
             uct_monarch_unlink(&qp->handshake.unanswered);
             uct_monarch_rc_qp_mail_failure(
                     qp, UCS_ERR_ENDPOINT_TIMEOUT,
@@ -179,7 +181,9 @@ void uct_monarch_rc_handshake_tick(uct_monarch_rc_iface_t *iface, double now)
             continue;
         }
 
-        if (now >= qp->handshake.retry_at) {
+        /* Sending may block, and the async thread has others to serve. */
+        if ((now >= qp->handshake.retry_at) &&
+            (uct_monarch_now() < now + UCT_MONARCH_RC_RETRY_FIRST)) {
             qp->handshake.interval = ucs_min(2 * qp->handshake.interval,
                                              UCT_MONARCH_RC_RETRY_LAST);
             qp->handshake.retry_at = now + qp->handshake.interval;
@@ -243,8 +247,16 @@ static const char *uct_monarch_rc_rejection(unsigned reason)
 static void uct_monarch_rc_on_answer(uct_monarch_rc_qp_t *qp,
                                      const uct_monarch_rc_message_t *message)
 {
+    double timeout = qp->iface->settings.connect_timeout;
+    double now     = uct_monarch_now();
+
     if (ucs_list_is_empty(&qp->handshake.unanswered)) {
         return;
+    }
+
+    /* While a large job connects all at once, live peers are slow to answer. */
+    if (qp->handshake.deadline - now < timeout / 2) {
+        qp->iface->handshake->overload_until = now + timeout;
     }
 
     uct_monarch_unlink(&qp->handshake.unanswered);
@@ -311,6 +323,8 @@ void uct_monarch_rc_handshake_receive(void *arg, const void *data,
         uct_monarch_rc_handshake_forget(qp);
         uct_monarch_rc_qp_mail_failure(qp, UCS_ERR_CANCELED,
                                        "the peer has disconnected", 0);
+    } else if (message.type == UCT_MONARCH_RC_GOODBYE) {
+        qp->handshake.heard_goodbye = 1;
     } else {
         uct_monarch_rc_on_answer(qp, &message);
     }
@@ -367,6 +381,10 @@ void uct_monarch_rc_handshake_close(uct_monarch_rc_iface_t *iface)
 
     pthread_mutex_lock(&iface->super.lock);
     ucs_list_for_each(qp, &iface->qps, list) {
+        if (qp->handshake.is_known && (qp->role == UCT_MONARCH_RC_PASSIVE)) {
+            uct_monarch_rc_send_for(qp, UCT_MONARCH_RC_GOODBYE);
+        }
+
         uct_monarch_rc_handshake_forget(qp);
     }
 

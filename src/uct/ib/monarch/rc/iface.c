@@ -182,11 +182,13 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
     iface->tx.max_zcopy = ucs_min(iface->super.port.attr.max_msg_sz, INT32_MAX);
     iface->wants_alignment =
             !!(params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT);
-    iface->closed.room  = -1;
-    iface->tx.done_tail = &iface->tx.done;
-    iface->wake_at      = INFINITY;
-    iface->probe_at     = INFINITY;
-    iface->starved_at   = INFINITY;
+    iface->closed.room    = -1;
+    iface->tx.done_tail   = &iface->tx.done;
+    iface->wake_at        = INFINITY;
+    iface->probe_at       = INFINITY;
+    iface->watch_at       = INFINITY;
+    iface->watch_interval = uct_monarch_keepalive_interval(params);
+    iface->starved_at     = INFINITY;
     ucs_list_head_init(&iface->owing);
     ucs_list_head_init(&iface->readers);
     ucs_list_head_init(&iface->stopping);
@@ -299,7 +301,7 @@ static ucs_status_t uct_monarch_rc_iface_ration(uct_monarch_rc_iface_t *iface)
     }
 
     room = iface->tx.queue_units - margin;
-    if ((settings->tx_max_wr != -1) && (settings->tx_max_wr - 1 < room)) {
+    if (settings->tx_max_wr <= (size_t)room) {
         room                  = settings->tx_max_wr - 1;
         iface->tx.queue_units = room + margin;
     }
@@ -356,6 +358,11 @@ uct_monarch_rc_iface_add_pools(uct_monarch_rc_iface_t *iface,
     ucs_status_t status;
 
     UCS_STATIC_ASSERT(sizeof(uct_monarch_rc_op_t) == UCT_MONARCH_CACHE_LINE);
+
+    /* Without an SRQ, a connection begins with only a few buffers. */
+    if (receives == 0) {
+        messages.grow = ucs_div_round_up(messages.grow, 4);
+    }
 
     /* One more for the path, whose SRQ may keep an entry back. */
     status = uct_monarch_receiver_init(&iface->super.receiver, owner, params,

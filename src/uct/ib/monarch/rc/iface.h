@@ -83,6 +83,12 @@ void uct_monarch_rc_iface_wake_at(uct_monarch_rc_iface_t *iface, double when);
 /* An endpoint is out of credits: its peer is to be probed while that lasts. */
 void uct_monarch_rc_iface_watch_starved(uct_monarch_rc_iface_t *iface);
 
+/*
+ * UCP signals its wire-up request, and sends no keepalive until the reply. From
+ * then on the endpoint is probed, so that a peer that dies first is noticed.
+ */
+void uct_monarch_rc_ep_watch(uct_monarch_rc_ep_t *ep);
+
 void uct_monarch_rc_iface_on_alarm(uct_monarch_alarm_t *alarm, double now);
 
 /* vfs.c */

@@ -42,6 +42,25 @@ void uct_monarch_rc_iface_watch_starved(uct_monarch_rc_iface_t *iface)
     }
 }
 
+void uct_monarch_rc_ep_watch(uct_monarch_rc_ep_t *ep)
+{
+    uct_monarch_rc_iface_t *iface = uct_monarch_rc_ep_iface(ep);
+
+    ep->is_watched = 1;
+    if (isinf(iface->watch_at)) {
+        iface->watch_at = uct_monarch_now() + iface->watch_interval;
+        uct_monarch_rc_iface_wake_at(iface, iface->watch_at);
+    }
+}
+
+/* One at a time: each post restarts Soft-RoCE's retry timer. */
+static void uct_monarch_rc_probe(uct_monarch_rc_qp_t *qp)
+{
+    if ((qp->pi == qp->ci) || uct_monarch_rc_qp_is_silent(qp)) {
+        uct_monarch_rc_qp_owe(qp, UCT_MONARCH_RC_OWES_PROBE);
+    }
+}
+
 static void uct_monarch_rc_on_connected(uct_monarch_rc_qp_t *qp)
 {
     uct_monarch_rc_iface_t *iface = qp->iface;
@@ -91,9 +110,7 @@ static void uct_monarch_rc_probe_passives(uct_monarch_rc_iface_t *iface)
         if (qp->role == UCT_MONARCH_RC_PASSIVE) {
             iface->probe_at =
                     uct_monarch_now() + iface->settings.passive_probe_interval;
-            if (qp->pi == qp->ci) {
-                uct_monarch_rc_qp_owe(qp, UCT_MONARCH_RC_OWES_PROBE);
-            }
+            uct_monarch_rc_probe(qp);
         }
     }
 }
@@ -113,10 +130,23 @@ static void uct_monarch_rc_probe_starved(uct_monarch_rc_iface_t *iface)
             (uct_monarch_rc_credits_left(qp) == 0)) {
             iface->starved_at =
                     uct_monarch_now() + UCT_MONARCH_RC_STARVED_INTERVAL;
-            /* One at a time: each post restarts Soft-RoCE's retry timer. */
-            if ((qp->pi == qp->ci) || uct_monarch_rc_qp_is_silent(qp)) {
-                uct_monarch_rc_qp_owe(qp, UCT_MONARCH_RC_OWES_PROBE);
-            }
+            uct_monarch_rc_probe(qp);
+        }
+    }
+}
+
+/* With the lock. A peer that has closed its iface has not failed. */
+static void uct_monarch_rc_probe_watched(uct_monarch_rc_iface_t *iface)
+{
+    uct_monarch_rc_qp_t *qp;
+
+    iface->watch_at = INFINITY;
+    ucs_list_for_each(qp, &iface->qps, list) {
+        if ((qp->ep != NULL) && qp->ep->is_watched &&
+            (qp->role == UCT_MONARCH_RC_ACTIVE) &&
+            !qp->handshake.heard_goodbye) {
+            iface->watch_at = uct_monarch_now() + iface->watch_interval;
+            uct_monarch_rc_probe(qp);
         }
     }
 }
@@ -134,8 +164,12 @@ static void uct_monarch_rc_send_probes(uct_monarch_rc_iface_t *iface)
         uct_monarch_rc_probe_starved(iface);
     }
 
-    iface->wake_at =
-            fmin(iface->wake_at, fmin(iface->probe_at, iface->starved_at));
+    if (now >= iface->watch_at) {
+        uct_monarch_rc_probe_watched(iface);
+    }
+
+    iface->wake_at = fmin(fmin(iface->wake_at, iface->probe_at),
+                          fmin(iface->starved_at, iface->watch_at));
     uct_monarch_alarm_set(&iface->alarm, iface->wake_at);
 }
 
@@ -167,9 +201,7 @@ static unsigned uct_monarch_rc_attend(uct_monarch_rc_iface_t *iface)
     }
 
     count = uct_monarch_rc_read_mail(iface);
-    if (!isinf(iface->probe_at) || !isinf(iface->starved_at)) {
-        uct_monarch_rc_send_probes(iface);
-    }
+    uct_monarch_rc_send_probes(iface);
 
     pthread_mutex_unlock(&iface->super.lock);
 

@@ -146,6 +146,12 @@ int uct_monarch_rc_iface_is_reachable(
                !uct_monarch_rc_device_addr_fits(params->device_addr,
                                                 params->device_addr_length)) {
         why = "the device address is too short";
+    } else if ((iface_addr != NULL) &&
+               (params->field_mask &
+                UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH) &&
+               (params->iface_addr_length <
+                sizeof(uct_monarch_rc_iface_addr_t))) {
+        why = "the iface address is too short";
     } else {
         why = uct_monarch_rc_unpack_peer(&peer, &iface->super.port.address,
                                          params->device_addr, iface_addr);

@@ -15,6 +15,7 @@ typedef struct {
     void *arg;
     const uct_iov_t *iov;
     size_t count;
+    unsigned flags;
 } uct_monarch_rc_packet_t;
 
 static struct ibv_tmh uct_monarch_rc_tag_header(enum ibv_tmh_op opcode,
@@ -50,7 +51,7 @@ static ssize_t uct_monarch_rc_send_packed(uct_ep_h ep, uint8_t id,
                                           uct_monarch_rc_packet_t packet)
 {
     ssize_t length = uct_monarch_rc_plain(ep)->ep_am_bcopy(
-            ep, id, uct_monarch_rc_pack_packet, &packet, 0);
+            ep, id, uct_monarch_rc_pack_packet, &packet, packet.flags);
 
     return (length < 0) ? length : (length - (ssize_t)sizeof(packet.header));
 }
@@ -113,7 +114,9 @@ static ssize_t uct_monarch_rc_untagged_bcopy(uct_ep_h ep, uint8_t id,
                                              void *arg, unsigned flags)
 {
     return uct_monarch_rc_send_packed(
-            ep, id, (uct_monarch_rc_packet_t){.pack = pack, .arg = arg});
+            ep, id,
+            (uct_monarch_rc_packet_t){
+                    .pack = pack, .arg = arg, .flags = flags});
 }
 
 static ucs_status_t

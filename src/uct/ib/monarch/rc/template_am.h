@@ -106,12 +106,17 @@ uct_monarch_rc_send_buffer(const uct_monarch_rc_tx_t *tx, uint32_t word,
     return length;
 }
 
-static UCS_F_NOINLINE ssize_t uct_monarch_rc_am_bcopy_any(
-        uct_ep_h ep, uint8_t id, uct_pack_callback_t pack, void *arg)
+static UCS_F_NOINLINE ssize_t
+uct_monarch_rc_am_bcopy_any(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack,
+                            void *arg, unsigned flags)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
     int64_t word =
             uct_monarch_rc_enter_message(&tx, id, &tx.iface->tx.buffers, 1);
+
+    if (flags & UCT_SEND_FLAG_SIGNALED) {
+        uct_monarch_rc_ep_watch(tx.ep);
+    }
 
     return (word < 0) ?
                    word :
@@ -126,8 +131,9 @@ static ssize_t uct_monarch_rc_am_bcopy(uct_ep_h ep, uint8_t id,
 
     if (!uct_monarch_rc_is_open_to_messages(&tx) ||
         !uct_monarch_rc_has_stock(&tx.iface->tx.buffers, 1) ||
-        ucs_unlikely(id >= UCT_AM_ID_MAX)) {
-        return uct_monarch_rc_am_bcopy_any(ep, id, pack, arg);
+        ucs_unlikely(id >= UCT_AM_ID_MAX) ||
+        ucs_unlikely(flags & UCT_SEND_FLAG_SIGNALED)) {
+        return uct_monarch_rc_am_bcopy_any(ep, id, pack, arg, flags);
     }
 
     return uct_monarch_rc_send_buffer(&tx, id, pack, arg);

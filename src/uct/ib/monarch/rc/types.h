@@ -191,6 +191,7 @@ struct uct_monarch_rc_qp {
     struct {
         uint64_t id;
         int is_known;
+        int heard_goodbye;
         double retry_at;
         double interval;
         double deadline;
@@ -204,6 +205,7 @@ struct uct_monarch_rc_ep {
     uct_monarch_rc_qp_t *qp; /* NULL before its first use */
     ucs_status_t status;     /* what operations return once it has failed */
     uint8_t is_canceled;
+    uint8_t is_watched; /* is probed at UCP's keepalive interval */
     uint8_t path_index;
     uct_monarch_rc_peer_t peer; /* if it connects to an iface */
 };
@@ -338,6 +340,8 @@ struct uct_monarch_rc_iface {
     ucs_list_link_t readers;
     ucs_list_link_t stopping;
     double probe_at;
+    double watch_at;
+    double watch_interval;
     double starved_at;          /* when to probe peers that owe us credits */
     uct_monarch_rc_qp_t closed; /* has no room, ever */
 

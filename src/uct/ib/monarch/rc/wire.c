@@ -80,6 +80,7 @@ int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
         return uct_monarch_rc_check_offer(&message->offer) == NULL;
     case UCT_MONARCH_RC_REJECT:
     case UCT_MONARCH_RC_DISCONNECT:
+    case UCT_MONARCH_RC_GOODBYE:
         return 1;
     default:
         return 0;

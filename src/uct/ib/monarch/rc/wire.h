@@ -80,7 +80,8 @@ typedef enum {
     UCT_MONARCH_RC_REQUEST = 1,
     UCT_MONARCH_RC_REPLY,
     UCT_MONARCH_RC_REJECT,
-    UCT_MONARCH_RC_DISCONNECT
+    UCT_MONARCH_RC_DISCONNECT,
+    UCT_MONARCH_RC_GOODBYE /* the target closes its iface */
 } uct_monarch_rc_message_type_t;
 
 typedef enum {
