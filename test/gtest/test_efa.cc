@@ -154,6 +154,29 @@ UCT_TEST(efa, destroy_runs_no_callback_of_another_endpoint, EFA)
     other.finish();
 }
 
+/* Each completion is followed by the next before progress has returned */
+UCT_TEST(efa, fast_device_does_not_overrun_a_short_queue, EFA)
+{
+    const unsigned COUNT = 20;
+    stream &traffic      = open_stream("TX_QUEUE_LEN=4").warm_up();
+    buffer &local        = traffic.ep.owner.alloc(8);
+    operation op(shape(AM_ZCOPY, local.length), local, {});
+    unsigned posted = 0;
+
+    std::function<void()> post_next = [&] {
+        if (posted++ < COUNT) {
+            op.comp          = &make<completion>();
+            op.comp->on_done = post_next;
+            CHECK_STATUS(try_post(traffic.ep, op), UCS_INPROGRESS);
+            model::run_until_idle();
+        }
+    };
+
+    model::set_pace(model::pace::stepped);
+    post_next();
+    WAIT_FOR((posted > COUNT) && (traffic.target.inbox[0].size() == COUNT));
+}
+
 UCT_TEST(efa, transfers_beyond_the_limit_are_split, EFA)
 {
     const size_t PART = 4096;

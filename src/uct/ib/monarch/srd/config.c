@@ -131,6 +131,7 @@ ucs_status_t uct_monarch_srd_settings_check(uct_monarch_srd_settings_t *s,
     max_queue       = ucs_min(max_queue, (unsigned)attr->max_qp_wr);
     max_queue       = ucs_min(max_queue, efa->max_sq_wr);
     s->tx_queue_len = ucs_min(s->tx_queue_len, max_queue);
+    s->tx_max_poll  = ucs_min(s->tx_max_poll, s->tx_queue_len);
     if (s->tx_max_wr == -1) {
         s->tx_max_wr = (int)s->tx_queue_len / 4;
     }

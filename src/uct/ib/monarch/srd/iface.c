@@ -229,8 +229,10 @@ uct_monarch_srd_iface_add_buffers(uct_monarch_srd_iface_t *iface,
     ucs_status_t status;
 
     /* Some stay out of the queue, for the user and for messages that wait. */
-    rx->max      = ucs_min(iface->settings.rx_queue_len,
-                           receives.max - (receives.max / 4));
+    rx->max                     = ucs_min(iface->settings.rx_queue_len,
+                                          receives.max - (receives.max / 4));
+    iface->settings.rx_max_poll = ucs_min(iface->settings.rx_max_poll, rx->max);
+
     rx->receives = calloc(rx->max, sizeof(*rx->receives));
     rx->channels = calloc(UCT_MONARCH_SRD_NUM_CHANNELS,
                           sizeof(uct_monarch_srd_channel_t *));

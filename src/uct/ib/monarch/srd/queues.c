@@ -9,7 +9,10 @@
 /* A queue key with the top bit set is for privileged users. */
 #define UCT_MONARCH_SRD_QKEY_MASK 0x7fffffff
 
-/* Twice as long as its queue: callbacks post before entries are returned. */
+/*
+ * Twice as long as its queue: callbacks post before entries are returned, and
+ * one progress call takes up to a queue's length of them.
+ */
 static ucs_status_t uct_monarch_srd_cq_open(uct_monarch_srd_iface_t *iface,
                                             uct_monarch_srd_cq_t *cq,
                                             unsigned queue_len)
