@@ -297,6 +297,43 @@ UCT_TEST(efa, check_completes_with_the_answer, EFA)
     traffic.ep.wait_error();
 }
 
+UCT_TEST(efa, checks_complete_before_a_destroy_returns, EFA)
+{
+    stream &traffic      = open_stream().warm_up();
+    completion *checks[] = {&make<completion>(), &make<completion>(),
+                            &make<completion>()};
+    unsigned completed   = 0;
+
+    for (completion *each : checks) {
+        each->on_done = [&] {
+            if (completed++ == 0) {
+                traffic.ep.destroy();
+                CHECK_EQ(completed, 3);
+            }
+        };
+        CHECK_STATUS(uct_ep_check(traffic.ep.handle, 0, each->handle()),
+                     UCS_INPROGRESS);
+    }
+    WAIT_FOR(completed == 3);
+}
+
+UCT_TEST(efa, no_check_outlasts_the_error_handler, EFA)
+{
+    stream &traffic   = open_fragile();
+    completion &first = make<completion>();
+    completion &next  = make<completion>();
+
+    first.on_done = [&] {
+        CHECK_STATUS(uct_ep_check(traffic.ep.handle, 0, next.handle()),
+                     UCS_ERR_NO_RESOURCE);
+    };
+    traffic.target.close();
+    CHECK_STATUS(uct_ep_check(traffic.ep.handle, 0, first.handle()),
+                 UCS_INPROGRESS);
+    CHECK_STATUS(traffic.ep.wait_error(), UCS_ERR_ENDPOINT_TIMEOUT);
+    CHECK_EQ(first.calls, 1);
+}
+
 /* The device reports success for each send, and nobody calls ep_check */
 UCT_TEST(efa, target_restarts_with_the_same_numbers, EFA)
 {

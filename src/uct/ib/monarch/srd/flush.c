@@ -83,12 +83,18 @@ void uct_monarch_srd_flushes_run(uct_monarch_srd_ep_t *ep)
 
 void uct_monarch_srd_checks_run(uct_monarch_srd_ep_t *ep)
 {
-    /* A check that a callback adds awaits an answer of its own. */
-    uct_monarch_srd_flush_t *checks = ep->checks;
+    uct_monarch_srd_flush_t **end = &ep->due_checks;
 
+    /* A callback may add a check, which awaits an answer of its own, or destroy
+     * the endpoint, which completes the rest. */
+    while (*end != NULL) {
+        end = &(*end)->next;
+    }
+
+    *end       = ep->checks;
     ep->checks = NULL;
-    while (checks != NULL) {
-        uct_monarch_srd_flush_complete(ep, &checks);
+    while (ep->due_checks != NULL) {
+        uct_monarch_srd_flush_complete(ep, &ep->due_checks);
     }
 }
 
@@ -217,6 +223,10 @@ uct_monarch_srd_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     }
 
     if (comp != NULL) {
+        if (uct_monarch_srd_has_failed(ep)) {
+            return UCS_ERR_NO_RESOURCE;
+        }
+
         check = uct_monarch_srd_flush_get(uct_monarch_srd_ep_iface(ep), comp);
         if (check == NULL) {
             return UCS_ERR_NO_MEMORY;

@@ -69,8 +69,9 @@ typedef struct {
     uct_monarch_srd_failure_t failure;
     uct_monarch_srd_flush_t *flushes; /* oldest first */
     uct_monarch_srd_flush_t *last_flush;
-    unsigned flushed_ops; /* that they wait for, together */
-    uct_monarch_srd_flush_t *checks;
+    unsigned flushed_ops;                /* that they wait for, together */
+    uct_monarch_srd_flush_t *checks;     /* that await an answer */
+    uct_monarch_srd_flush_t *due_checks; /* that are being completed */
     ucs_list_link_t starved;
     ucs_list_link_t stopped;
     uct_monarch_srd_peer_t peer;
