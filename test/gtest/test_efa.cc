@@ -30,6 +30,12 @@ uint32_t data_qpn(const entity &side)
     return vfs_number(side, "qp_num");
 }
 
+/* Of the network to other_device() alone. */
+void set_far_outage(const char *kind)
+{
+    model::set(format("outage@%c=%s", other_device().md_name.back(), kind));
+}
+
 } // namespace
 
 UCT_TEST(efa, advertises_what_the_device_has, EFA)
@@ -332,6 +338,31 @@ UCT_TEST(efa, no_check_outlasts_the_error_handler, EFA)
                  UCS_INPROGRESS);
     CHECK_STATUS(traffic.ep.wait_error(), UCS_ERR_ENDPOINT_TIMEOUT);
     CHECK_EQ(first.calls, 1);
+}
+
+UCT_TEST(efa, silent_host_does_not_hold_up_handshakes, EFA)
+{
+    const unsigned RANKS = 100, OF_ONE_RANK = 600;
+    entity &sender = open_entity("CONNECT_TIMEOUT=1000s");
+    address peer =
+            open_entity(entity_params().on(other_device())).get_address();
+    std::vector<endpoint *> lost;
+
+    set_far_outage("1");
+    for (unsigned i = 0; i < RANKS + OF_ONE_RANK; ++i) {
+        peer.iface.back() += (i < RANKS); /* its queue pair's number */
+        lost.push_back(&sender.create_ep(&peer));
+        CHECK_STATUS(try_send(*lost.back(), {}), UCS_ERR_NO_RESOURCE);
+    }
+    exercise(open_stream(sender, open_entity()));
+
+    /* The device's time-out is not waited out again for each of them */
+    model::delta time_outs("cqes_error");
+    set_far_outage("long");
+    for (endpoint *ep : lost) {
+        CHECK_STATUS(ep->wait_error(), UCS_ERR_ENDPOINT_TIMEOUT);
+    }
+    CHECK_LE(time_outs(), RANKS + 10);
 }
 
 /* The device reports success for each send, and nobody calls ep_check */

@@ -6,10 +6,16 @@
 
 #include <poll.h>
 
-#define UCT_MONARCH_SRD_CONTROL_SENDS    64
+#define UCT_MONARCH_SRD_CONTROL_SENDS    512
 #define UCT_MONARCH_SRD_CONTROL_RECEIVES 192
 #define UCT_MONARCH_SRD_CONTROL_SLOTS \
     (UCT_MONARCH_SRD_CONTROL_SENDS + UCT_MONARCH_SRD_CONTROL_RECEIVES)
+
+/*
+ * Most slots that notes to one iface take. A dead one keeps them until the
+ * device gives up, and notes to the others must not wait for that.
+ */
+#define UCT_MONARCH_SRD_CONTROL_SHARE 4
 
 /* Few, so that a peer that is stopped does not keep the slots for long. */
 #define UCT_MONARCH_SRD_CONTROL_RNR_RETRY 3
@@ -27,6 +33,7 @@ typedef struct {
     uint16_t qpn;
     double expires; /* from then on, a full receive queue loses it */
     ucs_list_link_t list;
+    ucs_list_link_t behind; /* letters to the same iface that await its end */
 } uct_monarch_srd_letter_t;
 
 /* A request's id is its slot; the first are for sending. */
@@ -41,7 +48,9 @@ struct uct_monarch_srd_control {
     uct_monarch_alarm_t alarm;
     double poll_interval;
     ucs_list_link_t outbox;
-    uint64_t busy_slots;
+    ucs_list_link_t in_flight;
+    unsigned num_free;
+    uint16_t free_slots[UCT_MONARCH_SRD_CONTROL_SENDS];
     uct_monarch_srd_letter_t *sent[UCT_MONARCH_SRD_CONTROL_SENDS];
     uct_monarch_srd_note_t slots[UCT_MONARCH_SRD_CONTROL_SLOTS];
 };
@@ -72,35 +81,75 @@ static void uct_monarch_srd_letter_free(uct_monarch_srd_control_t *control,
     free(letter);
 }
 
+/* Moves the letters that wait behind it to the end of `list`. */
+static void uct_monarch_srd_letter_pass_on(uct_monarch_srd_letter_t *letter,
+                                           ucs_list_link_t *list)
+{
+    ucs_list_splice_tail(list, &letter->behind);
+    ucs_list_head_init(&letter->behind);
+}
+
+/* The letter in flight behind which another has to wait, or NULL. */
+static uct_monarch_srd_letter_t *
+uct_monarch_srd_control_blocker(uct_monarch_srd_control_t *control,
+                                const uct_monarch_srd_letter_t *letter)
+{
+    uct_monarch_srd_letter_t *other, *first = NULL;
+    unsigned count = 0;
+
+    ucs_list_for_each(other, &control->in_flight, list) {
+        if ((other->ah == letter->ah) && (other->qpn == letter->qpn) &&
+            (count++ == 0)) {
+            first = other;
+        }
+    }
+
+    return (count < UCT_MONARCH_SRD_CONTROL_SHARE) ? NULL : first;
+}
+
+static int uct_monarch_srd_control_transmit(uct_monarch_srd_control_t *control,
+                                            uct_monarch_srd_letter_t *letter)
+{
+    unsigned slot      = control->free_slots[control->num_free - 1];
+    struct ibv_sge sge = uct_monarch_srd_control_sge(control, slot);
+    struct ibv_send_wr *bad, wr = {.wr_id   = slot,
+                                   .sg_list = &sge,
+                                   .num_sge = 1,
+                                   .opcode  = IBV_WR_SEND,
+                                   .wr.ud   = {letter->ah->verbs, letter->qpn,
+                                               UCT_MONARCH_SRD_CONTROL_QKEY}};
+    int error;
+
+    control->slots[slot] = letter->note;
+    control->sent[slot]  = letter;
+    error                = ibv_post_send(control->qp, &wr, &bad);
+    control->num_free -= (error == 0);
+    return error;
+}
+
 static void uct_monarch_srd_control_post(uct_monarch_srd_control_t *control)
 {
-    uct_monarch_srd_letter_t *letter;
-    struct ibv_send_wr wr, *bad;
-    struct ibv_sge sge;
-    unsigned slot;
+    uct_monarch_srd_letter_t *letter, *blocker;
+    ucs_list_link_t *list;
 
-    while (!ucs_list_is_empty(&control->outbox) &&
-           (~control->busy_slots != 0)) {
+    while (!ucs_list_is_empty(&control->outbox) && (control->num_free > 0)) {
         letter =
                 ucs_list_head(&control->outbox, uct_monarch_srd_letter_t, list);
-        slot = __builtin_ctzl(~control->busy_slots);
-        sge  = uct_monarch_srd_control_sge(control, slot);
-        wr   = (struct ibv_send_wr){.wr_id   = slot,
-                                    .sg_list = &sge,
-                                    .num_sge = 1,
-                                    .opcode  = IBV_WR_SEND,
-                                    .wr.ud   = {letter->ah->verbs, letter->qpn,
-                                                UCT_MONARCH_SRD_CONTROL_QKEY}};
-
-        control->slots[slot] = letter->note;
-        if (ibv_post_send(control->qp, &wr, &bad) != 0) {
+        blocker = uct_monarch_srd_control_blocker(control, letter);
+        if ((blocker == NULL) &&
+            (uct_monarch_srd_control_transmit(control, letter) != 0)) {
             uct_monarch_srd_iface_break(control->iface);
             return;
         }
 
+        list = (blocker != NULL) ? &blocker->behind : &control->in_flight;
         ucs_list_del(&letter->list);
-        control->sent[slot] = letter;
-        control->busy_slots |= UCS_BIT(slot);
+        ucs_list_add_tail(list, &letter->list);
+        if (blocker != NULL) {
+            uct_monarch_srd_letter_pass_on(letter, list);
+            ucs_list_del(&blocker->list); /* so that all take their turn */
+            ucs_list_add_tail(&control->in_flight, &blocker->list);
+        }
     }
 }
 
@@ -137,18 +186,43 @@ int uct_monarch_srd_control_send(uct_monarch_srd_control_t *control,
     letter->note    = *note;
     letter->qpn     = to->iface.control_qpn;
     letter->expires = uct_monarch_now() + iface->settings.connect_timeout;
+    ucs_list_head_init(&letter->behind);
     ucs_list_add_tail(&control->outbox, &letter->list);
     uct_monarch_srd_control_post(control);
     uct_monarch_srd_control_poll_soon(control);
     return 0;
 }
 
+/* One time-out tells of the letters behind it as well. */
+static void uct_monarch_srd_letter_lose_rest(uct_monarch_srd_control_t *control,
+                                             uct_monarch_srd_letter_t *first,
+                                             unsigned code)
+{
+    uct_monarch_srd_letter_t *letter, *next;
+
+    ucs_list_for_each_safe(letter, next, &first->behind, list) {
+        control->ops->lost(control->iface, &letter->note, code);
+        uct_monarch_srd_letter_free(control, letter);
+    }
+}
+
 static void uct_monarch_srd_control_sent(uct_monarch_srd_control_t *control,
                                          const struct ibv_wc *wc)
 {
-    uct_monarch_srd_letter_t *letter = control->sent[wc->wr_id];
+    uct_monarch_srd_letter_t *letter = control->sent[wc->wr_id], *next;
 
-    control->busy_slots &= ~UCS_BIT(wc->wr_id);
+    control->free_slots[control->num_free++] = wc->wr_id;
+    ucs_list_del(&letter->list);
+    if ((wc->vendor_err == UCT_MONARCH_EFA_UNRESPONSIVE) ||
+        (wc->vendor_err == UCT_MONARCH_EFA_UNREACHABLE)) {
+        uct_monarch_srd_letter_lose_rest(control, letter, wc->vendor_err);
+    } else if (!ucs_list_is_empty(&letter->behind)) {
+        next = ucs_list_extract_head(&letter->behind, uct_monarch_srd_letter_t,
+                                     list);
+        uct_monarch_srd_letter_pass_on(letter, &next->behind);
+        ucs_list_add_tail(&control->outbox, &next->list);
+    }
+
     if ((wc->status == IBV_WC_RNR_RETRY_EXC_ERR) &&
         (uct_monarch_now() < letter->expires)) {
         ucs_list_add_tail(&control->outbox, &letter->list);
@@ -234,7 +308,7 @@ uct_monarch_srd_control_add_queues(uct_monarch_srd_control_t *control)
     uct_monarch_md_t *md               = uct_monarch_srd_md(iface);
     uct_monarch_efa_qp_params_t params = {
             .pd        = md->pd,
-            .cap       = {.max_send_wr  = UCT_MONARCH_SRD_CONTROL_SENDS,
+            .cap       = {.max_send_wr  = control->num_free,
                           .max_recv_wr  = UCT_MONARCH_SRD_CONTROL_RECEIVES,
                           .max_send_sge = 1,
                           .max_recv_sge = 1},
@@ -292,6 +366,13 @@ uct_monarch_srd_control_open(uct_monarch_srd_iface_t *iface,
     control->iface = iface;
     control->ops   = ops;
     ucs_list_head_init(&control->outbox);
+    ucs_list_head_init(&control->in_flight);
+    control->num_free = ucs_min(UCT_MONARCH_SRD_CONTROL_SENDS,
+                                iface->super.port.device->attr.max_qp_wr);
+    for (slot = 0; slot < control->num_free; ++slot) {
+        control->free_slots[slot] = slot;
+    }
+
     status = uct_monarch_srd_control_add_queues(control);
     if (status != UCS_OK) {
         return status;
@@ -345,7 +426,7 @@ void uct_monarch_srd_control_stop(uct_monarch_srd_control_t *control)
     }
 
     pthread_mutex_lock(lock);
-    while ((control->busy_slots != 0) &&
+    while (!ucs_list_is_empty(&control->in_flight) &&
            (waited++ < UCT_MONARCH_SRD_FAREWELL)) {
         pthread_mutex_unlock(lock);
         poll(NULL, 0, 1);
@@ -364,8 +445,7 @@ void uct_monarch_srd_control_stop(uct_monarch_srd_control_t *control)
 void uct_monarch_srd_control_close(uct_monarch_srd_control_t *control)
 {
     const uct_monarch_device_t *device = control->iface->super.port.device;
-    uct_monarch_srd_letter_t *letter, *next;
-    unsigned slot;
+    uct_monarch_srd_letter_t *letter;
 
     if (control->qp != NULL) {
         uct_monarch_destroyed(device, "ibv_destroy_qp",
@@ -387,11 +467,11 @@ void uct_monarch_srd_control_close(uct_monarch_srd_control_t *control)
                               ibv_dereg_mr(control->mr));
     }
 
-    ucs_for_each_bit(slot, control->busy_slots) {
-        uct_monarch_srd_letter_free(control, control->sent[slot]);
-    }
-
-    ucs_list_for_each_safe(letter, next, &control->outbox, list) {
+    ucs_list_splice_tail(&control->outbox, &control->in_flight);
+    while (!ucs_list_is_empty(&control->outbox)) {
+        letter = ucs_list_extract_head(&control->outbox,
+                                       uct_monarch_srd_letter_t, list);
+        uct_monarch_srd_letter_pass_on(letter, &control->outbox);
         uct_monarch_srd_letter_free(control, letter);
     }
 
