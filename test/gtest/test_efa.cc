@@ -365,6 +365,30 @@ UCT_TEST(efa, silent_host_does_not_hold_up_handshakes, EFA)
     CHECK_LE(time_outs(), RANKS + 10);
 }
 
+UCT_TEST(efa, silent_host_does_not_take_the_whole_queue, EFA)
+{
+    stream &live = open_stream("TX_QUEUE_LEN=64").warm_up();
+    entity &far  = open_entity(entity_params().on(other_device()));
+    std::vector<stream *> stuck(5);
+
+    for (stream *&each : stuck) {
+        each = &open_stream(live.ep.owner, far).warm_up();
+    }
+    set_far_outage("1");
+    for (stream *each : stuck) {
+        each->post_or_queue(AM_BCOPY, 20);
+    }
+
+    exercise(live);
+    live.post_or_queue(AM_BCOPY, 100);
+    live.finish();
+
+    set_far_outage("0");
+    for (stream *each : stuck) {
+        each->finish();
+    }
+}
+
 /* The device reports success for each send, and nobody calls ep_check */
 UCT_TEST(efa, target_restarts_with_the_same_numbers, EFA)
 {

@@ -13,6 +13,9 @@ static void
 uct_monarch_srd_repost(uct_monarch_srd_iface_t *iface, uct_monarch_srd_op_t *op)
 {
     uct_monarch_srd_post(iface, op, op->wqe.flags & ~UCT_MONARCH_EFA_PHASE, 0);
+
+    /* Its pending requests may have waited for room, which others have made. */
+    uct_monarch_pending_schedule(&iface->super.scheduler, &op->ep->super);
 }
 
 static void uct_monarch_srd_post_next_part(uct_monarch_srd_iface_t *iface,

@@ -29,6 +29,14 @@ void uct_monarch_srd_ep_update_gate(uct_monarch_srd_ep_t *ep)
             is_closed || (ep->super.head != NULL) || (ep->flushes != NULL);
 }
 
+/* Requests to dead or deaf peers may take all the room, and stay for long. */
+static int uct_monarch_srd_ep_finds_room(const uct_monarch_srd_ep_t *ep)
+{
+    const uct_monarch_srd_tx_t *tx = &uct_monarch_srd_ep_iface(ep)->tx;
+
+    return tx->room >= ((uct_monarch_srd_in_flight(ep) == 0) ? -tx->spare : 0);
+}
+
 /* A grant may be lost, and a dead or restarted peer sends none. */
 static int uct_monarch_srd_ep_has_credit(uct_monarch_srd_ep_t *ep)
 {
@@ -91,7 +99,7 @@ ucs_status_t uct_monarch_srd_ep_admit(uct_monarch_srd_ep_t *ep, unsigned needs)
 
     uct_monarch_srd_ep_start(ep);
     uct_monarch_srd_ep_update_gate(ep);
-    return (((ep->room | iface->tx.room) >= 0) &&
+    return ((ep->room >= 0) && uct_monarch_srd_ep_finds_room(ep) &&
             (!(needs & UCT_MONARCH_SRD_NEEDS_CREDIT) ||
              uct_monarch_srd_ep_has_credit(ep)) &&
             (!(needs & UCT_MONARCH_SRD_NEEDS_BUFFER) ||
@@ -112,8 +120,14 @@ uct_monarch_srd_ep_verdict(uct_monarch_ep_t *base_ep, int was_refused)
         return UCT_MONARCH_EP_IS_BLOCKED;
     }
 
-    if ((iface->tx.room < 0) ||
-        (was_refused && !uct_monarch_pool_fill(&iface->tx.buffers))) {
+    /* One that awaits its own completions leaves the turn to the idle ones. */
+    if (!uct_monarch_srd_ep_finds_room(ep)) {
+        return (uct_monarch_srd_in_flight(ep) > 0) ?
+                       UCT_MONARCH_EP_IS_BLOCKED :
+                       UCT_MONARCH_IFACE_IS_BLOCKED;
+    }
+
+    if (was_refused && !uct_monarch_pool_fill(&iface->tx.buffers)) {
         return UCT_MONARCH_IFACE_IS_BLOCKED;
     }
 

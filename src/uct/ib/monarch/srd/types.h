@@ -182,6 +182,7 @@ typedef struct {
     uct_monarch_pool_t buffers;
 
     int idle_room;
+    int spare; /* beyond `room`, for endpoints that have nothing in flight */
     unsigned max_pieces;
     unsigned max_batch;
     unsigned batchers;
