@@ -389,6 +389,33 @@ UCT_TEST(efa, silent_host_does_not_take_the_whole_queue, EFA)
     }
 }
 
+UCT_TEST(efa, unread_grants_do_not_take_the_whole_queue, EFA)
+{
+    stream &live = open_stream("TX_QUEUE_LEN=32").warm_up();
+    stream &back = open_stream_back(live).warm_up();
+    entity &deaf = open_entity("RX_QUEUE_LEN=4");
+    std::vector<stream *> senders(24);
+
+    for (stream *&each : senders) {
+        each = &open_stream(deaf, live.ep.owner).warm_up();
+    }
+    deaf.progressing = false;
+    for (stream *each : senders) {
+        size_t count = each->fill(AM_SHORT);
+        WAIT_FOR(each->arrived() == count);
+    }
+
+    exercise(live);
+    back.post(AM_BCOPY, 500);
+    back.finish();
+
+    deaf.progressing = true;
+    for (stream *each : senders) {
+        each->post(AM_SHORT, 50);
+        each->finish();
+    }
+}
+
 /* The device reports success for each send, and nobody calls ep_check */
 UCT_TEST(efa, target_restarts_with_the_same_numbers, EFA)
 {

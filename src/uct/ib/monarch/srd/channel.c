@@ -198,10 +198,11 @@ void uct_monarch_srd_pay_grants(uct_monarch_srd_iface_t *iface)
     uct_monarch_srd_op_t *op;
 
     while (!ucs_list_is_empty(&iface->owing) && (iface->tx.free != NULL) &&
-           !iface->is_written_off) {
+           (iface->tx.grants_left > 0) && !iface->is_written_off) {
         channel =
                 ucs_list_head(&iface->owing, uct_monarch_srd_channel_t, owing);
         uct_monarch_unlink(&channel->owing);
+        --iface->tx.grants_left;
         ++channel->num_grants;
         ++iface->counters.grants;
 
@@ -218,13 +219,28 @@ void uct_monarch_srd_pay_grants(uct_monarch_srd_iface_t *iface)
     }
 }
 
+/* Progress pays it, after the receives that it stands for are back. */
+static void uct_monarch_srd_owe_grant(uct_monarch_srd_iface_t *iface,
+                                      uct_monarch_srd_channel_t *channel)
+{
+    if (ucs_list_is_empty(&channel->owing)) {
+        ucs_list_add_tail(&iface->owing, &channel->owing);
+    }
+}
+
 /* After any other error, the sender's probe gets it its credits. */
 void uct_monarch_srd_grant_ended(uct_monarch_srd_iface_t *iface,
                                  uct_monarch_srd_channel_t *channel,
                                  unsigned code)
 {
+    ++iface->tx.grants_left;
     --channel->num_grants;
-    if (code == UCT_MONARCH_EFA_BAD_QP) {
+    if ((code == UCT_MONARCH_EFA_NOT_READY) &&
+        !__atomic_load_n(&channel->is_closed, __ATOMIC_RELAXED)) {
+        /* After those of other channels, and as one with any later grant. */
+        ++iface->counters.resent;
+        uct_monarch_srd_owe_grant(iface, channel);
+    } else if (code == UCT_MONARCH_EFA_BAD_QP) {
         pthread_mutex_lock(&iface->super.lock);
         uct_monarch_srd_channel_close(iface, channel);
         pthread_mutex_unlock(&iface->super.lock);
@@ -247,11 +263,7 @@ static void uct_monarch_srd_channel_grant(uct_monarch_srd_iface_t *iface,
                         uct_monarch_srd_grant_interval(channel->window);
     __atomic_store_n(&channel->limit, channel->delivered + channel->window,
                      __ATOMIC_RELAXED);
-
-    /* Progress pays it, after the receives that it stands for are back. */
-    if (ucs_list_is_empty(&channel->owing)) {
-        ucs_list_add_tail(&iface->owing, &channel->owing);
-    }
+    uct_monarch_srd_owe_grant(iface, channel);
 }
 
 static void uct_monarch_srd_deliver_held(uct_monarch_srd_iface_t *iface,

@@ -98,17 +98,15 @@ void uct_monarch_srd_complete_slow(uct_monarch_srd_iface_t *iface,
                                    uct_monarch_srd_op_t *op, unsigned code)
 {
     uct_monarch_srd_channel_t *channel = op->channel;
-    int is_wanted = (channel != NULL) ? !__atomic_load_n(&channel->is_closed,
-                                                         __ATOMIC_RELAXED) :
-                                        !uct_monarch_srd_has_failed(op->ep);
+    int is_wanted                      = !uct_monarch_srd_has_failed(op->ep);
 
-    if (is_wanted && (code == UCT_MONARCH_EFA_NOT_READY)) {
-        ++iface->counters.resent;
-        uct_monarch_srd_repost(iface, op);
-    } else if (channel != NULL) {
+    if (channel != NULL) {
         op->channel = NULL;
         uct_monarch_srd_op_release(iface, op);
         uct_monarch_srd_grant_ended(iface, channel, code);
+    } else if (is_wanted && (code == UCT_MONARCH_EFA_NOT_READY)) {
+        ++iface->counters.resent;
+        uct_monarch_srd_repost(iface, op);
     } else if (is_wanted && (code == UCT_MONARCH_EFA_OK) &&
                (op->kind == UCT_MONARCH_SRD_OP_PART)) {
         uct_monarch_srd_post_next_part(iface, op);

@@ -200,7 +200,8 @@ uct_monarch_srd_iface_add_ops(uct_monarch_srd_iface_t *iface)
         tx->max_pieces = ucs_min(count / 4, UCT_MONARCH_SRD_MAX_PIECES);
     }
 
-    tx->spare = (int)count / 8;
+    tx->grants_left = ucs_max(count / 8, 1u);
+    tx->spare       = (int)count / 8;
     tx->room -= tx->spare +
                 (int)(ucs_max(tx->max_pieces, 1u) +
                       ucs_min(count / 4, UCT_MONARCH_SRD_GRANT_RESERVE));

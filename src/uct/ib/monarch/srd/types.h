@@ -183,6 +183,7 @@ typedef struct {
 
     int idle_room;
     int spare; /* beyond `room`, for endpoints that have nothing in flight */
+    unsigned grants_left; /* that may be in flight besides those that are */
     unsigned max_pieces;
     unsigned max_batch;
     unsigned batchers;
