@@ -416,6 +416,30 @@ UCT_TEST(efa, unread_grants_do_not_take_the_whole_queue, EFA)
     }
 }
 
+UCT_TEST(efa, receives_follow_traffic, EFA)
+{
+    const int64_t QUIET = 100;
+    stream &busy        = open_stream().warm_up();
+    const auto posted   = [&] {
+        return vfs_number(busy.target, "posted_receives");
+    };
+    const int64_t before = posted();
+
+    for (int64_t i = 0; i < QUIET; ++i) {
+        send(connect(busy.ep.owner, busy.target), pattern(8, i));
+        CHECK(receive(busy.target) == pattern(8, i));
+    }
+    CHECK_LE(posted() - before, 2 * QUIET);
+
+    /* A busy sender still finds a receive for each credit */
+    model::set_pace(model::pace::stepped);
+    model::delta not_ready("rnr");
+    busy.post(AM_SHORT, 1000);
+    busy.finish();
+    CHECK_EQ(not_ready(), 0);
+    CHECK_EQ(posted(), 64 + (2 * QUIET) + 256);
+}
+
 /* The device reports success for each send, and nobody calls ep_check */
 UCT_TEST(efa, target_restarts_with_the_same_numbers, EFA)
 {

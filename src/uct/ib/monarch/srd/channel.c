@@ -7,6 +7,12 @@
 #define UCT_MONARCH_SRD_FIRST_WINDOW 32u
 
 /*
+ * Most connections carry a few messages, or only RDMA. So until its first grant
+ * a channel adds just these, and a burst draws on the iface's other receives.
+ */
+#define UCT_MONARCH_SRD_FIRST_RECEIVES 2u
+
+/*
  * Seconds for which a closed channel stays. The device has acknowledged its
  * last messages, but the goodbye comes by another queue pair, and may overtake
  * them.
@@ -84,7 +90,9 @@ uct_monarch_srd_channel_open(uct_monarch_srd_iface_t *iface,
     channel->deadline  = INFINITY;
     ucs_list_head_init(&channel->owing);
 
-    uct_monarch_srd_promise(iface, channel, channel->window);
+    uct_monarch_srd_promise(
+            iface, channel,
+            ucs_min(channel->window, UCT_MONARCH_SRD_FIRST_RECEIVES));
     ++iface->num_channels;
     ucs_list_add_tail(&iface->channels, &channel->list);
     __atomic_store_n(&iface->rx.channels[channel->number], channel,
@@ -250,12 +258,11 @@ void uct_monarch_srd_grant_ended(uct_monarch_srd_iface_t *iface,
 static void uct_monarch_srd_channel_grant(uct_monarch_srd_iface_t *iface,
                                           uct_monarch_srd_channel_t *channel)
 {
-    unsigned growth = ucs_min(channel->window,
-                              iface->settings.fc_wnd_size - channel->window);
+    unsigned promised = __atomic_load_n(&channel->promised, __ATOMIC_RELAXED);
 
-    if (growth > 0) {
-        channel->window += growth;
-        uct_monarch_srd_promise(iface, channel, growth);
+    channel->window = ucs_min(2 * channel->window, iface->settings.fc_wnd_size);
+    if (promised < channel->window) {
+        uct_monarch_srd_promise(iface, channel, channel->window - promised);
         uct_monarch_srd_add_receives(iface);
     }
 

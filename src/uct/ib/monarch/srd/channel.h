@@ -43,7 +43,7 @@ void uct_monarch_srd_receive_set(uct_monarch_srd_iface_t *iface,
                                  uct_monarch_efa_receive_t *receive,
                                  void *message);
 
-/* Posts receives until there is one for each credit, if memory allows. */
+/* Posts receives until the channels have theirs, if memory allows. */
 void uct_monarch_srd_add_receives(uct_monarch_srd_iface_t *iface);
 
 /* Sends the grants that are owed, as far as there is room. */

@@ -204,7 +204,7 @@ typedef struct {
     uct_monarch_srd_channel_t **channels; /* by number; atomic */
     unsigned posted;
     unsigned max;
-    unsigned promised; /* the windows of open channels; atomic */
+    unsigned promised; /* receives, to open channels; atomic */
 } uct_monarch_srd_rx_t;
 
 struct uct_monarch_srd_iface {
