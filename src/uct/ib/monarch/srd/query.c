@@ -105,6 +105,8 @@ int uct_monarch_srd_iface_is_reachable(
     const uct_monarch_srd_device_addr_t *device =
             (const void *)UCS_PARAM_VALUE(UCT_IFACE_IS_REACHABLE_FIELD, params,
                                           device_addr, DEVICE_ADDR, NULL);
+    const uct_iface_addr_t *iface_addr = UCS_PARAM_VALUE(
+            UCT_IFACE_IS_REACHABLE_FIELD, params, iface_addr, IFACE_ADDR, NULL);
     uct_monarch_srd_peer_t peer;
     const char *why;
 
@@ -114,6 +116,11 @@ int uct_monarch_srd_iface_is_reachable(
                                device_addr_length, DEVICE_ADDR_LENGTH,
                                sizeof(*device)) < sizeof(*device)) {
         why = "the device address is too short";
+    } else if ((iface_addr != NULL) &&
+               (UCS_PARAM_VALUE(UCT_IFACE_IS_REACHABLE_FIELD, params,
+                                iface_addr_length, IFACE_ADDR_LENGTH,
+                                sizeof(peer.iface)) < sizeof(peer.iface))) {
+        why = "the iface address is too short";
     } else {
         why = uct_monarch_srd_unpack_peer(&peer, params->device_addr, NULL);
     }
