@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
-# A short, seeded libFuzzer run on the address and handshake parsers.
+# A short, seeded libFuzzer run on the parsers of addresses, handshakes and packets.
 # FUZZ_SEED picks another run, and FUZZ_SCALE makes it that many times longer.
 # time-limit: 200
 # shellcheck source=test/lib/tap.sh
@@ -24,4 +24,6 @@ check_prints "addresses" 'executed_units' fuzz host address 100000
 for device in mlx5,link=ib,lmc=2 mlx5,link=roce,srq=0; do
     check_prints "handshakes on $device" 'executed_units' fuzz "$device" handshake 3000
 done
+[[ -z $have_efa ]] ||
+    check_prints "addresses, notes and packets on efa" 'executed_units' fuzz efa srd 15000
 finish

@@ -10,7 +10,13 @@ AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -pthread
 
 # Any compiler checks the targets; `make fuzzers` links them, with clang.
 check_LIBRARIES = libtargets.a
-libtargets_a_SOURCES = address.c fuzz.h handshake.c
+libtargets_a_SOURCES = address.c fuzz.h handshake.c iface.h
+targets = fuzz_address fuzz_handshake
+
+if HAVE_EFA
+libtargets_a_SOURCES += srd.c
+targets += fuzz_srd
+endif
 
 # The parsers are compiled again, with coverage, and hide the library's copies.
 parsers = $(plugin)/device/address.c $(plugin)/rc/wire.c
@@ -29,7 +35,13 @@ fuzz_handshake: $(libtargets_a_SOURCES) $(plugin_library)
 	    $(plugin)/rc/qp.c $(plugin)/component.c $(plugin_library) \
 	    -Wl,--wrap=uct_monarch_datagram_send
 
-fuzzers: fuzz_address fuzz_handshake
+fuzz_srd: $(libtargets_a_SOURCES) $(plugin_library)
+	$(link_fuzzer) $(srcdir)/srd.c $(plugin)/srd/channel.c $(plugin)/srd/gate.c \
+	    $(plugin)/srd/handshake.c $(plugin)/srd/progress.c $(plugin)/srd/query.c \
+	    $(plugin)/component.c $(plugin_library) \
+	    -Wl,--wrap=uct_monarch_srd_control_send
+
+fuzzers: $(targets)
 .PHONY: fuzzers
 
-CLEANFILES = fuzz_address fuzz_handshake
+CLEANFILES = $(targets)

@@ -9,7 +9,7 @@
  */
 
 #include "device/datagram.h"
-#include "fuzz.h"
+#include "iface.h"
 #include "nicsim.h"
 #include "rc/handshake.h"
 #include "rc/qp.h"
@@ -257,43 +257,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     return 0;
 }
 
-static uct_component_h find_component(void)
-{
-    uct_component_t *component;
-
-    ucs_list_for_each(component, &uct_components_list, list) {
-        if (!strcmp(component->name, "monarch")) {
-            return component;
-        }
-    }
-
-    abort();
-}
-
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-    static ucs_async_context_t *async;
-    uct_component_h component = find_component();
-    uct_iface_params_t params = {.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE |
-                                               UCT_IFACE_PARAM_FIELD_DEVICE,
-                                 .open_mode   = UCT_IFACE_OPEN_MODE_DEVICE,
-                                 .mode.device = {"monarch", "mlx5_0:1"}};
+    uct_iface_h tl_iface = fuzz_open_iface("mlx5_0", (uct_iface_params_t){0});
     uct_monarch_rc_device_addr_t device_addr;
     uct_monarch_rc_iface_addr_t iface_addr;
-    uct_iface_config_t *config;
-    uct_md_config_t *md_config;
-    uct_iface_h tl_iface;
-    uct_worker_h worker;
-    uct_md_h md;
-
-    REQUIRE(!uct_md_config_read(component, NULL, NULL, &md_config));
-    REQUIRE(!uct_md_open(component, "mlx5_0", md_config, &md));
-    REQUIRE(!ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &async));
-    REQUIRE(!uct_worker_create(async, UCS_THREAD_MODE_SINGLE, &worker));
-    REQUIRE(!uct_md_iface_config_read(md, "monarch", NULL, NULL, &config));
-    REQUIRE(!uct_iface_open(md, worker, &params, config, &tl_iface));
-    uct_config_release(config);
-    uct_config_release(md_config);
 
     iface                           = uct_monarch_rc_iface(tl_iface);
     iface->settings.max_passive_qps = MAX_PASSIVE;
