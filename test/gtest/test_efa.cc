@@ -246,6 +246,7 @@ UCT_TEST(efa, status_of_each_remote_error, EFA)
         std::string line = take_log_line(UCS_LOG_LEVEL_DIAG);
         CHECK_HAS(line, current().device);
         CHECK_HAS(line, format("QP %#x", data_qpn(bystander.target)));
+        CHECK(line.find("dmesg") == std::string::npos);
         exercise(bystander);
     }
 

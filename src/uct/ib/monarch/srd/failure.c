@@ -37,12 +37,19 @@ static const char *uct_monarch_srd_cause(unsigned code, ucs_status_t *status_p)
                "UCX_MONARCH_E_PROBE_TIMEOUT)";
     case UCT_MONARCH_EFA_TOO_LONG:
         return "the message is too long for the peer";
+    case UCT_MONARCH_EFA_NO_FEATURE:
+        return "the peer's device or queue pair lacks a feature that this needs";
     }
 
     *status_p = UCS_ERR_IO_ERROR;
-    return (code == UCT_MONARCH_EFA_BAD_LKEY) ?
-                   uct_monarch_wc_cause(IBV_WC_LOC_PROT_ERR) :
-                   uct_monarch_srd_broken.cause;
+    switch (code) {
+    case UCT_MONARCH_EFA_BAD_LKEY:
+        return uct_monarch_wc_cause(IBV_WC_LOC_PROT_ERR);
+    case UCT_MONARCH_EFA_BAD_RESPONSE:
+        return "the peer's device gave an unexpected answer";
+    }
+
+    return uct_monarch_srd_broken.cause;
 }
 
 uct_monarch_srd_failure_t
