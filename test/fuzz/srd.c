@@ -335,7 +335,7 @@ static void destroy(endpoint_t *ep)
 {
     if (ep->handle != NULL) {
         uct_ep_destroy(ep->handle);
-        *ep = (endpoint_t){NULL};
+        *ep = (endpoint_t){0};
     }
 }
 

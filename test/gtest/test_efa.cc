@@ -366,6 +366,21 @@ UCT_TEST(efa, silent_host_does_not_hold_up_handshakes, EFA)
     CHECK_LE(time_outs(), RANKS + 10);
 }
 
+UCT_TEST(efa, close_frees_the_notes_that_wait, EFA)
+{
+    entity &sender = open_entity();
+    entity &target = open_entity();
+
+    model::set("outage=1");
+    for (int i = 0; i < 20; ++i) {
+        CHECK_STATUS(try_send(connect(sender, target), {}),
+                     UCS_ERR_NO_RESOURCE);
+    }
+    CHECK_EQ(model::counter("live_ahs"), 1);
+    sender.close();
+    CHECK_EQ(model::counter("live_ahs"), 0);
+}
+
 UCT_TEST(efa, silent_host_does_not_take_the_whole_queue, EFA)
 {
     stream &live = open_stream("TX_QUEUE_LEN=64").warm_up();

@@ -445,7 +445,7 @@ void uct_monarch_srd_control_stop(uct_monarch_srd_control_t *control)
 void uct_monarch_srd_control_close(uct_monarch_srd_control_t *control)
 {
     const uct_monarch_device_t *device = control->iface->super.port.device;
-    uct_monarch_srd_letter_t *letter;
+    uct_monarch_srd_letter_t *letter, *next;
 
     if (control->qp != NULL) {
         uct_monarch_destroyed(device, "ibv_destroy_qp",
@@ -467,11 +467,13 @@ void uct_monarch_srd_control_close(uct_monarch_srd_control_t *control)
                               ibv_dereg_mr(control->mr));
     }
 
+    /* The first loop also passes the letters that it appends. */
     ucs_list_splice_tail(&control->outbox, &control->in_flight);
-    while (!ucs_list_is_empty(&control->outbox)) {
-        letter = ucs_list_extract_head(&control->outbox,
-                                       uct_monarch_srd_letter_t, list);
+    ucs_list_for_each(letter, &control->outbox, list) {
         uct_monarch_srd_letter_pass_on(letter, &control->outbox);
+    }
+
+    ucs_list_for_each_safe(letter, next, &control->outbox, list) {
         uct_monarch_srd_letter_free(control, letter);
     }
 
