@@ -21,6 +21,6 @@ for transport in "${rc_transports[@]}"; do
 done
 check_sanitized mlx5,vendor=other,srq=0,wr_api=0 monarch_v \
     'credits.*:failure.*:close.*:random.*:chaos.*'
-[[ -z $have_efa ]] ||
-    check_sanitized efa monarch_e 'efa.*:destroy.*:close.*:control_calls.*:chaos.*'
+[[ -z $have_efa ]] || check_sanitized efa,devices=2 monarch_e \
+    'efa.*:destroy.*:close.*:control_calls.*:chaos.*'
 finish
