@@ -226,14 +226,52 @@ UCT_TEST(contention, xor_against_add, ALL)
     CHECK_EQ(run.memory.word(0), TOP + ((contest::SIDES - 1) * run.rounds));
 }
 
-UCT_TEST(atomics, width_that_is_not_advertised_is_refused, RC_VERBS | ONE_MODE)
+/* UCP sends 32 bits if the peer advertises them, whatever this side does */
+UCT_TEST(atomics, each_half_of_a_word, RC | ONE_MODE)
 {
     entity &sender = open_entity(), &target = open_entity();
-    remote_memory word = target.alloc(8).remote();
+    endpoint &ep  = connect(sender, target);
+    buffer &local = sender.alloc(8), &remote = target.alloc(8);
+    random_source random;
 
-    CHECK_EQ(sender.attr.cap.atomic32.op_flags, 0);
-    CHECK_STATUS(uct_ep_atomic32_post(connect(sender, target).handle,
-                                      UCT_ATOMIC_OP_ADD, 1, word.address,
-                                      word.rkey),
-                 UCS_ERR_UNSUPPORTED);
+    require(sender, shape(ATOMIC_POST, UCT_ATOMIC_OP_ADD));
+    for (shape form : atomic_shapes(sender)) {
+        form.length = sizeof(uint32_t);
+        note context(form.name());
+        for (size_t i = 0; i < 4; ++i) {
+            size_t offset = (i % 2) * form.length;
+            uint64_t word = remote.word(0) = random.next() | 0x8000000080000000;
+            uint64_t old = load_word(remote.data + offset, form.length);
+            operation op(form, local, remote.remote(), offset);
+
+            op.operand = uint32_t(random.next()) | 0x80000000; /* it carries */
+            op.compare = old ^ (i / 2);
+            perform(ep, op);
+            flush(ep);
+
+            if (form.kind == ATOMIC_FETCH) {
+                CHECK_EQ(load_word(local.data + offset, form.length), old);
+            }
+            store_word(reinterpret_cast<uint8_t *>(&word) + offset, form.length,
+                       atomic_result(form, old, op.operand, op.compare));
+            CHECK_EQ(remote.word(0), word);
+        }
+    }
+}
+
+UCT_TEST(contention, halves_of_one_word, RC | ONE_MODE)
+{
+    contest run(UCT_ATOMIC_OP_ADD, scaled(50));
+
+    for (size_t i = 0; i < contest::SIDES * run.rounds; ++i) {
+        operation add(shape(ATOMIC_POST, UCT_ATOMIC_OP_ADD, 4));
+
+        add.remote = run.memory.remote();
+        add.remote.address += (i % 2) * 4;
+        add.operand = 1 + (i % 2);
+        post(*run.eps[i % contest::SIDES], add);
+    }
+    run.finish();
+    CHECK_EQ(load_word(run.memory.data, 4), 2 * run.rounds);
+    CHECK_EQ(load_word(run.memory.data + 4, 4), 4 * run.rounds);
 }

@@ -161,6 +161,7 @@ UCT_TEST(odd_device, no_atomics, MODEL | RC)
         CHECK_STATUS(traffic.try_post(shape(ATOMIC_FETCH, opcode)),
                      UCS_ERR_UNSUPPORTED);
     }
+    CHECK_HAS(take_log_line(), "UCX_ATOMIC_MODE=cpu");
     exercise(traffic);
 }
 

@@ -209,9 +209,11 @@ UCT_TEST(masked, only_to_a_peer_that_has_them, MODEL | RC_MLX5)
     perform(ep, atomic(UCT_ATOMIC_OP_ADD, word.remote(), 1));
     flush(ep);
     add.operand = 1;
-    CHECK_STATUS(try_post(ep, add), UCS_ERR_UNSUPPORTED);
+    model::delta requests("wqes_atomic");
+    perform(ep, add);
     flush(ep);
-    CHECK_EQ(word.word(0), 1);
+    CHECK_EQ(word.word(0), 2);
+    CHECK_EQ(requests(), 2);
 }
 
 /* The widest takes two blocks, which here no other request does */

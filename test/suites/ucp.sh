@@ -44,6 +44,10 @@ check_job "monarch between the mlx5 path and the verbs path" \
     mlx5,devices=2,vendor@1=other monarch 'wqes@0 > 100 && wqes@1 > 100' \
     UCX_NET_DEVICES=mlx5_0:1 "${small[@]}" --follower UCX_NET_DEVICES=mlx5_1:1 \
     "${ucp_cases[@]}"
+check_job "monarch between NICs with atomics and without" \
+    mlx5,devices=2,atomics@1=0 monarch 'wqes@0 > 100 && wqes@1 > 100' \
+    UCX_ATOMIC_MODE=cpu UCX_NET_DEVICES=mlx5_0:1 "${small[@]}" \
+    --follower UCX_NET_DEVICES=mlx5_1:1 "${ucp_cases[@]}"
 check_job "a large message is striped over two devices" mlx5,devices=2 monarch \
     'bytes@0 > 4 << 20 && bytes@1 > 4 << 20' ucp_check large
 check_prints "UCP starts with eight devices and no UCX_TLS" 'monarch.*/mlx5_7:1' \

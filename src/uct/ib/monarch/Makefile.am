@@ -84,6 +84,7 @@ libmonarch_la_SOURCES = \
 	rc/iface.c \
 	rc/iface.h \
 	rc/loop.c \
+	rc/loop.h \
 	rc/probe.c \
 	rc/progress.c \
 	rc/qp.c \

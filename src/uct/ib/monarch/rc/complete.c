@@ -2,6 +2,7 @@
 
 #include "rc/complete.h"
 #include "device/error.h"
+#include "rc/loop.h"
 #include "rc/tag.h"
 
 static const char *const uct_monarch_rc_opcode_names[] = {

@@ -6,6 +6,7 @@
  */
 
 #include "rc/ep.h"
+#include "rc/loop.h"
 #include "rc/tag.h"
 
 static int uct_monarch_rc_control_fits(const uct_monarch_rc_qp_t *qp)

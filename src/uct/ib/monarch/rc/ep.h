@@ -77,22 +77,6 @@ ucs_status_t uct_monarch_rc_iface_flush(uct_iface_h iface, unsigned flags,
 
 ucs_status_t uct_monarch_rc_iface_fence(uct_iface_h iface, unsigned flags);
 
-/* loop.c */
-
-/* Swap, and, or, xor. `result` and `comp` are NULL for a posted one. */
-ucs_status_t uct_monarch_rc_loop_start(uct_monarch_rc_ep_t *ep, unsigned opcode,
-                                       uint64_t value, uint64_t *result,
-                                       uint64_t remote_addr, uct_rkey_t rkey,
-                                       uct_completion_t *comp);
-
-void uct_monarch_rc_loop_post(uct_monarch_rc_qp_t *qp);
-
-/* A round has completed: starts the next, or finishes and returns nonzero. */
-int uct_monarch_rc_loop_is_over(uct_monarch_rc_op_t *op);
-
-/* Hands a round that waits for room to the end of a failed queue pair. */
-void uct_monarch_rc_loop_abort(uct_monarch_rc_qp_t *qp);
-
 /* A later fence may have a read or an atomic of this queue pair to wait for. */
 UCT_MONARCH_INLINE void
 uct_monarch_rc_note_read(uct_monarch_rc_iface_t *iface, uct_monarch_rc_qp_t *qp)

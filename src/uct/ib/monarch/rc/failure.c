@@ -11,6 +11,7 @@
 #include "rc/complete.h"
 #include "rc/handshake.h"
 #include "rc/iface.h"
+#include "rc/loop.h"
 
 #include <poll.h>
 

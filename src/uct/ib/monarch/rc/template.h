@@ -43,6 +43,9 @@ static void uct_monarch_rc_set_ops(uct_iface_ops_t *ops)
     ops->ep_put_zcopy      = uct_monarch_rc_put_zcopy;
     ops->ep_get_bcopy      = uct_monarch_rc_get_bcopy;
     ops->ep_get_zcopy      = uct_monarch_rc_get_zcopy;
+    ops->ep_atomic32_post  = uct_monarch_rc_loop32_post;
+    ops->ep_atomic32_fetch = uct_monarch_rc_loop32;
+    ops->ep_atomic_cswap32 = uct_monarch_rc_loop32_cswap;
     ops->ep_atomic64_post  = uct_monarch_rc_atomic64_post;
     ops->ep_atomic64_fetch = uct_monarch_rc_atomic64_fetch;
     ops->ep_atomic_cswap64 = uct_monarch_rc_atomic_cswap64;

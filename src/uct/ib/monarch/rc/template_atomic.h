@@ -5,6 +5,7 @@
 #ifndef UCT_MONARCH_RC_TEMPLATE_ATOMIC_H_
 #define UCT_MONARCH_RC_TEMPLATE_ATOMIC_H_
 
+#include "rc/loop.h"
 #include "rc/template_post.h"
 
 /* A posted atomic has no `result`. */
@@ -18,7 +19,7 @@ uct_monarch_rc_atomic(uct_ep_h ep, uct_monarch_rc_request_t request,
     ucs_status_t status;
 
     if (ucs_unlikely(!tx.iface->has_atomics)) {
-        return UCS_ERR_UNSUPPORTED;
+        return uct_monarch_rc_refuse_atomic(tx.iface);
     }
 
     status = uct_monarch_rc_enter(&tx, &tx.iface->tx.ops, is_fetch);
@@ -56,9 +57,8 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_rc_atomic64(
 
     return (opcode == UCT_ATOMIC_OP_ADD) ?
                    uct_monarch_rc_atomic(ep, request, is_fetch, result, comp) :
-                   uct_monarch_rc_loop_start(uct_monarch_rc_ep(ep), opcode,
-                                             value, result, remote_addr, rkey,
-                                             comp);
+                   uct_monarch_rc_loop64(ep, opcode, value, result, remote_addr,
+                                         rkey, comp);
 }
 
 static ucs_status_t

@@ -333,6 +333,7 @@ struct uct_monarch_rc_iface {
     uint32_t flush_key;
     uint32_t cookie;
     int has_atomics;
+    int refused_atomic;  /* and has said why */
     int has_masked;      /* the masked atomics of a ConnectX */
     int wants_alignment; /* of the messages that it delivers */
     unsigned num_loops;

@@ -120,13 +120,27 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_mlx5_masked_atomic(
     return UCS_INPROGRESS;
 }
 
+/* A peer without masked atomics takes a loop of compare-swaps. */
+UCT_MONARCH_INLINE ucs_status_t uct_monarch_mlx5_atomic32(
+        uct_ep_h ep, unsigned opcode, uint32_t value, uint64_t remote_addr,
+        uct_rkey_t rkey, int is_fetch, uint32_t *result, uct_completion_t *comp)
+{
+    ucs_status_t status = uct_monarch_mlx5_masked_atomic(
+            ep, uct_monarch_mlx5_masked(opcode, value), sizeof(value),
+            remote_addr, rkey, is_fetch, result, comp);
+
+    return ucs_likely(status != UCS_ERR_UNSUPPORTED) ?
+                   status :
+                   uct_monarch_rc_loop32(ep, opcode, value, result, remote_addr,
+                                         rkey, comp);
+}
+
 static ucs_status_t
 uct_monarch_mlx5_atomic32_post(uct_ep_h ep, unsigned opcode, uint32_t value,
                                uint64_t remote_addr, uct_rkey_t rkey)
 {
-    return uct_monarch_mlx5_masked_atomic(
-            ep, uct_monarch_mlx5_masked(opcode, value), sizeof(value),
-            remote_addr, rkey, 0, NULL, NULL);
+    return uct_monarch_mlx5_atomic32(ep, opcode, value, remote_addr, rkey, 0,
+                                     NULL, NULL);
 }
 
 static ucs_status_t
@@ -134,9 +148,8 @@ uct_monarch_mlx5_atomic32_fetch(uct_ep_h ep, unsigned opcode, uint32_t value,
                                 uint32_t *result, uint64_t remote_addr,
                                 uct_rkey_t rkey, uct_completion_t *comp)
 {
-    return uct_monarch_mlx5_masked_atomic(
-            ep, uct_monarch_mlx5_masked(opcode, value), sizeof(value),
-            remote_addr, rkey, 1, result, comp);
+    return uct_monarch_mlx5_atomic32(ep, opcode, value, remote_addr, rkey, 1,
+                                     result, comp);
 }
 
 static ucs_status_t
@@ -147,12 +160,14 @@ uct_monarch_mlx5_atomic_cswap32(uct_ep_h ep, uint32_t compare, uint32_t swap,
     uct_monarch_mlx5_masked_t masked = {
             MLX5_OPCODE_ATOMIC_MASKED_CS,
             {swap, compare, UINT32_MAX, UINT32_MAX}};
+    ucs_status_t status = uct_monarch_mlx5_masked_atomic(
+            ep, masked, sizeof(swap), remote_addr, rkey, 1, result, comp);
 
-    return uct_monarch_mlx5_masked_atomic(ep, masked, sizeof(swap), remote_addr,
-                                          rkey, 1, result, comp);
+    return ucs_likely(status != UCS_ERR_UNSUPPORTED) ?
+                   status :
+                   uct_monarch_rc_loop32_cswap(ep, compare, swap, remote_addr,
+                                               rkey, result, comp);
 }
-
-/* Any peer takes the standard addition, and a loop of compare-swaps. */
 UCT_MONARCH_INLINE ucs_status_t uct_monarch_mlx5_atomic64(
         uct_ep_h ep, unsigned opcode, uint64_t value, uint64_t remote_addr,
         uct_rkey_t rkey, int is_fetch, uint64_t *result, uct_completion_t *comp)
@@ -163,9 +178,8 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_mlx5_atomic64(
 
     return ucs_likely(status != UCS_ERR_UNSUPPORTED) ?
                    status :
-                   uct_monarch_rc_loop_start(uct_monarch_rc_ep(ep), opcode,
-                                             value, result, remote_addr, rkey,
-                                             comp);
+                   uct_monarch_rc_loop64(ep, opcode, value, result, remote_addr,
+                                         rkey, comp);
 }
 
 /* These two are apart, so that an addition saves no registers for them. */
