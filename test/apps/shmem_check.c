@@ -39,11 +39,20 @@ static void test_put_get(char *exposed, char *local)
     }
 }
 
+/* Open MPI's shmem_calloc clears the memory only after its own barrier. */
+static void *alloc_zeros(size_t size)
+{
+    void *memory = shmem_calloc(1, size);
+
+    shmem_barrier_all();
+    return memory;
+}
+
 /* A flag that is put after a fence must not arrive before the data. */
 static void test_fence(char *exposed, char *local)
 {
     const size_t size = 100000;
-    long *flag        = shmem_calloc(1, sizeof(*flag));
+    long *flag        = alloc_zeros(sizeof(*flag));
 
     for (long round = 1; round <= ROUNDS; ++round) {
         check_clear(exposed, size);
@@ -74,7 +83,7 @@ static void increment_by_swap(long *target)
 static void test_atomics(void)
 {
     const long total     = ROUNDS * count;
-    counters_t *counters = shmem_calloc(1, sizeof(*counters));
+    counters_t *counters = alloc_zeros(sizeof(*counters));
     long ticket;
 
     for (long round = 0; round < ROUNDS; ++round) {

@@ -67,6 +67,7 @@ monarch_gtest_SOURCES = \
 	test_regions.cc \
 	test_selftest.cc \
 	test_settings.cc \
+	test_split_reads.cc \
 	test_tags.cc \
 	test_teardown.cc \
 	test_vfs.cc \

@@ -233,6 +233,19 @@ UCT_TEST(failure, one_line_tells_it_all, MODEL | RC)
     CHECK_EQ(count, 1);
 }
 
+/* UCP claims to handle every failure, also in a program that cannot */
+UCT_TEST(failure, of_this_side_is_logged_as_an_error, MODEL | RC | ONE_MODE)
+{
+    stream &traffic = open_fragile();
+
+    traffic.ep.excuses_io_error = false;
+    settle();
+    model::set(format("fail_wqe=1,fail_status=%d", IBV_WC_LOC_PROT_ERR));
+    traffic.post(PUT_ZCOPY);
+    CHECK_STATUS(see_failure(traffic), UCS_ERR_IO_ERROR);
+    CHECK_HAS(take_log_line(UCS_LOG_LEVEL_ERROR), "write ended with");
+}
+
 UCT_TEST(failure, pending_requests_wait_for_the_purge, ALL)
 {
     stream &traffic     = open_fragile();

@@ -19,6 +19,8 @@ done
 data='boundaries.*:operations.*:wrap.send_ring*:fence.*:random.*'
 check_uct mlx5,bf=0,atomics=0,link=roce monarch_x "$data:connect.*:chaos.*"
 check_uct mlx5,ud=0,inline=0,sge=1 monarch_x "$data"
+UCX_MONARCH_SPLIT_READS=y MONARCH_GTEST_MODES=iface check_uct mlx5,mtu=256 monarch_v \
+    "$data:cancel.*:destroy.*:chaos.*"
 if [[ $(uname -m) == x86_64 ]]; then
     MONARCH_GTEST_MODES=iface check_uct mlx5,doorbell=trap monarch_x "$data:events.*"
 fi

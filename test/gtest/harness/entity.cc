@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "entity.h"
+#include "log.h"
 #include "model.h"
 #include "uct_v2.h"
 
@@ -331,10 +332,14 @@ ucs_status_t entity::on_ep_error(void *arg, uct_ep_h ep, ucs_status_t status)
 {
     for (endpoint *known : static_cast<entity *>(arg)->m_endpoints) {
         if ((ep != nullptr) && (known->handle == ep)) {
+            bool is_excused =
+                    known->excuses_io_error && (status == UCS_ERR_IO_ERROR);
+
             known->errors.push_back(status);
             if (known->on_error) {
                 call_back([&] { known->on_error(status); });
             }
+            excuse_next_line(is_excused);
             return UCS_OK;
         }
     }

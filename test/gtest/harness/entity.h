@@ -65,6 +65,7 @@ public:
     std::vector<ucs_status_t> errors;
     bool may_fail = false;
     std::function<void(ucs_status_t status)> on_error;
+    bool excuses_io_error = true; /* its line in the log */
 };
 
 /* Memory as its peers name it. */

@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <mutex>
+#include <utility>
 
 namespace
 {
@@ -18,6 +19,7 @@ struct log_line {
 std::mutex lines_lock;
 std::vector<log_line> lines;
 bool user_wants_log;
+thread_local bool next_is_excused;
 
 ucs_log_func_rc_t
 on_log(const char *, unsigned, const char *, ucs_log_level_t level,
@@ -27,6 +29,11 @@ on_log(const char *, unsigned, const char *, ucs_log_level_t level,
 
     if ((level == UCS_LOG_LEVEL_FATAL) || (level > UCS_LOG_LEVEL_DIAG)) {
         return UCS_LOG_FUNC_RC_CONTINUE;
+    }
+
+    if (std::exchange(next_is_excused, false) &&
+        (level == UCS_LOG_LEVEL_ERROR)) {
+        level = UCS_LOG_LEVEL_DIAG;
     }
 
     vsnprintf(text, sizeof(text), message, ap);
@@ -47,6 +54,11 @@ void capture_log()
         level = UCS_LOG_LEVEL_DIAG;
     }
     ucs_log_push_handler(on_log);
+}
+
+void excuse_next_line(bool is_excused)
+{
+    next_is_excused = is_excused;
 }
 
 std::vector<std::string> take_log(ucs_log_level_t level)

@@ -14,6 +14,9 @@
 
 void capture_log();
 
+/* Whether the next line, if it is an error, counts as a diagnostic. */
+void excuse_next_line(bool is_excused);
+
 /* Remove all lines, and return those at `level` or worse. */
 std::vector<std::string> take_log(ucs_log_level_t level = UCS_LOG_LEVEL_WARN);
 

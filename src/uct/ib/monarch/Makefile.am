@@ -92,6 +92,8 @@ libmonarch_la_SOURCES = \
 	rc/query.c \
 	rc/short.c \
 	rc/short.h \
+	rc/split.c \
+	rc/split.h \
 	rc/table.c \
 	rc/table.h \
 	rc/tag.c \

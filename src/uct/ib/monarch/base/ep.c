@@ -35,7 +35,11 @@ void uct_monarch_ep_report(uct_monarch_ep_t *ep, ucs_status_t status,
     is_handled = (iface->err_handler != NULL) &&
                  (iface->err_handler(iface->err_handler_arg, &ep->super,
                                      status) == UCS_OK);
-    ucs_log(is_handled ? iface->config.failure_level : UCS_LOG_LEVEL_ERROR,
+    /* UCP claims every failure, so one that no peer explains must show anyway.
+     */
+    ucs_log((is_handled && (status != UCS_ERR_IO_ERROR)) ?
+                    iface->config.failure_level :
+                    UCS_LOG_LEVEL_ERROR,
             "%s", text);
 }
 

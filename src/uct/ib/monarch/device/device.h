@@ -86,14 +86,11 @@ ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg);
  * time. */
 void uct_monarch_async_remove(int fd, pthread_mutex_t *lock);
 
-/*
- * When Soft-RoCE has to repeat a fenced request, it waits for the reads that
- * follow it too, and so for ever. Nothing but its vendor id tells it apart.
- */
+/* Nothing but its vendor id tells it apart. */
 static inline int
-uct_monarch_device_can_fence(const uct_monarch_device_t *device)
+uct_monarch_device_is_soft_roce(const uct_monarch_device_t *device)
 {
-    return device->attr.vendor_id != 0xffffff;
+    return device->attr.vendor_id == 0xffffff;
 }
 
 /* Makes what has been written so far visible to the callback's thread. */

@@ -2,6 +2,7 @@
 
 #include "rc/batch.h"
 #include "rc/complete.h"
+#include "rc/split.h"
 
 #include <limits.h>
 
@@ -14,6 +15,10 @@ static void uct_monarch_rc_use_sender(uct_monarch_rc_iface_t *iface,
     sender->set_ops(ops);
     if (iface->has_masked) {
         sender->set_masked_ops(ops);
+    }
+
+    if (iface->settings.split_reads) {
+        uct_monarch_rc_split_set_ops(ops);
     }
 }
 

@@ -66,14 +66,15 @@ void uct_monarch_rc_tell_result(uct_monarch_rc_op_t *op)
 
         status = op->status;
     } else if (status != UCS_OK) {
-        /* A flush stands for all requests before it. */
-        if (op->kind == UCT_MONARCH_RC_OP_FLUSH) {
+        /* These stand for the requests before them too. */
+        if ((op->kind == UCT_MONARCH_RC_OP_FLUSH) ||
+            (op->kind == UCT_MONARCH_RC_OP_SPLIT)) {
             status = op->qp->failure.status;
         }
-    } else if (op->kind == UCT_MONARCH_RC_OP_UNPACK) {
-        op->unpack(op->arg, uct_monarch_rc_op_data(op), op->length);
-    } else if (op->kind != UCT_MONARCH_RC_OP_FLUSH) {
+    } else if (op->kind == UCT_MONARCH_RC_OP_FETCH) {
         memcpy(op->arg, uct_monarch_rc_op_data(op), sizeof(uint64_t));
+    } else if ((op->kind != UCT_MONARCH_RC_OP_FLUSH) && (op->unpack != NULL)) {
+        op->unpack(op->arg, uct_monarch_rc_op_data(op), op->length);
     }
 
     uct_monarch_pool_put(&op->super);

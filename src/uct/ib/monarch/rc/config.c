@@ -159,6 +159,11 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    "limit, up to 16.",
    UCT_MONARCH_RC_FIELD(max_rd_atomic), UCS_CONFIG_TYPE_ULUNITS},
 
+  {"SPLIT_READS", "auto",
+   "Post a get as reads of one packet each. 'auto' does so on Soft-RoCE, which can\n"
+   "report a longer read as complete when it is not, if packets arrive out of order.",
+   UCT_MONARCH_RC_FIELD(split_reads), UCS_CONFIG_TYPE_TERNARY_AUTO},
+
   {"TM_ENABLE", "n",
    "Let the NIC match tags, where it can: on ConnectX-5 and later, over InfiniBand.\n"
    "All peers must agree. Each connection then has two queue pairs.",
@@ -187,6 +192,10 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
 
     if (has_tm_segment) {
         s->seg_size = s->tm_seg_size;
+    }
+
+    if ((s->split_reads == UCS_AUTO) || (s->split_reads == UCS_TRY)) {
+        s->split_reads = uct_monarch_device_is_soft_roce(device);
     }
 
     if (s->max_rd_atomic == UCS_ULUNITS_AUTO) {

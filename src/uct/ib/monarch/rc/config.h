@@ -62,6 +62,7 @@ typedef struct {
     double connect_timeout;
     unsigned max_passive_qps;
     double passive_probe_interval;
+    int split_reads;
     int tm_enable;
     unsigned tm_list_size;
     size_t tm_seg_size;

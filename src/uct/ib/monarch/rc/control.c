@@ -7,6 +7,7 @@
 
 #include "rc/ep.h"
 #include "rc/loop.h"
+#include "rc/split.h"
 #include "rc/tag.h"
 
 static int uct_monarch_rc_control_fits(const uct_monarch_rc_qp_t *qp)
@@ -53,6 +54,9 @@ static void uct_monarch_rc_post_debt(uct_monarch_rc_qp_t *qp, unsigned what)
         break;
     case UCT_MONARCH_RC_OWES_ROUND:
         uct_monarch_rc_loop_post(qp);
+        break;
+    case UCT_MONARCH_RC_OWES_READ:
+        uct_monarch_rc_split_post(qp);
         break;
     default:
         if (uct_monarch_rc_qp_is_silent(qp)) {

@@ -12,6 +12,7 @@
 #include "rc/handshake.h"
 #include "rc/iface.h"
 #include "rc/loop.h"
+#include "rc/split.h"
 
 #include <poll.h>
 
@@ -106,6 +107,7 @@ static void uct_monarch_rc_qp_halt(uct_monarch_rc_qp_t *qp)
     pthread_mutex_unlock(&qp->iface->super.lock);
 
     uct_monarch_rc_loop_abort(qp);
+    uct_monarch_rc_split_abort(qp);
     uct_monarch_rc_qp_owe(qp, uct_monarch_rc_qp_is_silent(qp) ?
                                       UCT_MONARCH_RC_OWES_MARKER :
                                       0);

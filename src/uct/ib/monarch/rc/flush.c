@@ -88,7 +88,8 @@ uct_monarch_rc_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
         return ep->status;
     }
 
-    if (uct_monarch_rc_qp_has_failed(qp) || (qp->loop != NULL) ||
+    if (uct_monarch_rc_qp_has_failed(qp) ||
+        uct_monarch_rc_qp_has_unposted(qp) ||
         uct_monarch_pending_blocks(&qp->iface->super.scheduler, &ep->super)) {
         return UCS_ERR_NO_RESOURCE;
     }
@@ -154,10 +155,14 @@ static void uct_monarch_rc_qp_fence(uct_monarch_rc_qp_t *qp)
 
     if ((qp->pi != qp->ci) && (qp->ep != NULL) &&
         (iface->settings.fence != UCT_MONARCH_RC_FENCE_NONE)) {
-        if (uct_monarch_device_can_fence(iface->super.port.device)) {
-            qp->fence = iface->path->fence_flag;
-        } else {
+        /*
+         * When Soft-RoCE has to repeat a fenced request, it waits for the reads
+         * that follow it too, and so for ever.
+         */
+        if (uct_monarch_device_is_soft_roce(iface->super.port.device)) {
             uct_monarch_rc_qp_fence_by_waiting(qp);
+        } else {
+            qp->fence = iface->path->fence_flag;
         }
     }
 

@@ -11,7 +11,7 @@ static int uct_monarch_rc_qp_is_held(uct_monarch_rc_qp_t *qp)
 {
     qp->is_fencing &= (uint16_t)(qp->fence_end - qp->ci - 1) <
                       (uint16_t)(qp->pi - qp->ci);
-    return qp->is_fencing || (qp->loop != NULL);
+    return qp->is_fencing || uct_monarch_rc_qp_has_unposted(qp);
 }
 
 void uct_monarch_rc_ep_update_gate(uct_monarch_rc_ep_t *ep)

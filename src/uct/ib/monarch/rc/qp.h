@@ -96,6 +96,17 @@ static inline int uct_monarch_rc_qp_has_failed(const uct_monarch_rc_qp_t *qp)
     return qp->failure.status != UCS_OK;
 }
 
+static inline enum ibv_mtu uct_monarch_rc_qp_mtu(const uct_monarch_rc_qp_t *qp)
+{
+    return ucs_min(qp->iface->super.port.address.mtu, qp->peer.port.mtu);
+}
+
+/* Whether an operation that was accepted may need further requests. */
+static inline int uct_monarch_rc_qp_has_unposted(const uct_monarch_rc_qp_t *qp)
+{
+    return (qp->loop != NULL) || (qp->split != NULL);
+}
+
 /* Whether an operation fits even after `units` more. */
 static inline int
 uct_monarch_rc_qp_has_room(const uct_monarch_rc_qp_t *qp, int32_t units)

@@ -54,6 +54,7 @@ static void uct_monarch_rc_set_ops(uct_iface_ops_t *ops)
 const uct_monarch_rc_sender_t UCT_MONARCH_RC_SENDER = {
         .set_ops        = uct_monarch_rc_set_ops,
         .set_masked_ops = UCT_MONARCH_RC_MASKED,
-        .post           = uct_monarch_rc_post_control};
+        .post           = uct_monarch_rc_post_control,
+        .read           = uct_monarch_rc_post_read};
 
 #endif

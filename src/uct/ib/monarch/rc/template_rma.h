@@ -211,4 +211,18 @@ uct_monarch_rc_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack, void *arg,
     return UCS_INPROGRESS;
 }
 
+static void
+uct_monarch_rc_post_read(uct_monarch_rc_qp_t *qp, const struct ibv_sge *piece,
+                         uint64_t remote_addr, uct_rkey_t rkey, int is_last)
+{
+    uct_monarch_rc_tx_t tx = {qp->ep, qp->iface, qp};
+    uct_monarch_rc_wqe_t wqe;
+
+    uct_monarch_rc_begin_rma(&wqe, &tx, UCT_MONARCH_RC_OPCODE_READ, remote_addr,
+                             rkey);
+    uct_monarch_rc_wqe_buffer(&wqe, piece->addr, piece->length, piece->lkey);
+    uct_monarch_rc_post(&wqe, &tx, is_last);
+    uct_monarch_rc_batch_end(tx.iface);
+}
+
 #endif

@@ -24,6 +24,7 @@ typedef struct uct_monarch_rc_qp uct_monarch_rc_qp_t;
 typedef struct uct_monarch_rc_op uct_monarch_rc_op_t;
 typedef struct uct_monarch_rc_handshake uct_monarch_rc_handshake_t;
 typedef struct uct_monarch_rc_tags uct_monarch_rc_tags_t;
+typedef struct uct_monarch_rc_split uct_monarch_rc_split_t;
 
 /* It goes with its last queue pair, since devices move on to new numbers. */
 typedef struct {
@@ -38,7 +39,8 @@ typedef enum {
     UCT_MONARCH_RC_OP_FLUSH,  /* has no request of its own */
     UCT_MONARCH_RC_OP_UNPACK,
     UCT_MONARCH_RC_OP_FETCH,
-    UCT_MONARCH_RC_OP_LOOP /* one round of an atomic made of compare-swaps */
+    UCT_MONARCH_RC_OP_SPLIT, /* the last read of a get; `unpack` may be NULL */
+    UCT_MONARCH_RC_OP_LOOP   /* one round of an atomic made of compare-swaps */
 } uct_monarch_rc_op_kind_t;
 
 /* Registered memory follows it, in the next cache line. */
@@ -85,7 +87,8 @@ enum {
     UCT_MONARCH_RC_OWES_ROUND  = UCS_BIT(1),
     UCT_MONARCH_RC_OWES_PROBE  = UCS_BIT(2),
     UCT_MONARCH_RC_OWES_FIN    = UCS_BIT(3),
-    UCT_MONARCH_RC_OWES_MARKER = UCS_BIT(4)
+    UCT_MONARCH_RC_OWES_READ   = UCS_BIT(4),
+    UCT_MONARCH_RC_OWES_MARKER = UCS_BIT(5)
 };
 
 /* What other threads tell progress about a queue pair. */
@@ -146,6 +149,7 @@ struct uct_monarch_rc_qp {
     unsigned owed;
     int32_t awaited_room; /* by a list that did not fit; it closes the gate */
     uct_monarch_rc_op_t *loop;
+    uct_monarch_rc_split_t *split; /* a get that has reads left to post */
     uint8_t is_fencing; /* its gate is closed until `ci` reaches fence_end */
     uint16_t fence_end;
     uct_monarch_rc_credits_t credits;
@@ -219,6 +223,10 @@ typedef struct {
     void (*post)(uct_monarch_rc_qp_t *qp,
                  const uct_monarch_rc_request_t *request,
                  const uct_monarch_rc_op_t *op);
+
+    /* Posts one read of a get. */
+    void (*read)(uct_monarch_rc_qp_t *qp, const struct ibv_sge *piece,
+                 uint64_t remote_addr, uct_rkey_t rkey, int is_last);
 } uct_monarch_rc_sender_t;
 
 /* Puts, one for each index. */
