@@ -35,6 +35,7 @@ check_job "1% loss: ucx_perftest" guest monarch_v "$resent" \
     launch perftest -t tag_bw -s 8192 -n 300 -w 10 -f
 check_job "1% loss: Open MPI" guest monarch_v "$resent" launch mpi 2 mpi_check 8 1
 
+# MPI messages of 40,000 bytes are reads; see docs/failures.md for long writes.
 netem delay 1ms reorder 25%
 check_job "reordering: ucx_perftest" guest monarch_v 'out_of_seq_request > 0' \
     launch perftest -t tag_bw -n 100 -w 10 -f

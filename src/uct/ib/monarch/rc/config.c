@@ -129,7 +129,8 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    "What a flush posts to learn that earlier sends have completed.\n"
    " write0 - a write of no bytes.\n"
    " fc     - a send of no bytes, which takes one of the peer's receives.\n"
-   " auto   - a request that stays in the NIC on monarch_x, else 'write0'.",
+   " auto   - a request that stays in the NIC on monarch_x, a read of 8 bytes on\n"
+   "          Soft-RoCE, else 'write0'.",
    UCT_MONARCH_RC_FIELD(flush_mode), UCS_CONFIG_TYPE_ENUM(uct_monarch_rc_flush_names)},
 
   {"FENCE", "auto",

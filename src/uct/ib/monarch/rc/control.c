@@ -16,24 +16,31 @@ static int uct_monarch_rc_control_fits(const uct_monarch_rc_qp_t *qp)
            (qp->iface->tx.cq_room + qp->iface->tx.cq_reserve > 0);
 }
 
-/* A request that does nothing. A probe must reach the peer. */
+/*
+ * A request that does nothing. A probe must reach the peer. After a write of no
+ * bytes Soft-RoCE refuses to repeat an earlier read, so it gets a read instead.
+ */
 static void uct_monarch_rc_post_marker(uct_monarch_rc_qp_t *qp, int is_probe)
 {
     const uct_monarch_rc_iface_t *iface = qp->iface;
     uct_monarch_rc_request_t request = {.opcode = UCT_MONARCH_RC_OPCODE_WRITE};
+    int is_auto = (iface->settings.flush_mode == UCT_MONARCH_RC_FLUSH_AUTO);
+    const uct_monarch_rc_op_t *data = NULL;
 
-    if (iface->settings.flush_mode == UCT_MONARCH_RC_FLUSH_FC) {
+    if (is_auto && iface->path->has_nop && !is_probe) {
+        request.opcode = UCT_MONARCH_RC_OPCODE_NOP;
+    } else if (iface->settings.flush_mode == UCT_MONARCH_RC_FLUSH_FC) {
         request.opcode = UCT_MONARCH_RC_OPCODE_SEND;
         request.word   = uct_monarch_rc_word(UCT_MONARCH_RC_EMPTY, 0);
-    } else if ((iface->settings.flush_mode == UCT_MONARCH_RC_FLUSH_AUTO) &&
-               iface->path->has_nop && !is_probe) {
-        request.opcode = UCT_MONARCH_RC_OPCODE_NOP;
+        data           = iface->tx.blank;
+    } else if (is_auto && (qp->role != UCT_MONARCH_RC_PASSIVE) &&
+               uct_monarch_device_is_soft_roce(iface->super.port.device)) {
+        request.opcode = UCT_MONARCH_RC_OPCODE_READ;
+        request.rkey   = qp->flush_key;
+        data           = iface->tx.sink;
     }
 
-    iface->sender->post(qp, &request,
-                        (request.opcode == UCT_MONARCH_RC_OPCODE_SEND) ?
-                                iface->tx.blank :
-                                NULL);
+    iface->sender->post(qp, &request, data);
 }
 
 static void uct_monarch_rc_post_debt(uct_monarch_rc_qp_t *qp, unsigned what)
