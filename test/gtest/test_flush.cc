@@ -119,6 +119,21 @@ UCT_TEST(flush, unused_endpoint, ALL)
     CHECK_OK(try_flush(ep, UCT_FLUSH_FLAG_CANCEL));
 }
 
+UCT_TEST(flush, of_a_lone_put_needs_no_request_of_its_own, MODEL | RC)
+{
+    stream &traffic = open_stream().warm_up();
+
+    settle();
+    model::set_pace(model::pace::stepped);
+    model::delta requests("wqes");
+    for (int i = 0; i < 10; ++i) {
+        traffic.post(small_put(traffic.target));
+        flush(traffic.ep, UCT_FLUSH_FLAG_LOCAL);
+    }
+    CHECK_EQ(requests(), 10);
+    traffic.finish();
+}
+
 UCT_TEST(flush, local_waits_for_each_operation, ALL)
 {
     stream &traffic = open_stream();

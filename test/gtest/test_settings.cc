@@ -349,7 +349,8 @@ UCT_TEST(settings, flush_mode, MODEL | ONCE)
         note context(next[0]);
         stream &traffic = open_stepped(format("FLUSH_MODE=%s", next[0]));
 
-        traffic.post(PUT_BCOPY);
+        /* The first after a flush is signalled, and so needs no marker */
+        traffic.post(PUT_BCOPY, 2);
         settle();
         model::delta markers(next[1]);
         model::delta requests("wqes");
@@ -359,7 +360,7 @@ UCT_TEST(settings, flush_mode, MODEL | ONCE)
 
         /* More flushes than the target has receives */
         for (int i = 0; i < 200; ++i) {
-            traffic.post(PUT_BCOPY);
+            traffic.post(PUT_BCOPY, 2);
             flush(traffic.ep, UCT_FLUSH_FLAG_LOCAL);
         }
         traffic.finish();

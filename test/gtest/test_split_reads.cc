@@ -35,7 +35,7 @@ UCT_TEST(split_reads, longer_than_the_queue, RC)
 {
     stream &traffic = open_stream(SPLIT);
 
-    for (size_t pieces : {1, 3}) {
+    for (size_t pieces : {size_t(1), traffic.target.attr.cap.get.max_iov}) {
         traffic.post(shape(GET_ZCOPY, 100 * PACKET).in_pieces(pieces), 2);
         traffic.post(shape(GET_ZCOPY, 50 * PACKET).without_completion());
         traffic.post_or_queue(shape(GET_BCOPY, 30 * PACKET), 2);

@@ -23,20 +23,25 @@ uct_monarch_copy(void *target, const void *source, size_t length)
     } else if (length - 8 <= 8) {
         memcpy(to, from, 8);
         memcpy(to + length - 8, from + length - 8, 8);
+    } else if (length > 16) {
+        for (offset = 0; offset + 32 < length; offset += 32) {
+            memcpy(to + offset, from + offset, 16);
+            memcpy(to + offset + 16, from + offset + 16, 16);
+            ucs_compiler_fence(); /* or the loop is turned into a call */
+        }
+
+        if (offset + 16 < length) {
+            memcpy(to + offset, from + offset, 16);
+        }
+
+        memcpy(to + length - 16, from + length - 16, 16);
     } else if (length < 4) {
         to[0]          = from[0];
         to[length / 2] = from[length / 2];
         to[length - 1] = from[length - 1];
-    } else if (length < 8) {
+    } else {
         memcpy(to, from, 4);
         memcpy(to + length - 4, from + length - 4, 4);
-    } else {
-        for (offset = 0; offset < length - 16; offset += 16) {
-            memcpy(to + offset, from + offset, 16);
-            ucs_compiler_fence(); /* or the loop is turned into a call */
-        }
-
-        memcpy(to + length - 16, from + length - 16, 16);
     }
 }
 

@@ -73,7 +73,12 @@ void uct_monarch_rc_tell_result(uct_monarch_rc_op_t *op)
         }
     } else if (op->kind == UCT_MONARCH_RC_OP_FETCH) {
         memcpy(op->arg, uct_monarch_rc_op_data(op), sizeof(uint64_t));
-    } else if ((op->kind != UCT_MONARCH_RC_OP_FLUSH) && (op->unpack != NULL)) {
+    } else if (op->kind == UCT_MONARCH_RC_OP_FLUSH) {
+        /* A lone request with a flush tends to recur: spare it the marker. */
+        if (op->qp->pi == op->qp->ci) {
+            op->qp->quiet = 0;
+        }
+    } else if (op->unpack != NULL) {
         op->unpack(op->arg, uct_monarch_rc_op_data(op), op->length);
     }
 

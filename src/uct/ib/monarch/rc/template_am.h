@@ -21,6 +21,19 @@ uct_monarch_rc_send_inline(const uct_monarch_rc_tx_t *tx, uint32_t word,
     uct_monarch_rc_post(&wqe, tx, 0);
 }
 
+/* `op` is a send buffer that holds the message. */
+UCT_MONARCH_INLINE void
+uct_monarch_rc_send_op(const uct_monarch_rc_tx_t *tx, uint32_t word,
+                       uct_monarch_rc_op_t *op, size_t length)
+{
+    uct_monarch_rc_wqe_t wqe;
+
+    uct_monarch_rc_begin_send(&wqe, tx, word);
+    uct_monarch_rc_add_op(&wqe, op, length);
+    uct_monarch_rc_post(&wqe, tx, 0);
+    uct_monarch_rc_op_attach(tx->qp, op, UCT_MONARCH_RC_OP_BUFFER);
+}
+
 static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_short_iov(
         uct_ep_h ep, uint8_t id, const uct_iov_t *iov, size_t iovcnt)
 {
@@ -47,11 +60,34 @@ static UCS_F_NOINLINE ucs_status_t
 uct_monarch_rc_am_short_slow(uct_ep_h ep, uint8_t id, uint64_t header,
                              const void *payload, unsigned length)
 {
-    const uct_iov_t iov[] = {
-            {.buffer = &header, .length = sizeof(header), .count = 1},
-            {.buffer = (void *)payload, .length = length, .count = 1}};
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+    size_t total           = sizeof(header) + length;
+    int is_buffered        = total > tx.iface->tx.max_inline;
+    uct_monarch_rc_op_t *op;
+    uint64_t *message;
+    int64_t word;
 
-    return uct_monarch_rc_am_short_iov(ep, id, iov, 2);
+    if (is_buffered && ucs_unlikely(total > UCT_MONARCH_RC_MIN_SHORT)) {
+        return uct_monarch_refuse("length", total,
+                                  uct_monarch_rc_iface_max_short(tx.iface));
+    }
+
+    word = uct_monarch_rc_enter_message(&tx, id, &tx.iface->tx.buffers,
+                                        is_buffered);
+    if (word < 0) {
+        return word;
+    } else if (!is_buffered) {
+        uct_monarch_rc_send_inline(&tx, word, &header, sizeof(header), payload,
+                                   length);
+        return UCS_OK;
+    }
+
+    op       = uct_monarch_rc_op_take(&tx.iface->tx.buffers);
+    message  = uct_monarch_rc_op_data(op);
+    *message = header;
+    uct_monarch_copy(message + 1, payload, length);
+    uct_monarch_rc_send_op(&tx, word, op, total);
+    return UCS_OK;
 }
 
 UCT_MONARCH_INLINE int
@@ -97,12 +133,8 @@ uct_monarch_rc_send_buffer(const uct_monarch_rc_tx_t *tx, uint32_t word,
 {
     uct_monarch_rc_op_t *op = uct_monarch_rc_op_take(&tx->iface->tx.buffers);
     size_t length           = pack(uct_monarch_rc_op_data(op), arg);
-    uct_monarch_rc_wqe_t wqe;
 
-    uct_monarch_rc_begin_send(&wqe, tx, word);
-    uct_monarch_rc_add_op(&wqe, op, length);
-    uct_monarch_rc_post(&wqe, tx, 0);
-    uct_monarch_rc_op_attach(tx->qp, op, UCT_MONARCH_RC_OP_BUFFER);
+    uct_monarch_rc_send_op(tx, word, op, length);
     return length;
 }
 

@@ -27,21 +27,22 @@ uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     unsigned blocks   = uct_monarch_rc_wqe_units(wqe);
     const char *block = (const char *)wqe->control;
+    const char *end   = block + ((size_t)blocks * UCT_MONARCH_MLX5_BLOCK);
     char *doorbell;
 
     uct_monarch_mlx5_publish(wqe->qp, uct_monarch_mlx5_finish(wqe, flags));
     doorbell = uct_monarch_mlx5_doorbell(wqe->iface);
     if (ucs_likely(blocks == 1)) {
         uct_monarch_mlx5_copy_block(doorbell, block);
-    } else if (blocks > wqe->iface->blueflame_blocks) {
+    } else if ((blocks > wqe->iface->blueflame_blocks) ||
+               ucs_unlikely(end > wqe->qp->ring_end)) {
         uct_monarch_mlx5_ring(wqe->control, doorbell);
     } else {
         do {
             uct_monarch_mlx5_copy_block(doorbell, block);
             doorbell += UCT_MONARCH_MLX5_BLOCK;
             block += UCT_MONARCH_MLX5_BLOCK;
-            block = (block == wqe->qp->ring_end) ? wqe->qp->ring : block;
-        } while (--blocks > 0);
+        } while (block != end);
     }
 
     uct_monarch_barrier_register();
