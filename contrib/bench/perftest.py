@@ -3,6 +3,7 @@
 
 import argparse
 import re
+import shutil
 import statistics
 import subprocess
 import time
@@ -24,26 +25,42 @@ class Test(NamedTuple):
     options: str
     unit: str
     column: int
+    needs: str = "am_bcopy"  # as `ucx_info -d` names it
 
 
 TESTS = [
-    Test("-t am_lat -s 8", "microseconds", MEDIAN_LATENCY),
-    Test("-t am_bw -s 8", "messages/s", RATE),
-    Test("-t put_bw -s 8", "messages/s", RATE),
-    Test("-t put_bw -D zcopy -s 65536", "MB/s", BANDWIDTH),
+    Test("-t am_lat -s 8", "microseconds", MEDIAN_LATENCY, "am_short"),
+    Test("-t am_bw -s 8", "messages/s", RATE, "am_short"),
+    Test("-t put_bw -s 8", "messages/s", RATE, "put_short"),
+    Test("-t put_bw -D zcopy -s 65536", "MB/s", BANDWIDTH, "put_zcopy"),
     Test("-t tag_lat -s 8", "microseconds", MEDIAN_LATENCY),
     Test("-t tag_bw -s 8", "messages/s", RATE),
     Test("-t tag_bw -s 65536", "MB/s", BANDWIDTH),
 ]
 
 
-def devices() -> dict[str, list[str]]:
-    """The devices of each transport."""
+def devices() -> dict[str, dict[str, set[str]]]:
+    """The devices of each transport, with the operations of each."""
+    if shutil.which("ucx_info") is None:
+        raise Failure("UCX is not on PATH: put `contrib/run-on host --` before this command")
     listing = subprocess.run(["ucx_info", "-d"], capture_output=True, text=True, check=True).stdout
-    found: dict[str, list[str]] = {}
-    for transport, device in re.findall(r"Transport: (\S+)\s+#\s+Device: (\S+)", listing):
-        found.setdefault(transport, []).append(device)
+    found: dict[str, dict[str, set[str]]] = {}
+    for paragraph in listing.split("Transport: ")[1:]:
+        if names := re.match(r"(\S+)\s+#\s+Device: (\S+)", paragraph):
+            found.setdefault(names[1], {})[names[2]] = set(re.findall(r"(\w+): <=", paragraph))
     return found
+
+
+def chosen_tests(options: argparse.Namespace) -> list[Test]:
+    if min(options.rounds, options.iterations) < 1:
+        raise Failure("--rounds and --iterations must be at least 1")
+    try:
+        tests = [test for test in TESTS if re.search(options.only, test.options)]
+    except re.error as error:
+        raise Failure(f"--only is no regular expression: {error}") from error
+    if not tests:
+        raise Failure(f"--only matches none of: {', '.join(test.options for test in TESTS)}")
+    return tests
 
 
 def command(transport: Transport, device: str, test: Test, options: argparse.Namespace) -> list[str]:
@@ -82,10 +99,9 @@ def run_once(words: list[str], options: argparse.Namespace) -> str:
     return output
 
 
-def rows(pair: plan.Pair, device: str, options: argparse.Namespace) -> Iterator[report.Row]:
-    for test in TESTS:
-        if not re.search(options.only, test.options):
-            continue
+def rows(pair: plan.Pair, device: str, tests: list[Test],
+         options: argparse.Namespace) -> Iterator[report.Row]:
+    for test in tests:
         samples: dict[Transport, list[float]] = {pair.ours: [], pair.stock: []}
         for _ in range(options.rounds):
             for transport, values in samples.items():
@@ -99,14 +115,20 @@ def rows(pair: plan.Pair, device: str, options: argparse.Namespace) -> Iterator[
 
 
 def compare(pairs: list[plan.Pair], options: argparse.Namespace) -> None:
-    found, count = devices(), 0
+    tests, found, count = chosen_tests(options), devices(), 0
     for pair in pairs:
-        common = [device for device in found.get(pair.ours.name, [])
-                  if device in found.get(pair.stock.name, []) and options.device in (None, device)]
-        if common:
-            count += 1
-            heads = ["Test", "Unit", f"`{pair.ours.name}`", f"`{pair.stock.name}`", "Ratio"]
-            print(report.table(f"On {common[0]}, medians of {options.rounds} runs:", heads,
-                               rows(pair, common[0], options)), end="", flush=True)
+        ours, stock = found.get(pair.ours.name, {}), found.get(pair.stock.name, {})
+        device = next((name for name in ours if name in stock and options.device in (None, name)),
+                      None)
+        if device is None:
+            continue
+        count += 1
+        possible = [test for test in tests if test.needs in ours[device] & stock[device]]
+        heads = ["Test", "Unit", f"`{pair.ours.name}`", f"`{pair.stock.name}`", "Ratio"]
+        print(report.table(f"On {device}, medians of {options.rounds} runs:", heads,
+                           rows(pair, device, possible, options)), end="", flush=True)
+        for test in tests:
+            if test not in possible:
+                print(f"Left out `{test.options}`: it needs {test.needs} of both.\n", flush=True)
     if count == 0:
         raise Failure("no device has both one of our transports and its stock counterpart")

@@ -18,4 +18,9 @@ require "$(type -P python3)" "Python is not installed"
 check_prints "the perftest mode gives a ratio" 'am_bw.*messages/s.*\| [0-9]+\.[0-9]{2} \|$' \
     on mlx5 "$root/contrib/bench/run" -t monarch_v perftest --only am_bw \
     --rounds 1 --iterations 1000 --port $((20000 + RANDOM % 12000))
+[[ -z $have_efa ]] ||
+    check_prints "it leaves out what stock srd lacks" '^Left out .*put_bw -s 8.* put_short' \
+        on efa "$root/contrib/bench/run" perftest --only 'put_bw -s 8'
+check_fails "it refuses a choice of no test" 'matches none' \
+    on mlx5 "$root/contrib/bench/run" perftest --only nothing
 finish
