@@ -73,6 +73,18 @@ UCT_TEST(tags, settings, RC | MODEL | ONE_MODE)
     CHECK_HAS(take_log_line(), "TM_SEG_SIZE");
 }
 
+UCT_TEST(tags, too_few_receives_are_refused, RC | MODEL | ONE_MODE)
+{
+    open_tags("RX_QUEUE_LEN=33");
+    CHECK_EQ(model::srqs().back().posted_receives, 33);
+
+    for (std::string setting : {"RX_QUEUE_LEN=32", "RX_MAX_BUFS=40"}) {
+        CHECK_STATUS(make<entity>().open("TM_ENABLE=y " + setting),
+                     UCS_ERR_INVALID_PARAM);
+        CHECK_HAS(take_log_line(), setting.substr(0, setting.find('=')));
+    }
+}
+
 UCT_TEST(tags, eager, RC | MODEL)
 {
     tag_pair &pair   = open_tags();
@@ -320,6 +332,60 @@ UCT_TEST(tags, full_list, RC | MODEL)
     for (tagged_receive *one : posted) {
         CHECK_STATUS(one->wait().status, UCS_ERR_CANCELED);
     }
+}
+
+UCT_TEST(tags, completion_makes_room_in_the_list, RC | MODEL | ONE_MODE)
+{
+    tag_pair &pair        = open_tags("TM_LIST_SIZE=1");
+    tagged_receive &first = pair.expect(TAG, 8);
+    tagged_receive &next  = make<tagged_receive>(*pair.target, 8);
+
+    /* The second message must not land on the first while that is read. */
+    first.on_completion = [&] {
+        CHECK_OK(next.post(TAG, UINT64_MAX));
+        model::step_if_stepped();
+        pair.send_short(TAG, {2});
+        model::step_if_stepped();
+    };
+    pair.send_short(TAG, {1});
+    check_message(first.wait(), TAG, {1});
+    check_message(next.wait(), TAG, {2});
+}
+
+UCT_TEST(tags, cancel_on_a_failed_device, RC | MODEL)
+{
+    tag_pair &pair         = open_tags();
+    tagged_receive &served = pair.expect(TAG, 8);
+    tagged_receive &early  = pair.expect(TAG + 1, 8);
+    tagged_receive &late   = pair.expect(TAG + 2, LARGE);
+    tagged_receive &forced = pair.expect(TAG + 3, 8);
+    tagged_receive &kept   = pair.expect(TAG + 4, 8);
+
+    pair.ep->may_fail = true;
+    if (pair.ep->partner != nullptr) {
+        pair.ep->partner->may_fail = true;
+    }
+
+    /* The device takes one message, but fails before it sees a removal. */
+    pair.send_short(TAG, {1});
+    model::step_if_stepped();
+    CHECK_OK(served.cancel(false));
+    CHECK_OK(early.cancel(false));
+    model::set("fatal=1");
+    sleeper &target = make<sleeper>(*pair.target, UCT_EVENT_RECV);
+    check_message(served.wait(), TAG, {1});
+    CHECK_STATUS(early.wait().status, UCS_ERR_CANCELED);
+
+    CHECK_OK(late.cancel(false));
+    CHECK_OK(forced.cancel(true));
+    target.fall_asleep();
+    CHECK_STATUS(late.wait().status, UCS_ERR_CANCELED);
+
+    CHECK(UCS_STATUS_IS_ERR(pair.ep->wait_error()));
+    target.fall_asleep();
+    CHECK_EQ(served.completions + early.completions + late.completions, 3);
+    CHECK_EQ(forced.completions + kept.completions, 0);
+    CHECK_HAS(take_log(UCS_LOG_LEVEL_DIAG).at(0), current().md_name);
 }
 
 UCT_TEST(tags, peer_failure_ends_a_rendezvous, RC | MODEL)

@@ -81,6 +81,10 @@ void tagged_receive::on_data(uct_tag_context_t *context, uct_tag_t tag,
     tagged_receive &self = of(context);
 
     ++self.completions;
+    if (self.on_completion) {
+        call_back(self.on_completion);
+    }
+
     self.m_message.status = status;
     self.m_message.tag    = tag;
     self.m_message.imm    = imm;

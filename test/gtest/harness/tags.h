@@ -30,6 +30,8 @@ public:
     unsigned matches     = 0;
     unsigned completions = 0;
     buffer &memory; /* with a guard byte after `length` */
+    /* Runs inside the callback, before that reads the message. */
+    std::function<void()> on_completion;
 
 private:
     struct handle_with_owner {

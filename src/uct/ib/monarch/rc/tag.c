@@ -6,6 +6,9 @@
 #include "device/error.h"
 #include "rc/iface.h"
 
+/* Stock UCX gives a ConnectX's tag-matching SRQ no fewer. */
+#define UCT_MONARCH_RC_TAG_MIN_RECEIVES 33
+
 static void uct_monarch_rc_tags_cleanup(uct_monarch_rc_iface_t *iface)
 {
     uct_monarch_rc_tags_t *tags = iface->tags;
@@ -84,6 +87,14 @@ ucs_status_t uct_monarch_rc_tags_open(uct_monarch_rc_iface_t *iface,
         ucs_diag("%s cannot match tags: UCX_MONARCH_TM_ENABLE has no effect",
                  iface->super.port.name);
         return UCS_OK;
+    }
+
+    if (iface->rx.max < UCT_MONARCH_RC_TAG_MIN_RECEIVES) {
+        return uct_monarch_bad_setting(
+                "TM_ENABLE",
+                " needs %d receives, but RX_QUEUE_LEN, RX_MAX_BUFS and "
+                "'ulimit -l' allow only %u",
+                UCT_MONARCH_RC_TAG_MIN_RECEIVES, iface->rx.max);
     }
 
     size = ucs_min(iface->settings.tm_list_size, caps->max_num_tags);

@@ -70,11 +70,18 @@ struct uct_monarch_rc_tags {
     unsigned free_ops; /* of the list's queue, less one for each removal */
     int has_event;     /* polled by an arm */
     uct_monarch_rc_tag_event_t event;
+    int has_given_up; /* on a failed device, since the last cancel */
 
     unsigned size;
     uct_monarch_rc_tag_t *free;
     uct_monarch_rc_tag_t list[];
 };
+
+static inline int
+uct_monarch_rc_tags_have_failed(const uct_monarch_rc_iface_t *iface)
+{
+    return __atomic_load_n(&iface->is_broken, __ATOMIC_RELAXED);
+}
 
 /* tag.c */
 
@@ -125,6 +132,12 @@ void uct_monarch_rc_tags_count(uct_monarch_rc_iface_t *iface);
 /* The NIC has no more to say of a receive's message. */
 void uct_monarch_rc_tag_retire(uct_monarch_rc_iface_t *iface,
                                uct_monarch_rc_tag_t *tag);
+
+/* Takes back the buffer that stood in for a receive's, if any. */
+void uct_monarch_rc_tag_put_bounce(uct_monarch_rc_iface_t *iface, void *bounce);
+
+/* Ends the receives that await a failed device, once its CQ is empty. */
+unsigned uct_monarch_rc_tags_give_up(uct_monarch_rc_iface_t *iface);
 
 /* tag_poll.c: these take the place of the path's. */
 

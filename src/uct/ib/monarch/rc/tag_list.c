@@ -9,6 +9,7 @@
 #include "base/copy.h"
 #include "device/error.h"
 #include "rc/iface.h"
+#include "rc/qp.h"
 #include "rc/tag.h"
 
 /* The NIC compares 16 bits of the count. */
@@ -48,14 +49,18 @@ void uct_monarch_rc_tags_count(uct_monarch_rc_iface_t *iface)
     }
 }
 
+void uct_monarch_rc_tag_put_bounce(uct_monarch_rc_iface_t *iface, void *bounce)
+{
+    if (bounce != NULL) {
+        uct_monarch_pool_put(
+                uct_monarch_receiver_buffer(&iface->super.receiver, bounce));
+    }
+}
+
 static void uct_monarch_rc_tag_free(uct_monarch_rc_iface_t *iface,
                                     uct_monarch_rc_tag_t *tag)
 {
-    if (tag->bounce != NULL) {
-        uct_monarch_pool_put(uct_monarch_receiver_buffer(&iface->super.receiver,
-                                                         tag->bounce));
-    }
-
+    uct_monarch_rc_tag_put_bounce(iface, tag->bounce);
     tag->next         = iface->tags->free;
     iface->tags->free = tag;
 }
@@ -144,25 +149,27 @@ ucs_status_t uct_monarch_rc_tag_cancel(uct_iface_h tl_iface,
     struct ibv_ops_wr wr          = {.opcode = IBV_WR_TAG_DEL};
     uct_monarch_rc_tag_t *tag;
 
-    /* The handle of one that has matched may be another's by now. */
     memcpy(&tag, context->priv, sizeof(uct_monarch_rc_tag_t *));
-    if (!tag->is_matched && !tag->was_canceled) {
-        wr.wr_id     = (uintptr_t)tag;
-        wr.tm.handle = tag->handle;
-        errno        = uct_monarch_rc_tags_operate(iface, &wr);
-        if (errno != 0) {
-            return uct_monarch_call_failed(iface->super.port.device,
-                                           "ibv_post_srq_ops");
-        }
-
-        tag->was_canceled = 1;
-        tag->is_removing  = 1;
-    }
-
     if (force) {
         tag->context = NULL;
     }
 
+    /* The handle of one that has matched may be another's by now. */
+    if (tag->is_matched || tag->was_canceled) {
+        return UCS_OK;
+    }
+
+    wr.wr_id     = (uintptr_t)tag;
+    wr.tm.handle = tag->handle;
+    if (uct_monarch_rc_tags_have_failed(iface)) {
+        iface->tags->has_given_up = 0;
+    } else if ((errno = uct_monarch_rc_tags_operate(iface, &wr)) != 0) {
+        return uct_monarch_call_failed(iface->super.port.device,
+                                       "ibv_post_srq_ops");
+    }
+
+    tag->was_canceled = 1;
+    tag->is_removing  = 1;
     return UCS_OK;
 }
 
@@ -197,4 +204,49 @@ void uct_monarch_rc_tags_answered(uct_monarch_rc_iface_t *iface,
         uct_monarch_rc_tag_removed(iface, event->owner,
                                    event->status == IBV_WC_SUCCESS);
     }
+}
+
+/* Until then the NIC could still write to a receive's buffer. */
+static int uct_monarch_rc_all_have_halted(uct_monarch_rc_iface_t *iface)
+{
+    const uct_monarch_rc_qp_t *qp;
+    int result = 1;
+
+    pthread_mutex_lock(&iface->super.lock);
+    ucs_list_for_each(qp, &iface->qps, list) {
+        result &= qp->is_halted || !uct_monarch_rc_qp_is_connected(qp);
+    }
+
+    pthread_mutex_unlock(&iface->super.lock);
+    return result;
+}
+
+/* The others stay posted: the user may yet match them, and then cancel them. */
+unsigned uct_monarch_rc_tags_give_up(uct_monarch_rc_iface_t *iface)
+{
+    uct_monarch_rc_tags_t *tags = iface->tags;
+    unsigned count              = 0;
+    uct_tag_context_t *context;
+    uct_monarch_rc_tag_t *tag;
+
+    if (!uct_monarch_rc_all_have_halted(iface)) {
+        return 0;
+    }
+
+    tags->has_given_up = 1;
+    ucs_carray_for_each(tag, tags->list, tags->size)
+    {
+        context = tag->context;
+        if ((context != NULL) && !tag->is_over &&
+            (tag->was_canceled || tag->is_fetched) &&
+            (iface->super.destroy == NULL)) {
+            tag->context = NULL;
+            context->completed_cb(context, tag->match.tag, 0, 0, NULL,
+                                  tag->is_fetched ? UCS_ERR_IO_ERROR :
+                                                    UCS_ERR_CANCELED);
+            ++count;
+        }
+    }
+
+    return count;
 }

@@ -135,6 +135,7 @@ static void uct_monarch_rc_tags_matched(uct_monarch_rc_iface_t *iface,
                                         uct_monarch_rc_qp_t *qp)
 {
     uct_monarch_rc_tag_t *tag = event->owner;
+    uct_monarch_rc_tag_t ended;
 
     if ((event->flags & IBV_WC_TM_MATCH) && !tag->is_fetched &&
         (tag->context != NULL)) {
@@ -153,11 +154,15 @@ static void uct_monarch_rc_tags_matched(uct_monarch_rc_iface_t *iface,
         uct_monarch_rc_rndv_decline(qp, tag->match.priv);
     }
 
-    if (tag->context != NULL) {
-        uct_monarch_rc_tag_complete(event, qp, tag);
+    /* The callback may post a receive in this one's place. */
+    ended       = *tag;
+    tag->bounce = NULL;
+    uct_monarch_rc_tag_retire(iface, tag);
+    if (ended.context != NULL) {
+        uct_monarch_rc_tag_complete(event, qp, &ended);
     }
 
-    uct_monarch_rc_tag_retire(iface, tag);
+    uct_monarch_rc_tag_put_bounce(iface, ended.bounce);
 }
 
 static void
@@ -287,6 +292,11 @@ unsigned uct_monarch_rc_tags_poll_rx(uct_monarch_rc_iface_t *iface)
     return count;
 }
 
+static int uct_monarch_rc_tags_are_stranded(const uct_monarch_rc_iface_t *iface)
+{
+    return uct_monarch_rc_tags_have_failed(iface) && !iface->tags->has_given_up;
+}
+
 unsigned uct_monarch_rc_tags_progress(uct_iface_h tl_iface)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_iface(tl_iface);
@@ -299,6 +309,9 @@ unsigned uct_monarch_rc_tags_progress(uct_iface_h tl_iface)
     uct_monarch_iface_enter(&iface->super);
     if (uct_monarch_iface_may_receive(&iface->super)) {
         count = uct_monarch_rc_tags_poll_rx(iface);
+        if ((count == 0) && uct_monarch_rc_tags_are_stranded(iface)) {
+            count = uct_monarch_rc_tags_give_up(iface);
+        }
     }
 
     return uct_monarch_rc_progress_end(iface,
@@ -318,5 +331,8 @@ ucs_status_t uct_monarch_rc_tags_arm(uct_monarch_rc_iface_t *iface,
     }
 
     ibv_req_notify_cq(iface->rx.cq, 0);
-    return uct_monarch_rc_tags_collect(tags) ? UCS_ERR_BUSY : UCS_OK;
+    return (uct_monarch_rc_tags_collect(tags) ||
+            uct_monarch_rc_tags_are_stranded(iface)) ?
+                   UCS_ERR_BUSY :
+                   UCS_OK;
 }
