@@ -24,7 +24,7 @@ typedef struct {
     char problem[1024];
     unsigned passed;
     unsigned failed;
-    int is_stuck; /* a time-out: the rest would only take as long again */
+    int is_stuck; /* the rest would only fail in the same way */
 } self_test_t;
 
 const connect_mode_t connect_modes[] = {
@@ -39,8 +39,12 @@ static void self_test_on_completion(uct_completion_t *comp)
 static int self_test_check_status(self_test_t *test, ucs_status_t status)
 {
     if (status != UCS_OK) {
+        /* An endpoint to an iface connects with its first operation. */
         test->is_stuck = (status == UCS_ERR_TIMED_OUT) ||
-                         (status == UCS_ERR_ENDPOINT_TIMEOUT);
+                         (status == UCS_ERR_ENDPOINT_TIMEOUT) ||
+                         (status == UCS_ERR_NO_MEMORY) ||
+                         (status == UCS_ERR_UNREACHABLE) ||
+                         (status == UCS_ERR_REJECTED);
         ucs_snprintf_safe(test->problem, sizeof(test->problem), "%s (%s)",
                           ucs_status_string(status),
                           log_cause("nothing was logged"));

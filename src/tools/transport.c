@@ -54,11 +54,11 @@ static void transport_refuse(const char *port, ucs_status_t status)
 
     finding_add(FINDING_ERROR, "iface-failed",
                 "monarch does not open on %s: %s", port, cause);
-    if (strstr(cause, "ulimit -l") != NULL) {
-        finding_remedy("ulimit -l unlimited");
-    } else if (status == UCS_ERR_INVALID_PARAM) {
+    if (status == UCS_ERR_INVALID_PARAM) {
         finding_remedy("correct or unset that variable; 'ucx_info -cf' "
                        "describes it");
+    } else if (strstr(cause, "ulimit -l") != NULL) {
+        finding_remedy("ulimit -l unlimited");
     } else {
         finding_remedy("see dmesg, and UCX_LOG_LEVEL=debug monarch_info");
     }

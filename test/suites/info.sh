@@ -77,6 +77,8 @@ check_info "a device that does not open" 1 'ids == ["device-failed"]' \
     mlx5,fatal=1 monarch_info
 check_info "a setting that does not parse" 1 'finding("iface-failed").problem | test("SL")' \
     mlx5 UCX_MONARCH_SL=high monarch_info
+check_info "too few receives to match tags" 1 'finding("iface-failed").remedy | test("unset")' \
+    mlx5 UCX_MONARCH_TM_ENABLE=y UCX_MONARCH_RX_QUEUE_LEN=8 monarch_info
 for tls in rc,sm ^monarch; do
     check_info "UCX_TLS=$tls" 0 'ids == ["not-selected"]' mlx5 UCX_TLS=$tls monarch_info
 done
@@ -123,6 +125,10 @@ check_info "the self-test finds a request that fails" 1 '
         ([port.transports[].self_test.failed] | add) == 1 and
         (finding("self-test").problem | test("am_short: .*local protection error"))' \
     mlx5,vendor=other,fail_wqe=1,fail_status=loc_prot monarch_info --self-test
+check_info "the self-test tells once that it cannot connect" 1 '
+        (port.transports | all(.self_test | .passed == 0 and .failed == 2)) and
+        (finding("self-test").problem | test("max_qp"))' \
+    mlx5,max_qp=1 monarch_info --self-test
 [[ -z $have_mlx5 ]] ||
     check_info "the direct path fails its own test" 0 'ids == ["iface-warning"] and
             port.path == "monarch_v" and
