@@ -204,11 +204,16 @@ void peer_connect(peer_t *peer)
 
 void peer_disconnect(peer_t *peer)
 {
+    char ready = 0;
     ucs_status_t status;
 
     CHECK_DONE(peer, ucp_ep_flush_nbx(peer->ep, &peer_no_param));
     CHECK_EQUAL(peer->errors, 0);
     peer_barrier(peer);
+
+    /* UCP fails an open endpoint if it progresses after the peer has closed. */
+    peer_tell(peer, &ready, sizeof(ready));
+    peer_hear(peer, &ready, sizeof(ready));
 
     /* A client or server is told when the other side has closed first. */
     status = peer_wait(peer, ucp_ep_close_nbx(peer->ep, &peer_no_param));

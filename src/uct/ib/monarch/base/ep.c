@@ -30,17 +30,23 @@ void uct_monarch_ep_report(uct_monarch_ep_t *ep, ucs_status_t status,
                            const char *text)
 {
     uct_base_iface_t *iface = &uct_monarch_iface(ep->super.iface)->super;
+    ucs_log_level_t level   = iface->config.failure_level;
     int is_handled;
 
     is_handled = (iface->err_handler != NULL) &&
                  (iface->err_handler(iface->err_handler_arg, &ep->super,
                                      status) == UCS_OK);
-    /* UCP claims every failure, so one that no peer explains must show anyway.
+
+    /*
+     * UCP claims every failure, so one that no peer explains is an error
+     * anyway, unless FAILURE asks for less than its default.
      */
-    ucs_log((is_handled && (status != UCS_ERR_IO_ERROR)) ?
-                    iface->config.failure_level :
-                    UCS_LOG_LEVEL_ERROR,
-            "%s", text);
+    if (!is_handled ||
+        ((status == UCS_ERR_IO_ERROR) && (level <= UCS_LOG_LEVEL_DIAG))) {
+        level = UCS_LOG_LEVEL_ERROR;
+    }
+
+    ucs_log(level, "%s", text);
 }
 
 ucs_status_t uct_monarch_refuse(const char *what, size_t value, size_t max)

@@ -87,7 +87,7 @@ static void uct_monarch_rc_iface_on_fatal(uct_monarch_listener_t *listener,
             listener, uct_monarch_rc_iface_t, watcher.listener);
 
     pthread_mutex_lock(&iface->super.lock);
-    iface->is_broken = 1;
+    __atomic_store_n(&iface->is_broken, 1, __ATOMIC_RELAXED);
     uct_monarch_iface_wake(&iface->super);
     pthread_mutex_unlock(&iface->super.lock);
 }
