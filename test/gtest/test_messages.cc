@@ -284,3 +284,23 @@ UCT_TEST(descriptors, all_held_then_released, RC)
         kept.release();
     }
 }
+
+/* Without an SRQ, a new connection needs buffers from the same pool */
+UCT_TEST(descriptors, all_held_leaves_room_to_connect, RC_VERBS)
+{
+    const size_t MOST = 128;
+    entity &sender    = open_entity();
+    entity &target = open_entity(format("SRQ_ENABLE=no RX_MAX_BUFS=%zu", MOST));
+    holder &kept   = make<holder>(target, 0);
+
+    for (int peer = 0; peer < 10; ++peer) {
+        size_t first = kept.received;
+
+        send_contents(connect(sender, target), first, MOST);
+        WAIT_FOR(kept.received == first + MOST);
+        CHECK_GE(kept.held.size(), MOST / 4);
+        if (peer % 2 == 1) {
+            kept.release();
+        }
+    }
+}

@@ -8,8 +8,21 @@
  */
 static void uct_monarch_receiver_restock(uct_monarch_receiver_t *receiver)
 {
-    receiver->spare = uct_monarch_receiver_get(receiver);
-    receiver->flags = (receiver->spare != NULL) ? UCT_CB_PARAM_FLAG_DESC : 0;
+    uct_monarch_pool_t *pool = &receiver->pool;
+
+    if (ucs_unlikely(pool->free == NULL)) {
+        if ((receiver->allowance == 0) || !uct_monarch_pool_fill(pool)) {
+            receiver->spare = NULL;
+            receiver->flags = 0;
+            return;
+        }
+
+        --receiver->allowance;
+    }
+
+    receiver->spare =
+            uct_monarch_receiver_message(receiver, uct_monarch_pool_take(pool));
+    receiver->flags = UCT_CB_PARAM_FLAG_DESC;
 }
 
 static void uct_monarch_receiver_release(uct_recv_desc_t *self, void *headroom)
@@ -51,6 +64,7 @@ ucs_status_t uct_monarch_receiver_init(uct_monarch_receiver_t *receiver,
     ucs_status_t status;
     size_t padding;
 
+    receiver->allowance  = SIZE_MAX;
     receiver->release.cb = uct_monarch_receiver_release;
     receiver->headroom   = UCS_PARAM_VALUE(UCT_IFACE_PARAM_FIELD, params,
                                            rx_headroom, RX_HEADROOM, 0);

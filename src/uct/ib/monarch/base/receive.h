@@ -16,6 +16,7 @@ typedef struct {
     size_t offset;  /* of the message in an element */
     void *spare;    /* takes the place of the next buffer that is kept */
     size_t headroom;
+    size_t allowance; /* how many more spares may leave the shared pool */
     size_t lead; /* the NIC writes this much in front of a message; set first */
     uct_recv_desc_t release;
     uct_monarch_pool_t pool;

@@ -367,6 +367,16 @@ uct_monarch_rc_iface_add_pools(uct_monarch_rc_iface_t *iface,
     /* One more for the path, whose SRQ may keep an entry back. */
     status = uct_monarch_receiver_init(&iface->super.receiver, owner, params,
                                        messages, receives + 1);
+
+    /*
+     * What the user has held and what a window has grown by does not come back,
+     * so each gets a quarter, and new connections the rest.
+     */
+    if (receives == 0) {
+        iface->super.receiver.allowance = messages.max / 4;
+        iface->rx.max = ucs_min(iface->rx.max, messages.max / 4);
+    }
+
     if (status == UCS_OK) {
         status = uct_monarch_pool_init(&iface->tx.buffers, owner, &sends,
                                        UCT_MONARCH_FIRST_SEND_BUFFERS);

@@ -178,7 +178,7 @@ unsigned uct_monarch_verbs_post_receives(uct_monarch_rc_iface_t *iface,
 
     for (posted = 0; posted < count; ++posted) {
         /* A queue pair that is still connecting may be on another thread. */
-        message = ((qp == NULL) || uct_monarch_rc_qp_is_connected(qp)) ?
+        message = (qp == NULL) ?
                           uct_monarch_receiver_get(receiver) :
                           uct_monarch_receiver_message(
                                   receiver,
