@@ -8,6 +8,12 @@
 #include "harness/sleeper.h"
 #include "harness/stream.h"
 
+#include <ucs/async/async_fwd.h>
+
+#include <atomic>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 namespace
 {
 
@@ -31,6 +37,49 @@ void check_qp_count(size_t expected)
         WAIT_FOR(model::rc_qps().size() == expected);
     }
 }
+
+/* Keeps UCS's async thread from all other work, until it is released. */
+class async_hold : public owned
+{
+public:
+    async_hold() : m_fd(eventfd(1, EFD_CLOEXEC))
+    {
+        CHECK_OK(ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD_SPINLOCK,
+                                             m_fd, UCS_EVENT_SET_EVREAD, hold,
+                                             this, nullptr));
+    }
+
+    void tear_down(stage) override
+    {
+        release();
+    }
+
+    void release()
+    {
+        if (!m_is_released.exchange(true)) {
+            ucs_async_remove_handler(m_fd, 1);
+            close(m_fd);
+        }
+    }
+
+    std::atomic<bool> is_holding{false};
+
+private:
+    static void hold(int fd, ucs_event_set_types_t, void *arg)
+    {
+        auto *self = static_cast<async_hold *>(arg);
+        eventfd_t count;
+
+        eventfd_read(fd, &count);
+        self->is_holding = true;
+        while (!self->m_is_released) {
+            usleep(100);
+        }
+    }
+
+    int m_fd;
+    std::atomic<bool> m_is_released{false};
+};
 
 } // namespace
 
@@ -237,6 +286,73 @@ UCT_TEST(handshake, goes_on_after_its_queue_pair_has_failed, MODEL | HANDSHAKE)
         model::fail_qp(qp.qpn);
     }
     exercise(traffic);
+}
+
+UCT_TEST(handshake, goes_on_after_a_restart_has_failed, MODEL | HANDSHAKE)
+{
+    stream &traffic = open_stream();
+    model::delta faults("faults");
+
+    model::set("fail_call=1");
+    model::fail_qp(model::handshake_qpn());
+    WAIT_FOR(faults() == 2);
+    exercise(traffic);
+    CHECK_HAS(take_log_line(UCS_LOG_LEVEL_DIAG), "cannot restart");
+}
+
+UCT_TEST(handshake, goes_on_after_arp_has_failed, MODEL | HANDSHAKE)
+{
+    resource place = other_device();
+
+    model::set(format("link=roce,gids=ip4v2,arp@%c=0", place.md_name.back()));
+    entity &target  = open_entity(entity_params().on(place));
+    stream &traffic = open_stream(open_entity(), target);
+    model::delta requests("cqes_recv");
+
+    /* A queue pair for each copy would cost the target a second each time */
+    target.progressing = false;
+    traffic.post_or_queue(AM_BCOPY);
+    WAIT_FOR(requests() >= 3);
+    CHECK_EQ(model::rc_qps().size(), 1);
+
+    model::set("arp=1");
+    target.progressing = true;
+    traffic.finish();
+}
+
+/* As on a host with several NICs, at the start of a large job */
+UCT_TEST(handshake, storm_leaves_other_ifaces_their_turn, MODEL | HANDSHAKE)
+{
+    const size_t SENDERS = 3, EACH = 32, STORM = SENDERS * EACH;
+    entity &busy = open_entity(), &quiet = open_entity();
+    std::vector<endpoint *> eps;
+
+    for (size_t i = 0; i < SENDERS; ++i) {
+        entity &sender = open_entity();
+
+        for (size_t j = 0; j < EACH; ++j) {
+            eps.push_back(&connect(sender, busy));
+        }
+    }
+    eps.push_back(&connect(open_entity(), quiet));
+
+    async_hold &thread = make<async_hold>();
+    WAIT_FOR(thread.is_holding);
+    for (endpoint *ep : eps) {
+        model::delta arrived("cqes_recv");
+
+        CHECK_STATUS(try_send(*ep, {}), UCS_ERR_NO_RESOURCE);
+        WAIT_FOR(arrived() == 1);
+    }
+    thread.release();
+    for (endpoint *ep : eps) {
+        send(*ep, {});
+    }
+
+    /* The last to be accepted is not the one that asked last */
+    std::vector<nicsim_qp_info_t> qps = model::rc_qps();
+    CHECK_EQ(qps.size(), 2 * eps.size());
+    CHECK_NE(qps.back().dest_qpn, qps[STORM].qpn);
 }
 
 UCT_TEST(handshake, nothing_is_sent_before_the_target_is_ready,

@@ -55,7 +55,8 @@ static int resolution_error(const char *options)
 TEST(roce_address_resolution)
 {
     prepare("link=roce");
-    CHECK_EQUAL(resolution_error("gids=ip4v2,gids@0=hole"), ENODATA);
+    CHECK_EQUAL(resolution_error("gids=ip4v2,arp=0"), ETIMEDOUT);
+    CHECK_EQUAL(resolution_error("arp=1,gids@0=hole"), ENODATA);
     CHECK_EQUAL(resolution_error("gids@0=ip6v2"), EINVAL);
     CHECK_EQUAL(resolution_error("gids=ip4v1,subnet@1=1"), ETIMEDOUT);
     CHECK_EQUAL(resolution_error("subnet=0"), 0);

@@ -96,6 +96,7 @@ static const option_t table[] = {
         NUMBER(stragglers, "0", 0, 100, 0),
         CHOICE(port, "up", "up|down", 0),
         CHOICE(outage, "0", "0|1|long", 0),
+        SWITCH(arp, "1"),
         SWITCH(fatal, "0"),
         NUMBER(fail_call, "0", 0, UINT64_MAX, COUNTDOWN),
         NUMBER(fail_wqe, "0", 0, UINT64_MAX, COUNTDOWN),

@@ -164,6 +164,7 @@ int port_resolve(unsigned device, const address_t *address)
     union ibv_gid gid;
     gid_kind_t source = port_gid(device, address->sgid_index, &gid);
     bool is_roce      = (config_of(device)->link == LINK_ROCE);
+    int target;
 
     if ((address->port_num != PORT_NUMBER) ||
         (is_roce && !address->is_global)) {
@@ -177,8 +178,13 @@ int port_resolve(unsigned device, const address_t *address)
     }
 
     /* A link-local GID holds the MAC address; any other needs an answer. */
-    return ((source == GID_LOCAL_V1) || (source == GID_LOCAL_V2) ||
-            (port_route(device, address) != NO_DEVICE)) ?
+    if ((source == GID_LOCAL_V1) || (source == GID_LOCAL_V2)) {
+        return 0;
+    }
+
+    target = port_route(device, address);
+    return ((target == (int)device) ||
+            ((target != NO_DEVICE) && config_of(device)->arp)) ?
                    0 :
                    ETIMEDOUT;
 }

@@ -25,7 +25,7 @@
 #define UCT_MONARCH_DATAGRAM_SLOW         0.1
 #define UCT_MONARCH_DATAGRAM_SHUN         3.0
 
-/* Completions that are served before the lock is offered to others. */
+/* Completions that are served before the lock and the thread go to others. */
 #define UCT_MONARCH_DATAGRAM_BATCH 16
 
 typedef struct {
@@ -47,7 +47,8 @@ struct uct_monarch_datagram {
     struct ibv_qp *qp;
     struct ibv_mr *mr;
     int is_served;
-    int is_stalled; /* in the error state */
+    int is_stalled; /* in the error state, or not yet restarted */
+    int said_stalled;
     unsigned sent;
     unsigned completed;
     struct ibv_ah *ahs[UCT_MONARCH_DATAGRAM_SENDS];
@@ -148,6 +149,23 @@ uct_monarch_datagram_find_way(uct_monarch_datagram_t *datagram,
     return NULL;
 }
 
+int uct_monarch_datagram_reaches(uct_monarch_datagram_t *datagram,
+                                 const uct_monarch_address_t *port)
+{
+    struct ibv_ah *ah;
+
+    if (!uct_monarch_port_is_roce(datagram->port)) {
+        return 1;
+    }
+
+    ah = uct_monarch_datagram_find_way(datagram, port);
+    if (ah != NULL) {
+        ibv_destroy_ah(ah);
+    }
+
+    return ah != NULL;
+}
+
 static void uct_monarch_datagram_post(uct_monarch_datagram_t *datagram,
                                       const uct_monarch_letter_t *letter)
 {
@@ -219,14 +237,14 @@ void uct_monarch_datagram_send(uct_monarch_datagram_t *datagram,
     uct_monarch_datagram_pump(datagram);
 }
 
-void uct_monarch_datagram_mend(uct_monarch_datagram_t *datagram)
+int uct_monarch_datagram_mend(uct_monarch_datagram_t *datagram)
 {
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RESET};
     struct ibv_wc wc;
     int error;
 
     if (!datagram->is_stalled) {
-        return;
+        return 1;
     }
 
     /* The queue pair keeps its number, which peers know. */
@@ -239,13 +257,15 @@ void uct_monarch_datagram_mend(uct_monarch_datagram_t *datagram)
     }
 
     error                = error ? error : uct_monarch_datagram_start(datagram);
-    datagram->is_stalled = 0;
-    if (error) {
+    datagram->is_stalled = (error != 0);
+    if (datagram->is_stalled && !datagram->said_stalled) {
         ucs_diag("%s: cannot restart the handshake queue pair: %s",
                  datagram->port->name, strerror(error));
     }
 
+    datagram->said_stalled = datagram->is_stalled;
     uct_monarch_datagram_pump(datagram);
+    return !datagram->is_stalled;
 }
 
 /* Returns whether there may be more. */
@@ -277,12 +297,36 @@ static int uct_monarch_datagram_poll(uct_monarch_datagram_t *datagram)
     return count > UCT_MONARCH_DATAGRAM_BATCH;
 }
 
+/* Returns whether there may be more. */
+static int uct_monarch_datagram_serve(uct_monarch_datagram_t *datagram)
+{
+    int has_more;
+
+    pthread_mutex_lock(datagram->lock);
+    has_more = uct_monarch_datagram_poll(datagram);
+    pthread_mutex_unlock(datagram->lock);
+    if (has_more) {
+        sched_yield();
+    }
+
+    return has_more;
+}
+
+/*
+ * A large job can keep the queue full for minutes, while other ifaces and the
+ * timers need this thread too. An event that is left unread calls this again.
+ */
 static void
 uct_monarch_datagram_on_event(int fd, ucs_event_set_types_t events, void *arg)
 {
     uct_monarch_datagram_t *datagram = arg;
+    struct pollfd next_event         = {.fd = fd, .events = POLLIN};
     struct ibv_cq *cq;
     void *context;
+
+    if (uct_monarch_datagram_serve(datagram)) {
+        return;
+    }
 
     while (ibv_get_cq_event(datagram->channel, &cq, &context) == 0) {
         ibv_ack_cq_events(cq, 1);
@@ -294,13 +338,10 @@ uct_monarch_datagram_on_event(int fd, ucs_event_set_types_t events, void *arg)
 
     pthread_mutex_lock(datagram->lock);
     ibv_req_notify_cq(datagram->cq, 0);
-    while (uct_monarch_datagram_poll(datagram)) {
-        pthread_mutex_unlock(datagram->lock);
-        sched_yield();
-        pthread_mutex_lock(datagram->lock);
-    }
-
     pthread_mutex_unlock(datagram->lock);
+    while (uct_monarch_datagram_serve(datagram) &&
+           (poll(&next_event, 1, 0) <= 0)) {
+    }
 }
 
 static ucs_status_t

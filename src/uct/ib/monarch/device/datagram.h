@@ -34,8 +34,15 @@ void uct_monarch_datagram_send(uct_monarch_datagram_t *datagram,
                                const uct_monarch_address_t *port, uint32_t qpn,
                                const void *message, size_t length);
 
-/* With the lock, and never on the async thread: restarts it after an error. */
-void uct_monarch_datagram_mend(uct_monarch_datagram_t *datagram);
+/* With the lock: whether the kernel finds the way to a port. It may block. */
+int uct_monarch_datagram_reaches(uct_monarch_datagram_t *datagram,
+                                 const uct_monarch_address_t *port);
+
+/*
+ * With the lock, and never on the async thread: restarts it after an error.
+ * Returns 0 if that is to be tried again.
+ */
+int uct_monarch_datagram_mend(uct_monarch_datagram_t *datagram);
 
 /* With the lock: whether messages are waiting for the send queue. */
 int uct_monarch_datagram_is_congested(const uct_monarch_datagram_t *datagram);

@@ -200,7 +200,7 @@ void uct_monarch_rc_handshake_tick(uct_monarch_rc_iface_t *iface, double now)
                           ucs_max(when, now + UCT_MONARCH_RC_RETRY_FIRST));
 }
 
-/* Returns the passive queue pair, or NULL after a rejection. */
+/* Returns the passive queue pair, or NULL if there is none yet or ever. */
 static uct_monarch_rc_qp_t *
 uct_monarch_rc_accept(uct_monarch_rc_iface_t *iface,
                       const uct_monarch_rc_peer_t *peer,
@@ -209,6 +209,12 @@ uct_monarch_rc_accept(uct_monarch_rc_iface_t *iface,
     uct_monarch_rc_reject_t reason = UCT_MONARCH_RC_REJECT_LIMIT;
     uint64_t id                    = le64toh(message->id);
     uct_monarch_rc_qp_t *qp;
+
+    /* ARP may fail only this time: the next copy of the request tries again. */
+    if (!uct_monarch_datagram_reaches(iface->handshake->datagram,
+                                      &peer->port)) {
+        return NULL;
+    }
 
     if (uct_monarch_rc_check_tags(iface, &message->offer) != NULL) {
         reason = UCT_MONARCH_RC_REJECT_TAGS;
@@ -398,8 +404,11 @@ void uct_monarch_rc_handshake_close(uct_monarch_rc_iface_t *iface)
 
 void uct_monarch_rc_handshake_attend(uct_monarch_rc_iface_t *iface)
 {
-    if (iface->handshake != NULL) {
-        uct_monarch_datagram_mend(iface->handshake->datagram);
+    if ((iface->handshake != NULL) &&
+        !uct_monarch_datagram_mend(iface->handshake->datagram)) {
+        iface->wake_at = fmin(iface->wake_at,
+                              uct_monarch_now() + UCT_MONARCH_RC_RETRY_LAST);
+        uct_monarch_alarm_set(&iface->alarm, iface->wake_at);
     }
 }
 
