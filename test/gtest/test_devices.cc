@@ -55,6 +55,23 @@ UCT_TEST(listing, direct_path_needs_mlx5_and_an_srq, MODEL | RC_MLX5 | ONE_MODE)
     }
 }
 
+/* UCP makes no worker if any listed transport fails to open */
+UCT_TEST(listing, direct_path_that_cannot_work_opens_empty,
+         MODEL | RC_MLX5 | ONE_MODE)
+{
+    auto check = [](const char *settings, const char *cause) {
+        entity &side = open_entity(
+                entity_params(settings).with_transport("monarch_x"));
+
+        CHECK_EQ(side.attr.cap.flags, UCT_IFACE_FLAG_CB_SYNC);
+        CHECK_HAS(take_log_line(UCS_LOG_LEVEL_DIAG), cause);
+    };
+
+    check("SRQ_ENABLE=no", "needs an SRQ");
+    model::set("wr_api=0");
+    check("", "needs a doorbell register");
+}
+
 UCT_TEST(listing, no_port_that_is_down_or_cannot_make_a_qp,
          MODEL | RC | PER_DEVICE)
 {

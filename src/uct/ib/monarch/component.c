@@ -66,7 +66,7 @@ static ucs_status_t uct_monarch_best_open(uct_md_h md, uct_worker_h worker,
 #endif
 
 #ifdef HAVE_MLX5
-    ucs_status_t status = uct_monarch_mlx5_iface_try(
+    ucs_status_t status = uct_monarch_mlx5_iface_open(
             md, worker, params, &config->mlx5.super.super.super, iface_p);
 
     if (status != UCS_ERR_UNSUPPORTED) {
@@ -77,6 +77,49 @@ static ucs_status_t uct_monarch_best_open(uct_md_h md, uct_worker_h worker,
     return uct_monarch_verbs_iface_open(
             md, worker, params, &config->verbs.super.super.super, iface_p);
 }
+
+#ifdef HAVE_MLX5
+static ucs_status_t
+uct_monarch_query_nothing(uct_iface_h iface, uct_iface_attr_t *attr)
+{
+    ucs_status_t status = uct_monarch_rc_iface_query(iface, attr);
+
+    memset(&attr->cap, 0, sizeof(attr->cap));
+    attr->cap.flags = UCT_IFACE_FLAG_CB_SYNC; /* handlers can still be set */
+    return status;
+}
+
+/*
+ * UCP makes no worker if an iface does not open, but passes by one that has no
+ * capabilities. So such a one stands in where the direct path cannot work.
+ */
+static ucs_status_t uct_monarch_direct_open(uct_md_h md, uct_worker_h worker,
+                                            const uct_iface_params_t *params,
+                                            const uct_iface_config_t *tl_config,
+                                            uct_iface_h *iface_p)
+{
+    const uct_monarch_mlx5_config_t *config = (const void *)tl_config;
+    uct_monarch_verbs_config_t stand_in     = {.super = config->super};
+    ucs_status_t status;
+
+    status =
+            uct_monarch_mlx5_iface_open(md, worker, params, tl_config, iface_p);
+    if (status != UCS_ERR_UNSUPPORTED) {
+        return status;
+    }
+
+    stand_in.super.rc.connect   = UCT_MONARCH_RC_CONNECT_EP;
+    stand_in.super.rc.tm_enable = 0;
+    status = uct_monarch_verbs_iface_open(md, worker, params,
+                                          &stand_in.super.super.super, iface_p);
+    if (status == UCS_OK) {
+        (*iface_p)->ops.iface_query                 = uct_monarch_query_nothing;
+        uct_monarch_rc_iface(*iface_p)->tx.max_list = 0;
+    }
+
+    return status;
+}
+#endif
 
 /* Its prefix is one that nobody sets: a table's own prefix overrides all. */
 static uct_tl_t uct_monarch_best_tl = {
@@ -92,7 +135,7 @@ static uct_tl_t uct_monarch_tls[] = {
 #ifdef HAVE_MLX5
         {.name          = "monarch_x",
          .query_devices = uct_monarch_mlx5_query_devices,
-         .iface_open    = uct_monarch_mlx5_iface_open,
+         .iface_open    = uct_monarch_direct_open,
          .config        = {.name   = "monarch_x transport",
                            .prefix = "MONARCH_X_",
                            .table  = uct_monarch_mlx5_config_table,

@@ -116,12 +116,6 @@ uct_monarch_mlx5_iface_make(uct_md_h md, uct_worker_h worker,
 /* selftest.c */
 
 /* Returns UCS_ERR_UNSUPPORTED if monarch_v may still work. */
-ucs_status_t uct_monarch_mlx5_iface_try(uct_md_h md, uct_worker_h worker,
-                                        const uct_iface_params_t *params,
-                                        const uct_iface_config_t *config,
-                                        uct_iface_h *iface_p);
-
-/* After a failed self-test, it gives an iface with no capabilities. */
 ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
                                          const uct_iface_params_t *params,
                                          const uct_iface_config_t *config,

@@ -160,10 +160,10 @@ uct_monarch_mlx5_findings(uct_md_h md, uct_worker_h worker,
     return status;
 }
 
-ucs_status_t uct_monarch_mlx5_iface_try(uct_md_h md, uct_worker_h worker,
-                                        const uct_iface_params_t *params,
-                                        const uct_iface_config_t *tl_config,
-                                        uct_iface_h *iface_p)
+ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
+                                         const uct_iface_params_t *params,
+                                         const uct_iface_config_t *tl_config,
+                                         uct_iface_h *iface_p)
 {
     const uct_monarch_mlx5_config_t *config = (const void *)tl_config;
     uct_monarch_mlx5_record_t findings;
@@ -178,38 +178,4 @@ ucs_status_t uct_monarch_mlx5_iface_try(uct_md_h md, uct_worker_h worker,
                    UCS_ERR_UNSUPPORTED :
                    uct_monarch_mlx5_iface_make(md, worker, params, config,
                                                &findings.atomics, iface_p);
-}
-
-static ucs_status_t
-uct_monarch_mlx5_query_broken(uct_iface_h iface, uct_iface_attr_t *attr)
-{
-    ucs_status_t status = uct_monarch_rc_iface_query(iface, attr);
-
-    memset(&attr->cap, 0, sizeof(attr->cap));
-    attr->cap.flags = UCT_IFACE_FLAG_CB_SYNC; /* handlers can still be set */
-    return status;
-}
-
-ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
-                                         const uct_iface_params_t *params,
-                                         const uct_iface_config_t *tl_config,
-                                         uct_iface_h *iface_p)
-{
-    const uct_monarch_mlx5_config_t *config = (const void *)tl_config;
-    uct_monarch_mlx5_record_t findings;
-    ucs_status_t status;
-
-    status = uct_monarch_mlx5_findings(md, worker, params, config, &findings);
-    if (status == UCS_OK) {
-        status = uct_monarch_mlx5_iface_make(md, worker, params, config,
-                                             &findings.atomics, iface_p);
-    }
-
-    /* UCP fails with an iface that does not open, but passes by this one. */
-    if ((status == UCS_OK) && uct_monarch_mlx5_is_broken(&findings, config)) {
-        (*iface_p)->ops.iface_query = uct_monarch_mlx5_query_broken;
-        uct_monarch_rc_iface(*iface_p)->tx.max_list = 0;
-    }
-
-    return status;
 }
