@@ -355,6 +355,44 @@ UCT_TEST(handshake, storm_leaves_other_ifaces_their_turn, MODEL | HANDSHAKE)
     CHECK_NE(qps.back().dest_qpn, qps[STORM].qpn);
 }
 
+/* As in a process that was stopped, or that the machine had no time for */
+UCT_TEST(handshake, own_stall_is_no_time_out, MODEL | RC_VERBS | TO_IFACE)
+{
+    stream &traffic    = open_stream("CONNECT_TIMEOUT=500ms");
+    async_hold &thread = make<async_hold>();
+    model::delta dropped("ud_dropped");
+
+    WAIT_FOR(thread.is_holding);
+    model::set("ud_loss=100");
+    traffic.post_or_queue(AM_BCOPY);
+    WAIT_FOR(dropped() == 1);
+    progress_for(0.5);
+
+    model::set("ud_loss=0");
+    thread.release();
+    traffic.finish();
+}
+
+/* As in the first all-to-all of a job, with a NIC that many ranks share */
+UCT_TEST(handshake, goes_on_while_the_user_starts_another,
+         MODEL | RC_VERBS | TO_IFACE)
+{
+    entity &sender  = open_entity();
+    entity &target  = open_entity(entity_params().on(other_device()));
+    endpoint &first = connect(sender, target);
+    endpoint &next  = connect(sender, target);
+    model::delta dropped("ud_dropped");
+
+    model::set("ud_loss=100");
+    CHECK_STATUS(try_send(first, {}), UCS_ERR_NO_RESOURCE);
+    WAIT_FOR(dropped() >= 1);
+
+    model::set(format("ud_loss=0,qp_delay@%c=600", current().md_name.back()));
+    CHECK_STATUS(try_send(next, {}), UCS_ERR_NO_RESOURCE);
+    CHECK_OK(try_send(first, {}));
+    WAIT_FOR(target.inbox[0].size() == 1);
+}
+
 UCT_TEST(handshake, nothing_is_sent_before_the_target_is_ready,
          MODEL | HANDSHAKE)
 {

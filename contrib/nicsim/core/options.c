@@ -97,6 +97,7 @@ static const option_t table[] = {
         CHOICE(port, "up", "up|down", 0),
         CHOICE(outage, "0", "0|1|long", 0),
         SWITCH(arp, "1"),
+        NUMBER(qp_delay, "0", 0, 999, 0),
         SWITCH(fatal, "0"),
         NUMBER(fail_call, "0", 0, UINT64_MAX, COUNTDOWN),
         NUMBER(fail_wqe, "0", 0, UINT64_MAX, COUNTDOWN),

@@ -73,7 +73,7 @@ typedef struct {
     uint64_t doorbell, srq_shuffle, defer_reads, delay_writes, late_events;
     uint64_t reuse_qpn, reuse_keys, ud_loss, ud_repeat, ud_reorder;
     uint64_t rdma, max_rdma, generation, notify, tx_batch, reorder, stragglers;
-    uint64_t port, outage, arp, fatal;
+    uint64_t port, outage, arp, qp_delay, fatal;
     uint64_t fail_call, fail_wqe, fail_status, skip_wqe;
 } config_t;
 

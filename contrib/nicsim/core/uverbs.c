@@ -305,6 +305,7 @@ int uverbs_write(int fd, const void *buffer)
     const struct ib_uverbs_cmd_hdr *header = buffer;
     const handler_t *handler               = handlers;
     command_t command = {.context = &fabric->contexts[files[fd].index]};
+    unsigned delay    = 0;
     int error;
 
     while ((handler->run != NULL) && (handler->id != header->command)) {
@@ -324,7 +325,14 @@ int uverbs_write(int fd, const void *buffer)
     if (error == 0) {
         error = handler->run(&command);
     }
+    if (handler->run == command_create_qp) {
+        delay = CONFIG(command.context)->qp_delay;
+    }
     fabric_unlock();
+
+    if (delay > 0) {
+        usleep(1000 * delay);
+    }
     return error;
 }
 

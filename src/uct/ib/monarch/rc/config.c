@@ -33,7 +33,8 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
 
   {"CONNECT_TIMEOUT", "10s",
    "How long to repeat an unanswered handshake before the endpoint fails. The time\n"
-   "starts again whenever another handshake is answered after half of it.",
+   "starts again whenever another handshake is answered after half of it, or the\n"
+   "process was held up for that long.",
    UCT_MONARCH_RC_FIELD(connect_timeout), UCS_CONFIG_TYPE_TIME},
 
   {"MAX_PASSIVE_QPS", "65536",

@@ -39,6 +39,7 @@ struct uct_monarch_rc_handshake {
     ucs_list_link_t unanswered;
     uint64_t next_id;
     double overload_until;
+    double tick_at; /* when a request is next due, or infinite */
     unsigned num_passive;
 };
 
@@ -142,6 +143,12 @@ void uct_monarch_rc_handshake_forget(uct_monarch_rc_qp_t *qp)
     }
 }
 
+static void uct_monarch_rc_tick_at(uct_monarch_rc_iface_t *iface, double when)
+{
+    iface->handshake->tick_at = fmin(iface->handshake->tick_at, when);
+    uct_monarch_alarm_set(&iface->alarm, when);
+}
+
 void uct_monarch_rc_handshake_begin(uct_monarch_rc_qp_t *qp)
 {
     uct_monarch_rc_iface_t *iface = qp->iface;
@@ -153,7 +160,7 @@ void uct_monarch_rc_handshake_begin(uct_monarch_rc_qp_t *qp)
         qp->handshake.deadline = now + iface->settings.connect_timeout;
         ucs_list_add_tail(&iface->handshake->unanswered,
                           &qp->handshake.unanswered);
-        uct_monarch_alarm_set(&iface->alarm, qp->handshake.retry_at);
+        uct_monarch_rc_tick_at(iface, qp->handshake.retry_at);
         uct_monarch_rc_send_for(qp, UCT_MONARCH_RC_REQUEST);
     }
 }
@@ -168,6 +175,12 @@ void uct_monarch_rc_handshake_tick(uct_monarch_rc_iface_t *iface, double now)
         return;
     }
 
+    /* This thread was held up: it has neither asked again nor read answers. */
+    if (now - handshake->tick_at > iface->settings.connect_timeout / 2) {
+        handshake->overload_until = now + iface->settings.connect_timeout;
+    }
+
+    handshake->tick_at = INFINITY;
     ucs_list_for_each_safe(qp, next, &handshake->unanswered,
                            handshake.unanswered) {
         if ((now >= qp->handshake.deadline) &&
@@ -196,8 +209,8 @@ void uct_monarch_rc_handshake_tick(uct_monarch_rc_iface_t *iface, double now)
     }
 
     /* Thousands of handshakes share their rings. */
-    uct_monarch_alarm_set(&iface->alarm,
-                          ucs_max(when, now + UCT_MONARCH_RC_RETRY_FIRST));
+    uct_monarch_rc_tick_at(
+            iface, fmax(when, uct_monarch_now() + UCT_MONARCH_RC_RETRY_FIRST));
 }
 
 /* Returns the passive queue pair, or NULL if there is none yet or ever. */
@@ -369,6 +382,7 @@ ucs_status_t uct_monarch_rc_handshake_open(uct_monarch_rc_iface_t *iface)
                                                iface->super.port.name);
     }
 
+    handshake->tick_at = INFINITY;
     ucs_list_head_init(&handshake->unanswered);
     pthread_mutex_lock(&iface->super.lock);
     iface->handshake = handshake;

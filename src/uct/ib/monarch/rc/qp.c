@@ -159,9 +159,22 @@ static int uct_monarch_rc_qp_open(uct_monarch_rc_qp_t *qp)
                                   .max_send_sge = 1};
     }
 
+    /*
+     * A user who starts hundreds of endpoints in a row would keep the lock for
+     * seconds. The async thread does not know an active queue pair yet.
+     */
+    if (qp->role == UCT_MONARCH_RC_ACTIVE) {
+        pthread_mutex_unlock(&iface->super.lock);
+    }
+
     qp->verbs = uct_monarch_rc_qp_make(iface, &cap, &qp->listener);
+    error     = errno;
+    if (qp->role == UCT_MONARCH_RC_ACTIVE) {
+        pthread_mutex_lock(&iface->super.lock);
+    }
+
     if (qp->verbs == NULL) {
-        return (errno != 0) ? errno : EIO;
+        return (error != 0) ? error : EIO;
     }
 
     units = iface->path->qp_attach(qp, &cap);

@@ -21,7 +21,8 @@
 
 /*
  * Returns NULL only if memory is short. If the device refuses, the result has
- * no `verbs`, and its failure is in the mail.
+ * no `verbs`, and its failure is in the mail. For an active one, which only the
+ * user's thread makes, it lets go of the lock meanwhile.
  */
 uct_monarch_rc_qp_t *uct_monarch_rc_qp_create(uct_monarch_rc_iface_t *iface,
                                               uct_monarch_rc_role_t role,
