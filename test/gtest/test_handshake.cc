@@ -387,7 +387,7 @@ UCT_TEST(handshake, goes_on_while_the_user_starts_another,
     CHECK_STATUS(try_send(first, {}), UCS_ERR_NO_RESOURCE);
     WAIT_FOR(dropped() >= 1);
 
-    model::set(format("ud_loss=0,qp_delay@%c=600", current().md_name.back()));
+    model::set(format("ud_loss=0,qp_delay@%c=999", current().md_name.back()));
     CHECK_STATUS(try_send(next, {}), UCS_ERR_NO_RESOURCE);
     CHECK_OK(try_send(first, {}));
     WAIT_FOR(target.inbox[0].size() == 1);

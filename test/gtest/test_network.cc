@@ -243,6 +243,19 @@ UCT_TEST(device, fatal_error_fails_every_endpoint, MODEL)
     CHECK_HAS(take_log(UCS_LOG_LEVEL_DIAG).at(0), current().md_name);
 }
 
+UCT_TEST(device, fatal_error_leaves_the_async_thread_idle,
+         MODEL | RC | TO_IFACE)
+{
+    entity &side = open_entity();
+    model::delta events("comp_events");
+
+    model::set("fatal=1");
+    progress_for(0.1);
+    CHECK_LE(events(), 4);
+    side.close();
+    CHECK_HAS(take_log(UCS_LOG_LEVEL_DIAG).at(0), current().md_name);
+}
+
 /* UCP signals its wire-up request, and has no keepalive until the reply */
 UCT_TEST(peer_death, after_a_signalled_message, MODEL | RC | TO_IFACE)
 {

@@ -321,23 +321,19 @@ uct_monarch_datagram_on_event(int fd, ucs_event_set_types_t events, void *arg)
 {
     uct_monarch_datagram_t *datagram = arg;
     struct pollfd next_event         = {.fd = fd, .events = POLLIN};
-    struct ibv_cq *cq;
-    void *context;
 
     if (uct_monarch_datagram_serve(datagram)) {
         return;
     }
 
-    while (ibv_get_cq_event(datagram->channel, &cq, &context) == 0) {
-        ibv_ack_cq_events(cq, 1);
-    }
+    uct_monarch_async_take_events(datagram->channel);
 
-    if (errno == EIO) {
-        ucs_async_modify_handler(fd, UCS_EVENT_SET_EDGE_TRIGGERED);
-    }
-
+    /* Nobody reads a stalled queue, so it would raise events without end. */
     pthread_mutex_lock(datagram->lock);
-    ibv_req_notify_cq(datagram->cq, 0);
+    if (!datagram->is_stalled) {
+        ibv_req_notify_cq(datagram->cq, 0);
+    }
+
     pthread_mutex_unlock(datagram->lock);
     while (uct_monarch_datagram_serve(datagram) &&
            (poll(&next_event, 1, 0) <= 0)) {

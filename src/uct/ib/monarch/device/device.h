@@ -82,6 +82,9 @@ uct_monarch_device_is_inherited(const uct_monarch_device_t *device)
 /* Makes a descriptor non-blocking and serves it on the async thread. */
 ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg);
 
+/* For the handler of a channel's descriptor: reads and acknowledges all. */
+void uct_monarch_async_take_events(struct ibv_comp_channel *channel);
+
 /* Returns once the handler, which works under `lock`, has run for the last
  * time. */
 void uct_monarch_async_remove(int fd, pthread_mutex_t *lock);

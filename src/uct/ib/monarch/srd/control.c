@@ -273,14 +273,9 @@ static void uct_monarch_srd_control_on_event(int fd,
                                              void *arg)
 {
     uct_monarch_srd_control_t *control = arg;
-    struct ibv_cq *cq;
-    void *context;
 
+    uct_monarch_async_take_events(control->channel);
     pthread_mutex_lock(&control->iface->super.lock);
-    while (ibv_get_cq_event(control->channel, &cq, &context) == 0) {
-        ibv_ack_cq_events(cq, 1);
-    }
-
     ibv_req_notify_cq(control->cq, 0);
     uct_monarch_srd_control_poll(control);
     pthread_mutex_unlock(&control->iface->super.lock);
