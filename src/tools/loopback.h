@@ -40,7 +40,8 @@ void loopback_disconnect(loopback_t *loop);
 /* Gives what follows a fresh time limit. */
 void loopback_start_clock(loopback_t *loop);
 
-/* Makes progress. Returns an error once the endpoint fails or the time is up.
+/*
+ * Makes progress. Returns an error once the endpoint fails or the time is up.
  */
 ucs_status_t loopback_progress(loopback_t *loop);
 

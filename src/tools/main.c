@@ -24,7 +24,8 @@ static const char usage[] =
         "self-test\n"
         "fails; 2 for a bad command line; else 1. See monarch_info(1).\n";
 
-/* Open MPI takes UCX only for the transports and devices on a list of its own.
+/*
+ * Open MPI takes UCX only for the transports and devices on a list of its own.
  */
 static void report_commands(const info_t *info)
 {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The chaos test's director: deals the faults, and knows what they may break.
+/*
+ * The chaos test's director: deals the faults, and knows what they may break.
  */
 
 #include "chaos.h"

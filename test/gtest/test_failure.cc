@@ -291,7 +291,8 @@ UCT_TEST(failure, queue_pair_error_wakes_an_idle_sleeper, MODEL | RC)
     CHECK(UCS_STATUS_IS_ERR(see_failure(traffic)));
 }
 
-/* The target's user has no endpoint, so any call of its handler fails the test
+/*
+ * The target's user has no endpoint, so any call of its handler fails the test
  */
 UCT_TEST(failure, of_the_far_queue_pair, MODEL | RC)
 {
@@ -332,7 +333,8 @@ UCT_TEST(failure, of_many_full_endpoints_at_once, MODEL | RC)
     fresh.finish();
 }
 
-/* An event or a completion of the old QP must not hit the new one of its number
+/*
+ * An event or a completion of the old QP must not hit the new one of its number
  */
 UCT_TEST(failure, late_events_and_reused_numbers, MODEL | RC)
 {

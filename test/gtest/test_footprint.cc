@@ -8,7 +8,8 @@
 namespace
 {
 
-/* Endpoints with nothing of the harness around them, so that only they count.
+/*
+ * Endpoints with nothing of the harness around them, so that only they count.
  */
 class bare_endpoints : public owned
 {
@@ -64,7 +65,8 @@ bare_endpoints &open_bare(size_t most)
     return make<bare_endpoints>(sender, target, most);
 }
 
-/* The heap, or if that is less, what is pinned: pools need not be on the heap.
+/*
+ * The heap, or if that is less, what is pinned: pools need not be on the heap.
  */
 class growth
 {

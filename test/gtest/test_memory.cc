@@ -113,7 +113,8 @@ UCT_TEST(keys, invalidation_is_advertised, PER_DEVICE)
     CHECK(open_entity().md_attr.cap.flags & UCT_MD_FLAG_INVALIDATE_RMA);
 }
 
-/* The same memory is registered again, and a model gives it the same key value
+/*
+ * The same memory is registered again, and a model gives it the same key value
  */
 UCT_TEST(keys, stale_one_reaches_no_later_region, ALL)
 {

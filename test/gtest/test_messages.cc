@@ -9,7 +9,8 @@
 namespace
 {
 
-/* Keeps the descriptor of each message with id 0, and writes to its headroom.
+/*
+ * Keeps the descriptor of each message with id 0, and writes to its headroom.
  */
 class holder : public owned
 {

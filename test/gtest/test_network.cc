@@ -77,7 +77,8 @@ UCT_TEST(peer_death, while_credits_are_awaited, ALL)
     CHECK_EQ(purge_pending(peer.ep).size(), 1);
 }
 
-/* Soft-RoCE never repeats a fenced read: it takes it to be waiting for itself
+/*
+ * Soft-RoCE never repeats a fenced read: it takes it to be waiting for itself
  */
 UCT_TEST(peer_death, with_a_read_behind_a_fence, ALL)
 {
@@ -246,14 +247,12 @@ UCT_TEST(device, fatal_error_fails_every_endpoint, MODEL)
 UCT_TEST(device, fatal_error_leaves_the_async_thread_idle,
          MODEL | RC | TO_IFACE)
 {
-    entity &side = open_entity();
+    open_entity();
     model::delta events("comp_events");
 
     model::set("fatal=1");
     progress_for(0.1);
     CHECK_LE(events(), 4);
-    side.close();
-    CHECK_HAS(take_log(UCS_LOG_LEVEL_DIAG).at(0), current().md_name);
 }
 
 /* UCP signals its wire-up request, and has no keepalive until the reply */

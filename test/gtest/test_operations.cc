@@ -190,8 +190,10 @@ UCT_TEST(operations, both_directions, ALL)
     back.finish();
 }
 
-/* Requests of each size start at each block of a small ring, and so straddle
- * its end */
+/*
+ * Requests of each size start at each block of a small ring, and so straddle
+ * its end
+ */
 UCT_TEST(wrap, send_ring, ALL)
 {
     stream &traffic = open_stream("TX_QUEUE_LEN=32");

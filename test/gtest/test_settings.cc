@@ -314,7 +314,8 @@ UCT_TEST(settings, fc_hard_thresh, MODEL | RC)
     CHECK_EQ(messages_until_a_grant("FC_HARD_THRESH=0.5"), 16);
 }
 
-/* In a ping-pong, grants travel on the answers if they are wished for in time
+/*
+ * In a ping-pong, grants travel on the answers if they are wished for in time
  */
 UCT_TEST(settings, fc_soft_thresh, MODEL | RC | TO_EP)
 {

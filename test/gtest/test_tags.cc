@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Tag matching by the NIC. The model is stepped, so each race has one outcome.
+/*
+ * Tag matching by the NIC. The model is stepped, so each race has one outcome.
  */
 
 #include "harness/log.h"

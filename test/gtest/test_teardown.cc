@@ -150,7 +150,8 @@ UCT_TEST(destroy, from_a_completion, ALL)
     buffer &local     = sender.alloc(64);
     buffer &remote    = bystander.target.alloc(local.length);
 
-    /* It succeeds, it fails, it is a flush, and it is the cancel that UCP uses
+    /*
+     * It succeeds, it fails, it is a flush, and it is the cancel that UCP uses
      */
     for (int way = 0; way < 4; ++way) {
         note context(format("way %d", way));

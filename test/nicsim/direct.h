@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Writing WQEs for a's QP by hand, one step at a time, so that any can be
- * wrong. */
+/*
+ * Writing WQEs for a's QP by hand, one step at a time, so that any can be
+ * wrong.
+ */
 
 #ifndef NICSIM_TEST_DIRECT_H_
 #define NICSIM_TEST_DIRECT_H_

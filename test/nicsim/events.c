@@ -29,7 +29,8 @@ TEST(completion_events)
         post(&a, IBV_WR_RDMA_WRITE, 0, 8);
         CHECK(is_readable(a.channel->fd));
 
-        /* Until the event is read, arming again only repeats the old request.
+        /*
+         * Until the event is read, arming again only repeats the old request.
          */
         CHECK_EQUAL(ibv_req_notify_cq(a.cq, 0), 0);
         post(&a, IBV_WR_RDMA_WRITE, 0, 8);

@@ -110,7 +110,8 @@ void aim(end_t *end);
 int move_to(end_t *end, enum ibv_qp_state state);
 void bring_up(end_t *end);
 
-/* Set the options, open both ends, and make them QPs that are aimed but RESET.
+/*
+ * Set the options, open both ends, and make them QPs that are aimed but RESET.
  */
 void prepare(const char *options);
 

@@ -150,7 +150,8 @@ static void ask_for_prompt_wakeups(void)
     }
 }
 
-/* No doorbell can wake the thread, so it looks less often the longer it idles.
+/*
+ * No doorbell can wake the thread, so it looks less often the longer it idles.
  */
 static uint64_t sleep_time(uint64_t idle_time)
 {

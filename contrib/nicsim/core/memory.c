@@ -182,7 +182,8 @@ static bool translate(span_t *span, uint32_t pd, layout_entry_t range,
         return span_append(span, POINTER(mr->address + offset), range.length);
     }
 
-    /* Remote rights are the outer key's alone, but its parts must be writable.
+    /*
+     * Remote rights are the outer key's alone, but its parts must be writable.
      */
     access = (access & (REMOTE_CHANGE | IBV_ACCESS_LOCAL_WRITE)) ?
                      IBV_ACCESS_LOCAL_WRITE :
@@ -405,7 +406,8 @@ int method_advise_mr(context_t *context, method_call_t *call)
             return EPERM;
         }
 
-        /* Without FLUSH the work is left to the background, and so its errors.
+        /*
+         * Without FLUSH the work is left to the background, and so its errors.
          */
         if (mr_translate(&span, pd, sge->lkey, sge->addr, sge->length, 0) &&
             ((advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) ||

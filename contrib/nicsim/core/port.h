@@ -25,7 +25,8 @@ bool gid_is_ip4(const uint8_t *gid);
 /* The device that an address leads to, whether or not the links are up. */
 int port_route(unsigned device, const address_t *address);
 
-/* What the kernel answers when a QP or an address handle is given an address.
+/*
+ * What the kernel answers when a QP or an address handle is given an address.
  */
 int port_resolve(unsigned device, const address_t *address);
 

@@ -215,7 +215,8 @@ create_qp(const command_t *command, const struct ib_uverbs_ex_create_qp *in)
     return uverbs_finish(&qp->object, error);
 }
 
-/* After the address of the reply, the plain request is like the extended one.
+/*
+ * After the address of the reply, the plain request is like the extended one.
  */
 int command_create_qp(const command_t *command)
 {

@@ -100,8 +100,10 @@ static void link_to(const char *directory, const char *name, const char *target)
     check((symlink(full_target, path) == 0) || (errno == EEXIST));
 }
 
-/* A GID names no network interface: the host's routes say nothing of the
- * fabric. */
+/*
+ * A GID names no network interface: the host's routes say nothing of the
+ * fabric.
+ */
 static void put_port(unsigned device, const char *directory)
 {
     const config_t *config = &fabric->options.device[device];

@@ -33,7 +33,8 @@ static trap_handler_t *store_handler;
 static struct sigaction other_action;
 static __typeof__(sigaction) *libc_sigaction;
 
-/* UCX and the sanitizers have a sigaction of their own, to keep their handlers.
+/*
+ * UCX and the sanitizers have a sigaction of their own, to keep their handlers.
  */
 static void __attribute__((constructor)) find_sigaction(void)
 {

@@ -28,7 +28,8 @@ int uverbs_finish(object_t *object, int error);
 /* Destroy an object at its owner's request, unless it is in use. */
 int uverbs_destroy(const context_t *context, kind_t kind, uint32_t handle);
 
-/* The attributes of a method call. The library always sends those we ask for.
+/*
+ * The attributes of a method call. The library always sends those we ask for.
  */
 uint64_t attr_value(method_call_t *call, uint16_t id);
 const void *attr_input(method_call_t *call, uint16_t id, size_t *size_p);

@@ -13,7 +13,8 @@
 int method_alloc_uar(context_t *context, method_call_t *call);
 int method_destroy_uar(context_t *context, method_call_t *call);
 
-/* The first eight bytes of a WQE were written. Returns its QP, if it has one.
+/*
+ * The first eight bytes of a WQE were written. Returns its QP, if it has one.
  */
 qp_t *doorbell_ring(const uar_t *uar, uint64_t value);
 

@@ -249,7 +249,8 @@ static outcome_t place_eager(match_t *match, const span_t *message)
                                                          TOLD_MATCH_AND_DATA);
 }
 
-/* The device reads the data, and says so, on a QP that software cannot send on.
+/*
+ * The device reads the data, and says so, on a QP that software cannot send on.
  */
 static outcome_t fetch_rendezvous(match_t *match, const span_t *message)
 {

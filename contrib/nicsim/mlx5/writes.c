@@ -35,7 +35,8 @@ static void land(const write_t *write)
         span_init(&target, &mr->object);
         if (mr_translate(&target, mr->pd, write->key, write->address,
                          write->length, 0)) {
-            /* The owner may be done with memory whose key it keeps in a cache.
+            /*
+             * The owner may be done with memory whose key it keeps in a cache.
              */
             target.is_on_demand = true;
             dma_scatter(&target, write->data, write->length);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Both sides run each case, on an endpoint that is connected before and after.
+/*
+ * Both sides run each case, on an endpoint that is connected before and after.
  */
 
 #ifndef TEST_APPS_UCP_CASES_H_

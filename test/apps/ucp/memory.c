@@ -186,7 +186,8 @@ static uint64_t from_operand(size_t width, const operand_t *operand)
     return (width == sizeof(uint32_t)) ? operand->u32 : operand->u64;
 }
 
-/* With `fetch`, returns what was there. A compare-swap compares with `value`.
+/*
+ * With `fetch`, returns what was there. A compare-swap compares with `value`.
  */
 static uint64_t atomic(const window_t *window, ucp_atomic_op_t op, size_t width,
                        bool fetch, uint64_t value, uint64_t swap)
@@ -224,7 +225,8 @@ apply(ucp_atomic_op_t op, uint64_t old, uint64_t value, uint64_t swap)
     }
 }
 
-/* Each side runs the same operations on the other's word, against a local one.
+/*
+ * Each side runs the same operations on the other's word, against a local one.
  */
 static void check_atomics(peer_t *peer, size_t width)
 {

@@ -66,7 +66,8 @@ void run_until_idle();
 /* Step it, and have it reorder all that a ConnectX may. */
 void reorder_if_present();
 
-/* While it lives the model runs by itself, for a call that awaits the device.
+/*
+ * While it lives the model runs by itself, for a call that awaits the device.
  */
 class running
 {

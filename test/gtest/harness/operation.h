@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Every UCT operation behind one call, with completions and pending requests.
+/*
+ * Every UCT operation behind one call, with completions and pending requests.
  */
 
 #ifndef MONARCH_TEST_OPERATION_H_

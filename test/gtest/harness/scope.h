@@ -50,7 +50,8 @@ void release_owned();
 /* Progress every entity once, and the model if it is stepped. */
 unsigned progress();
 
-/* Progress until nothing happens any more, ahead of a check that nothing did.
+/*
+ * Progress until nothing happens any more, ahead of a check that nothing did.
  */
 void settle();
 

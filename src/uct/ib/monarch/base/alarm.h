@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A one-shot timer on the async thread, which costs nothing while it is unset.
+/*
+ * A one-shot timer on the async thread, which costs nothing while it is unset.
  */
 
 #ifndef UCT_MONARCH_BASE_ALARM_H_

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Requests that wait for resources: in order for one endpoint, in turn for all.
+/*
+ * Requests that wait for resources: in order for one endpoint, in turn for all.
  */
 
 #ifndef UCT_MONARCH_BASE_PENDING_H_

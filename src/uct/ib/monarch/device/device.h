@@ -85,8 +85,10 @@ ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg);
 /* For the handler of a channel's descriptor: reads and acknowledges all. */
 void uct_monarch_async_take_events(struct ibv_comp_channel *channel);
 
-/* Returns once the handler, which works under `lock`, has run for the last
- * time. */
+/*
+ * Returns once the handler, which works under `lock`, has run for the last
+ * time.
+ */
 void uct_monarch_async_remove(int fd, pthread_mutex_t *lock);
 
 /* Nothing but its vendor id tells it apart. */

@@ -60,7 +60,8 @@ void uct_monarch_port_cleanup(uct_monarch_port_t *port);
 const char *uct_monarch_port_reach(uct_monarch_port_t *port,
                                    const uct_monarch_address_t *remote);
 
-/* Describes one of the paths to `remote`. Returns NULL, or why there is none.
+/*
+ * Describes one of the paths to `remote`. Returns NULL, or why there is none.
  */
 const char *uct_monarch_port_path(uct_monarch_port_t *port,
                                   const uct_monarch_address_t *remote,

@@ -11,7 +11,8 @@
 
 #include "rc/types.h"
 
-/* Installs the operations of the path's sender, or with TX_BATCH its batcher.
+/*
+ * Installs the operations of the path's sender, or with TX_BATCH its batcher.
  */
 void uct_monarch_rc_batch_init(uct_monarch_rc_iface_t *iface);
 

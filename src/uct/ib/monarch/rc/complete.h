@@ -141,7 +141,8 @@ UCT_MONARCH_INLINE void uct_monarch_rc_tell_all(uct_monarch_rc_iface_t *iface)
     }
 }
 
-/* Ends a progress call, which has entered the iface and polled `count` times.
+/*
+ * Ends a progress call, which has entered the iface and polled `count` times.
  */
 UCT_MONARCH_INLINE unsigned
 uct_monarch_rc_progress_end(uct_monarch_rc_iface_t *iface, unsigned count)

@@ -38,7 +38,8 @@ static int uct_monarch_rc_credits_mark(const uct_monarch_rc_qp_t *qp,
                                          settings->fc_hard_thresh);
 }
 
-/* Lets the fast path have the credits up to the next message that is special.
+/*
+ * Lets the fast path have the credits up to the next message that is special.
  */
 static void uct_monarch_rc_credits_deal(uct_monarch_rc_qp_t *qp, int left)
 {

@@ -3,7 +3,8 @@
 #include "rc/ep.h"
 #include "rc/handshake.h"
 
-/* With the lock: a failure that the caller learns by a status, not a handler.
+/*
+ * With the lock: a failure that the caller learns by a status, not a handler.
  */
 static ucs_status_t uct_monarch_rc_ep_refuse(uct_monarch_rc_ep_t *ep)
 {

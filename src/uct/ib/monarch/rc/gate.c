@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Why an operation cannot go, and the pending requests that wait until it can.
+/*
+ * Why an operation cannot go, and the pending requests that wait until it can.
  */
 
 #include "rc/credits.h"

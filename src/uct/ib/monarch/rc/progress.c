@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The part of progress that no completion starts, and sleeping until it does.
+/*
+ * The part of progress that no completion starts, and sleeping until it does.
  */
 
 #include "rc/batch.h"

@@ -32,7 +32,8 @@ uct_monarch_rc_tags_add_queues(uct_monarch_rc_iface_t *iface)
             .channel    = iface->super.channel,
             .wc_flags   = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM |
                         IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_TM_INFO};
-    /* The plain domain: the provider posts to the list, with its own doorbell.
+    /*
+     * The plain domain: the provider posts to the list, with its own doorbell.
      */
     struct ibv_srq_init_attr_ex srq_attr = {
             .srq_context = &iface->watcher.listener,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Receiving from a tag-matching SRQ, through the extended calls on both paths.
+/*
+ * Receiving from a tag-matching SRQ, through the extended calls on both paths.
  */
 
 #include "rc/complete.h"
@@ -33,7 +34,8 @@ unsigned uct_monarch_rc_tags_post_receives(uct_monarch_rc_iface_t *iface,
     return posted;
 }
 
-/* One at a time: the provider frees a receive's handle as it reads its match.
+/*
+ * One at a time: the provider frees a receive's handle as it reads its match.
  */
 static int uct_monarch_rc_tags_collect(uct_monarch_rc_tags_t *tags)
 {

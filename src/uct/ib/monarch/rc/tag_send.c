@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Sending with tag matching on: each message gets its header, then goes plain.
+/*
+ * Sending with tag matching on: each message gets its header, then goes plain.
  */
 
 #include "base/copy.h"

@@ -11,8 +11,8 @@
  *   uct_monarch_rc_wqe_inline   copies a head and a tail, not both empty
  *   uct_monarch_rc_wqe_buffer   adds a registered piece, which is not empty
  *   uct_monarch_rc_wqe_units    its size in the send queue
- *   uct_monarch_rc_wqe_post     advances `pi` and hands it to the NIC or a
- * batch UCT_MONARCH_RC_WQE_SIGNAL   the flag that asks for a completion
+ *   uct_monarch_rc_wqe_post     advances `pi` and passes it on
+ *   UCT_MONARCH_RC_WQE_SIGNAL   the flag that asks for a completion
  *   UCT_MONARCH_RC_WQE_MIXES    whether buffers may follow inline data
  *   UCT_MONARCH_RC_WQE_SMALL    inline bytes that are sure to take one unit
  *

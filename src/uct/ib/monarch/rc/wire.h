@@ -145,7 +145,8 @@ int uct_monarch_rc_device_addr_fits(const uct_device_addr_t *device_addr,
 /* Returns NULL, or what is wrong with it. */
 const char *uct_monarch_rc_check_offer(const uct_monarch_rc_offer_t *offer);
 
-/* Whether a datagram is well formed and meant for the iface with this cookie.
+/*
+ * Whether a datagram is well formed and meant for the iface with this cookie.
  */
 int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
                                   const void *data, size_t length,

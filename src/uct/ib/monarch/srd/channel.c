@@ -318,7 +318,8 @@ void uct_monarch_srd_channel_catch_up(uct_monarch_srd_iface_t *iface,
     channel->countdown = channel->stride;
 }
 
-/* The receive queue must not shrink: the missing message needs a place in it.
+/*
+ * The receive queue must not shrink: the missing message needs a place in it.
  */
 static int uct_monarch_srd_take_message(uct_monarch_srd_iface_t *iface,
                                         uct_monarch_efa_receive_t *receive,

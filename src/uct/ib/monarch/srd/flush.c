@@ -85,8 +85,10 @@ void uct_monarch_srd_checks_run(uct_monarch_srd_ep_t *ep)
 {
     uct_monarch_srd_flush_t **end = &ep->due_checks;
 
-    /* A callback may add a check, which awaits an answer of its own, or destroy
-     * the endpoint, which completes the rest. */
+    /*
+     * A callback may add a check, which awaits an answer of its own, or destroy
+     * the endpoint, which completes the rest.
+     */
     while (*end != NULL) {
         end = &(*end)->next;
     }
@@ -169,7 +171,8 @@ ucs_status_t uct_monarch_srd_iface_flush(uct_iface_h tl_iface, unsigned flags,
         return UCS_OK;
     }
 
-    /* Grants, and what destroyed or failed endpoints have left, do not count.
+    /*
+     * Grants, and what destroyed or failed endpoints have left, do not count.
      */
     ucs_list_for_each(ep, &iface->started, started) {
         if (!ep->is_destroyed &&

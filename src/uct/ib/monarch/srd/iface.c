@@ -29,7 +29,8 @@ ucs_status_t uct_monarch_srd_query_devices(uct_md_h tl_md,
                    UCS_ERR_NO_DEVICE;
 }
 
-/* The user has destroyed its endpoints, but progress may not have freed them.
+/*
+ * The user has destroyed its endpoints, but progress may not have freed them.
  */
 static void uct_monarch_srd_iface_free_eps(uct_monarch_srd_iface_t *iface)
 {

@@ -254,8 +254,10 @@ unsigned uct_monarch_srd_progress_verbs(uct_iface_h iface)
     return uct_monarch_srd_work(uct_monarch_srd_iface(iface), 0);
 }
 
-/* Both queues, whatever is asked: a send may have to be repeated, and a grant
- * comes as a receive. */
+/*
+ * Both queues, whatever is asked: a send may have to be repeated, and a grant
+ * comes as a receive.
+ */
 ucs_status_t
 uct_monarch_srd_iface_event_arm(uct_iface_h tl_iface, unsigned events)
 {

@@ -21,7 +21,8 @@ static char
         uct_monarch_preload_path[PATH_MAX + sizeof(UCT_MONARCH_PLUGIN_FILE)];
 static __typeof__(uct_query_components) *uct_monarch_preload_next;
 
-/* At once, since the program may leave the directory that LD_PRELOAD implies.
+/*
+ * At once, since the program may leave the directory that LD_PRELOAD implies.
  */
 __attribute__((constructor)) static void uct_monarch_preload_locate(void)
 {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What every layer needs from UCS, and the few helpers that UCS keeps private.
+/*
+ * What every layer needs from UCS, and the few helpers that UCS keeps private.
  */
 
 #ifndef UCT_MONARCH_UCX_UTIL_H_

@@ -74,7 +74,8 @@ uct_monarch_mlx5_qp_create(uct_monarch_rc_iface_t *iface,
         dv_attr.create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE;
     }
 
-    /* With these flags libmlx5 leaves no room for requests that we never post.
+    /*
+     * With these flags libmlx5 leaves no room for requests that we never post.
      */
     attr->comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     return mlx5dv_create_qp(iface->pd->context, attr, &dv_attr);

@@ -278,7 +278,8 @@ unsigned uct_monarch_mlx5_post_receives(uct_monarch_rc_iface_t *rc_iface,
         }
     }
 
-    /* Entries that a poll has linked, and not yet counted, come before these.
+    /*
+     * Entries that a poll has linked, and not yet counted, come before these.
      */
     uct_monarch_mlx5_srq_post(srq, posted);
     return posted;

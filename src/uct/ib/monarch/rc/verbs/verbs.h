@@ -101,7 +101,8 @@ ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
 
 unsigned uct_monarch_verbs_progress_classic(uct_iface_h iface);
 
-/* Prepares the batch, and switches progress to the extended CQs if it has them.
+/*
+ * Prepares the batch, and switches progress to the extended CQs if it has them.
  */
 void uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface);
 
