@@ -56,10 +56,11 @@ UCP = [
 LIST = Case("put_sgl", 1024, burst=256)
 LIST_STOCK = LIST._replace(operation="put_zcopy")
 
-# Each endpoint takes a whole burst in its turn, or one operation.
+# Each endpoint takes a whole burst in its turn, or one operation. The totals give
+# each a whole number of grants, after a warm-up in which its window has grown.
 CROWDS = [
     Case(operation, size, endpoints=1000, run=run, total=total)
-    for run, total in ((64, 64000), (1, 32000))
+    for run, total in ((64, 192000), (1, 96000))
     for operation, size in (("am_short", 8), ("put_short", 8), ("put_zcopy", 4096))
 ]
 CROWD_TARGET = 1.10

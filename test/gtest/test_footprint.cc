@@ -190,6 +190,11 @@ UCT_TEST(footprint, sixteen_senders_find_receives, MODEL | RC)
     check_no_rnr(16);
 }
 
+UCT_TEST(footprint, most_senders_that_find_receives, MODEL | RC_MLX5 | ONE_MODE)
+{
+    check_no_rnr(32);
+}
+
 UCT_TEST(footprint, data_path_makes_no_control_call, MODEL)
 {
     stream &traffic = open_stream("RX_QUEUE_LEN=64 FC_WND_SIZE=16");

@@ -290,9 +290,10 @@ UCT_TEST(descriptors, all_held_then_released, RC)
 UCT_TEST(descriptors, all_held_leaves_room_to_connect, RC_VERBS)
 {
     const size_t MOST = 128;
-    entity &sender    = open_entity();
-    entity &target = open_entity(format("SRQ_ENABLE=no RX_MAX_BUFS=%zu", MOST));
-    holder &kept   = make<holder>(target, 0);
+    entity &sender    = open_entity("TM_ENABLE=n");
+    entity &target    = open_entity(
+               format("TM_ENABLE=n SRQ_ENABLE=no RX_MAX_BUFS=%zu", MOST));
+    holder &kept = make<holder>(target, 0);
 
     for (int peer = 0; peer < 10; ++peer) {
         size_t first = kept.received;

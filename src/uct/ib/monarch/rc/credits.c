@@ -5,9 +5,15 @@
 #include "rc/ep.h"
 #include "rc/iface.h"
 
-/* A sender's first window, and the least share of a crowded receiver. */
+/* A sender's first window, and the least that it is ever given. */
 #define UCT_MONARCH_RC_FIRST_WINDOW     32
 #define UCT_MONARCH_RC_FIRST_OWN_WINDOW 4
+
+/*
+ * Receives are divided among at most this many senders. With more, grants for
+ * ever smaller windows would cost more than a rare retry does.
+ */
+#define UCT_MONARCH_RC_MAX_SHARES 32
 
 /* Senders are counted anew after this many requests for credits. */
 #define UCT_MONARCH_RC_EPOCH_ASKS 256
@@ -170,8 +176,9 @@ static unsigned uct_monarch_rc_credits_provide(uct_monarch_rc_qp_t *qp)
                             UCT_MONARCH_RC_BASE_RECEIVES + (senders * window));
     usable = iface->rx.posted -
              ucs_min(iface->rx.posted / 2, UCT_MONARCH_RC_BASE_RECEIVES);
-    return ucs_min(window, ucs_max(usable / senders,
-                                   uct_monarch_rc_credits_initial(iface)));
+    return ucs_min(window,
+                   ucs_max(usable / ucs_min(senders, UCT_MONARCH_RC_MAX_SHARES),
+                           uct_monarch_rc_credits_initial(iface)));
 }
 
 static void uct_monarch_rc_credits_grant(uct_monarch_rc_qp_t *qp,
