@@ -26,6 +26,36 @@ void uct_monarch_ep_cleanup(uct_monarch_ep_t *ep)
     pthread_mutex_unlock(&iface->lock);
 }
 
+ucs_status_t uct_monarch_ep_pending_add(uct_monarch_ep_t *ep,
+                                        uct_pending_req_t *req,
+                                        uct_monarch_verdict_func_t verdict)
+{
+    uct_monarch_iface_t *iface = uct_monarch_iface(ep->super.iface);
+    int is_first               = (ep->head == NULL);
+
+    if (is_first && (verdict(ep, 1) == UCT_MONARCH_MAY_SEND)) {
+        return UCS_ERR_BUSY;
+    }
+
+    uct_monarch_pending_push(&iface->scheduler, ep, req);
+
+    /* It may be a put, which a lack of credits must not hold up. */
+    if (is_first && (verdict(ep, 0) != UCT_MONARCH_EP_IS_BLOCKED)) {
+        uct_monarch_pending_schedule(&iface->scheduler, ep);
+        uct_monarch_iface_attend(iface);
+    }
+
+    return UCS_OK;
+}
+
+void uct_monarch_ep_pending_purge(uct_ep_h ep, uct_pending_purge_callback_t cb,
+                                  void *arg)
+{
+    /* The next operation finds the gate closed, and opens it. */
+    uct_monarch_pending_purge(&uct_monarch_iface(ep->iface)->scheduler,
+                              ucs_derived_of(ep, uct_monarch_ep_t), cb, arg);
+}
+
 void uct_monarch_ep_report(uct_monarch_ep_t *ep, ucs_status_t status,
                            const char *text)
 {

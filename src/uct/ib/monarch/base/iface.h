@@ -111,6 +111,14 @@ void uct_monarch_iface_drain_events(uct_monarch_iface_t *iface,
 void uct_monarch_ep_init(uct_monarch_ep_t *ep, uct_monarch_iface_t *iface);
 void uct_monarch_ep_cleanup(uct_monarch_ep_t *ep);
 
+/* Queues a request, or returns UCS_ERR_BUSY if it could be sent now. */
+ucs_status_t uct_monarch_ep_pending_add(uct_monarch_ep_t *ep,
+                                        uct_pending_req_t *req,
+                                        uct_monarch_verdict_func_t verdict);
+
+void uct_monarch_ep_pending_purge(uct_ep_h ep, uct_pending_purge_callback_t cb,
+                                  void *arg);
+
 /* Runs the error handler, and logs `text`: loudly if nobody handles it. */
 void uct_monarch_ep_report(uct_monarch_ep_t *ep, ucs_status_t status,
                            const char *text);

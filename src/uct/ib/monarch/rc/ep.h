@@ -58,10 +58,6 @@ uct_monarch_rc_ep_verdict(uct_monarch_ep_t *ep, int was_refused);
 ucs_status_t uct_monarch_rc_ep_pending_add(uct_ep_h ep, uct_pending_req_t *req,
                                            unsigned flags);
 
-void uct_monarch_rc_ep_pending_purge(uct_ep_h ep,
-                                     uct_pending_purge_callback_t cb,
-                                     void *arg);
-
 /* flush.c */
 
 ucs_status_t

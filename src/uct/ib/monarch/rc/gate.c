@@ -123,35 +123,14 @@ ucs_status_t uct_monarch_rc_ep_pending_add(uct_ep_h tl_ep,
                                            uct_pending_req_t *req,
                                            unsigned flags)
 {
-    uct_monarch_rc_ep_t *ep            = uct_monarch_rc_ep(tl_ep);
-    uct_monarch_iface_t *iface         = uct_monarch_iface(tl_ep->iface);
-    uct_monarch_scheduler_t *scheduler = &iface->scheduler;
-    int is_first                       = (ep->super.head == NULL);
+    uct_monarch_rc_ep_t *ep = uct_monarch_rc_ep(tl_ep);
 
     /* After a failure, the operation itself has the status to tell. */
     if ((ep->status != UCS_OK) ||
-        ((ep->qp == NULL) && (uct_monarch_rc_ep_start(ep) != UCS_OK)) ||
-        (is_first &&
-         (uct_monarch_rc_ep_verdict(&ep->super, 1) == UCT_MONARCH_MAY_SEND))) {
+        ((ep->qp == NULL) && (uct_monarch_rc_ep_start(ep) != UCS_OK))) {
         return UCS_ERR_BUSY;
     }
 
-    uct_monarch_pending_push(scheduler, &ep->super, req);
-
-    /* It may be a put, which a lack of credits must not hold up. */
-    if (is_first && (uct_monarch_rc_ep_verdict(&ep->super, 0) !=
-                     UCT_MONARCH_EP_IS_BLOCKED)) {
-        uct_monarch_pending_schedule(scheduler, &ep->super);
-        uct_monarch_iface_attend(iface);
-    }
-
-    return UCS_OK;
-}
-
-void uct_monarch_rc_ep_pending_purge(uct_ep_h tl_ep,
-                                     uct_pending_purge_callback_t cb, void *arg)
-{
-    /* The next operation finds the gate closed, and opens it. */
-    uct_monarch_pending_purge(&uct_monarch_iface(tl_ep->iface)->scheduler,
-                              &uct_monarch_rc_ep(tl_ep)->super, cb, arg);
+    return uct_monarch_ep_pending_add(&ep->super, req,
+                                      uct_monarch_rc_ep_verdict);
 }

@@ -95,7 +95,7 @@ static void uct_monarch_rc_iface_on_fatal(uct_monarch_listener_t *listener,
 /* The path adds the data operations and progress. */
 static const uct_iface_ops_t uct_monarch_rc_iface_ops = {
         .ep_pending_add           = uct_monarch_rc_ep_pending_add,
-        .ep_pending_purge         = uct_monarch_rc_ep_pending_purge,
+        .ep_pending_purge         = uct_monarch_ep_pending_purge,
         .ep_flush                 = uct_monarch_rc_ep_flush,
         .ep_fence                 = uct_monarch_rc_ep_fence,
         .ep_check                 = uct_monarch_rc_ep_check,

@@ -46,9 +46,6 @@ uct_monarch_verdict_t
 uct_monarch_srd_ep_verdict(uct_monarch_ep_t *ep, int was_refused);
 ucs_status_t uct_monarch_srd_ep_pending_add(uct_ep_h ep, uct_pending_req_t *req,
                                             unsigned flags);
-void uct_monarch_srd_ep_pending_purge(uct_ep_h ep,
-                                      uct_pending_purge_callback_t cb,
-                                      void *arg);
 
 ucs_status_t
 uct_monarch_srd_ep_flush(uct_ep_h ep, unsigned flags, uct_completion_t *comp);

@@ -96,7 +96,7 @@ static void uct_monarch_srd_iface_on_fatal(uct_monarch_listener_t *listener,
 /* Opening adds the data operations, and may choose the other progress. */
 static const uct_iface_ops_t uct_monarch_srd_iface_ops = {
         .ep_pending_add           = uct_monarch_srd_ep_pending_add,
-        .ep_pending_purge         = uct_monarch_srd_ep_pending_purge,
+        .ep_pending_purge         = uct_monarch_ep_pending_purge,
         .ep_flush                 = uct_monarch_srd_ep_flush,
         .ep_fence                 = uct_monarch_srd_ep_fence,
         .ep_check                 = uct_monarch_srd_ep_check,
