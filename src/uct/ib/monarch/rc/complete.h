@@ -48,6 +48,12 @@ uct_monarch_rc_op_of(uct_monarch_buffer_t *buffer)
     return ucs_derived_of(buffer, uct_monarch_rc_op_t);
 }
 
+UCT_MONARCH_INLINE uct_monarch_rc_op_t *
+uct_monarch_rc_op_take(uct_monarch_pool_t *pool)
+{
+    return uct_monarch_rc_op_of(uct_monarch_pool_take(pool));
+}
+
 /* `op` ends with the last request that was posted. */
 UCT_MONARCH_INLINE void uct_monarch_rc_op_attach(uct_monarch_rc_qp_t *qp,
                                                  uct_monarch_rc_op_t *op,

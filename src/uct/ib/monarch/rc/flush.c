@@ -30,7 +30,7 @@ uct_monarch_rc_flush_await(uct_monarch_rc_qp_t *qp, uct_completion_t *comp)
                                                   UCS_ERR_NO_RESOURCE;
     }
 
-    op       = uct_monarch_rc_op_of(uct_monarch_pool_take(&iface->tx.ops));
+    op       = uct_monarch_rc_op_take(&iface->tx.ops);
     op->comp = comp;
     uct_monarch_rc_op_attach(qp, op, UCT_MONARCH_RC_OP_FLUSH);
     if (is_idle) {
@@ -219,7 +219,7 @@ uct_monarch_rc_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
         }
 
         /* The probe may have to wait for room, or for the connection. */
-        op       = uct_monarch_rc_op_of(uct_monarch_pool_take(&iface->tx.ops));
+        op       = uct_monarch_rc_op_take(&iface->tx.ops);
         op->comp = comp;
         uct_monarch_rc_op_attach(ep->qp, op, UCT_MONARCH_RC_OP_FLUSH);
         ++op->end;

@@ -147,7 +147,6 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
     unsigned max_buffers;
     ucs_status_t status;
 
-    uct_monarch_set_unsupported_ops(&ops);
     ops.iface_progress = path->progress;
     iface->settings    = config->rc;
     status = uct_monarch_rc_settings_check(&iface->settings, &md->device);

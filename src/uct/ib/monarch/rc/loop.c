@@ -135,7 +135,7 @@ uct_monarch_rc_loop_start(uct_ep_h tl_ep, uct_monarch_rc_atomic_t atomic,
         return status;
     }
 
-    op       = uct_monarch_rc_op_of(uct_monarch_pool_take(&iface->tx.ops));
+    op       = uct_monarch_rc_op_take(&iface->tx.ops);
     op->comp = comp;
     op->arg  = result;
     *(uct_monarch_rc_loop_t *)uct_monarch_rc_op_data(op) =

@@ -93,7 +93,7 @@ uct_monarch_rc_split_admit(uct_monarch_rc_ep_t *ep, uct_monarch_pool_t *pool,
 
     *split = (uct_monarch_rc_split_t){.remote_addr = remote_addr, .rkey = rkey};
     if (pool != NULL) {
-        split->op = uct_monarch_rc_op_of(uct_monarch_pool_take(pool));
+        split->op = uct_monarch_rc_op_take(pool);
     }
 
     ep->qp->split = split;

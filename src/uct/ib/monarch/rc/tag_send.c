@@ -302,7 +302,7 @@ uct_monarch_rc_rndv_zcopy(uct_ep_h tl_ep, uct_tag_t tag, const void *header,
     }
 
     /* Its id is kept as its length. */
-    op         = uct_monarch_rc_op_of(uct_monarch_pool_take(&iface->tx.ops));
+    op         = uct_monarch_rc_op_take(&iface->tx.ops);
     op->kind   = UCT_MONARCH_RC_OP_NOTIFY;
     op->qp     = ep->qp;
     op->comp   = comp;

@@ -62,14 +62,14 @@ uct_monarch_rc_am_short_slow(uct_ep_h ep, uint8_t id, uint64_t header,
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
     size_t total           = sizeof(header) + length;
+    size_t max             = uct_monarch_rc_iface_max_short(tx.iface);
     int is_buffered        = total > tx.iface->tx.max_inline;
     uct_monarch_rc_op_t *op;
     uint64_t *message;
     int64_t word;
 
-    if (is_buffered && ucs_unlikely(total > UCT_MONARCH_RC_MIN_SHORT)) {
-        return uct_monarch_refuse("length", total,
-                                  uct_monarch_rc_iface_max_short(tx.iface));
+    if (ucs_unlikely(total > max)) {
+        return uct_monarch_refuse("length", total, max);
     }
 
     word = uct_monarch_rc_enter_message(&tx, id, &tx.iface->tx.buffers,

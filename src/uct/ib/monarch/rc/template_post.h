@@ -85,12 +85,6 @@ uct_monarch_rc_enter_message(uct_monarch_rc_tx_t *tx, uint8_t id,
     return (word < 0) ? word : (word | id);
 }
 
-UCT_MONARCH_INLINE uct_monarch_rc_op_t *
-uct_monarch_rc_op_take(uct_monarch_pool_t *pool)
-{
-    return uct_monarch_rc_op_of(uct_monarch_pool_take(pool));
-}
-
 UCT_MONARCH_INLINE void uct_monarch_rc_begin(uct_monarch_rc_wqe_t *wqe,
                                              const uct_monarch_rc_tx_t *tx,
                                              uct_monarch_rc_request_t request)
