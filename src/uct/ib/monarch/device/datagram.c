@@ -428,17 +428,14 @@ ucs_status_t uct_monarch_datagram_open(uct_monarch_port_t *port,
                                        uct_monarch_datagram_cb_t cb, void *arg,
                                        uct_monarch_datagram_t **datagram_p)
 {
-    /* Whole pages: ibv_fork_init hides every registered one from a child. */
-    size_t page = sysconf(_SC_PAGESIZE);
     uct_monarch_datagram_t *datagram =
-            aligned_alloc(page, uct_monarch_align_up(sizeof(*datagram), page));
+            uct_monarch_calloc_pages(sizeof(*datagram));
     ucs_status_t status;
 
     if (datagram == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    memset(datagram, 0, sizeof(*datagram));
     datagram->port = port;
     datagram->pd   = pd;
     datagram->lock = lock;

@@ -71,12 +71,11 @@ static ucs_status_t uct_monarch_md_add_flush_mr(uct_monarch_md_t *md)
     void *buffer;
 
     /* A region's address on the NIC and in memory agree within a page. */
-    buffer = aligned_alloc(page, page);
+    buffer = uct_monarch_calloc_pages(page);
     if (buffer == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    memset(buffer, 0, page);
     md->flush_mr = ibv_reg_mr_iova2(md->pd, buffer, sizeof(uint64_t), 0,
                                     IBV_ACCESS_REMOTE_READ);
     if (md->flush_mr == NULL) {

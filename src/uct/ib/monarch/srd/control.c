@@ -349,7 +349,8 @@ ucs_status_t
 uct_monarch_srd_control_open(uct_monarch_srd_iface_t *iface,
                              const uct_monarch_srd_control_ops_t *ops)
 {
-    uct_monarch_srd_control_t *control = calloc(1, sizeof(*control));
+    uct_monarch_srd_control_t *control =
+            uct_monarch_calloc_pages(sizeof(*control));
     ucs_status_t status;
     unsigned slot;
 

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 void uct_monarch_log_bad_setting(const char *name, const char *format, ...)
 {
@@ -29,6 +30,14 @@ int uct_monarch_out_of_range(const char *name, double value, double min,
                                 "%.10g..%.10g",
                                 value, min, max);
     return 1;
+}
+
+void *uct_monarch_calloc_pages(size_t size)
+{
+    size_t page  = sysconf(_SC_PAGESIZE);
+    void *memory = aligned_alloc(page, uct_monarch_align_up(size, page));
+
+    return (memory != NULL) ? memset(memory, 0, size) : NULL;
 }
 
 uint64_t uct_monarch_random(void)

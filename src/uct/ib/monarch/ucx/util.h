@@ -67,6 +67,12 @@ void uct_monarch_log_bad_setting(const char *name, const char *format, ...)
 int uct_monarch_out_of_range(const char *name, double value, double min,
                              double max);
 
+/*
+ * For memory that is registered: ibv_fork_init hides each of its pages from a
+ * child, so nothing else may lie in them.
+ */
+void *uct_monarch_calloc_pages(size_t size);
+
 /* Unpredictable bits. */
 uint64_t uct_monarch_random(void);
 
