@@ -40,6 +40,8 @@ libmodel_la_SOURCES = \
 	core/objects.h \
 	core/options.c \
 	core/options.h \
+	core/outage.c \
+	core/outage.h \
 	core/port.c \
 	core/port.h \
 	core/process.c \
@@ -80,6 +82,10 @@ libmodel_la_SOURCES = \
 	mlx5/rc.h \
 	mlx5/recv.c \
 	mlx5/recv.h \
+	mlx5/responder.c \
+	mlx5/responder.h \
+	mlx5/retry.c \
+	mlx5/retry.h \
 	mlx5/sq.c \
 	mlx5/sq.h \
 	mlx5/state.h \

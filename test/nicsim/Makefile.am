@@ -24,6 +24,9 @@ model_check_SOURCES = \
 	main.c \
 	memory.c \
 	network.c \
+	outages.c \
+	sequence.c \
+	sequence.h \
 	states.c \
 	tags.c \
 	transport.c \

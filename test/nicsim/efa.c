@@ -39,6 +39,7 @@ static side_t near, far;
 static uint32_t qkey     = QKEY;
 static uint8_t rnr_retry = 7;
 static int cq_size       = 128;
+static bool can_write;
 
 static struct ibv_pd *open_domain(unsigned device)
 {
@@ -59,7 +60,8 @@ static void open_side(side_t *side, unsigned device)
              .qp_type    = IBV_QPT_DRIVER,
              .sq_sig_all = 1,
              .comp_mask  = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-             .send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_READ};
+             .send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_READ |
+                               (can_write ? IBV_QP_EX_WITH_RDMA_WRITE : 0)};
     struct ibv_qp_attr attr = {
             .port_num = 1, .qkey = QKEY, .rnr_retry = rnr_retry};
     const int masks[] = {[IBV_QPS_INIT] =
@@ -67,9 +69,11 @@ static void open_side(side_t *side, unsigned device)
                          [IBV_QPS_RTS] = IBV_QP_SQ_PSN | IBV_QP_RNR_RETRY};
 
     init.pd = side->pd = open_domain(device);
-    side->cq     = ibv_create_cq(side->pd->context, cq_size, NULL, NULL, 0);
-    side->mr     = ibv_reg_mr(side->pd, side->buffer, BUFFER_SIZE,
-                              IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+    side->cq = ibv_create_cq(side->pd->context, cq_size, NULL, NULL, 0);
+    side->mr = ibv_reg_mr(
+            side->pd, side->buffer, BUFFER_SIZE,
+            can_write ? RDMA_ACCESS :
+                        (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ));
     init.send_cq = init.recv_cq = side->cq;
     side->qp = efadv_create_qp_ex(side->pd->context, &init, &driver,
                                   sizeof(driver));
@@ -281,6 +285,99 @@ TEST(local_errors_stop_the_qp)
     open_both("");
     ++near.mr->lkey;
     CHECK_EQUAL(send_code(8), BAD_LKEY);
+}
+
+/* 0 if a message is lost, 1 if its answer is, or 2. */
+static int legs(const char *options)
+{
+    int code;
+
+    set(options);
+    expect_message(8);
+    code = send_code(8);
+    CHECK((code == DONE) || (code == UNRESPONSIVE));
+    return (next_code(&far) == DONE) + (code == DONE);
+}
+
+TEST(one_way_loss)
+{
+    open_both("");
+    CHECK_EQUAL(legs("outage@0=long,outage_loses=tx"), 0);
+    CHECK_EQUAL(legs("outage_loses=rx"), 1);
+    CHECK_EQUAL(legs("outage=0,outage@1=long,outage_loses=tx"), 1);
+    CHECK_EQUAL(legs("outage_loses=rx"), 0);
+    CHECK_EQUAL(legs("outage_loses=all,outage_after=3"), 2);
+    CHECK_EQUAL(legs(""), 1);
+    CHECK_EQUAL(legs("outage_loses=answers"), 1);
+    CHECK_EQUAL(counter("lost_answers"), 4);
+
+    learn(&far, &near);
+    far.buffer[0] = 7;
+    CHECK_EQUAL(read_code(1), UNRESPONSIVE);
+    CHECK_EQUAL(near.buffer[0], 0);
+}
+
+TEST(device_repeats_nothing)
+{
+    open_both("outage=long,outage_loses=answers,timed_retries=1,"
+              "srd_timeout=60000");
+    expect_message(8);
+    expect_message(8);
+    CHECK_EQUAL(send_code(8), NONE);
+    CHECK_EQUAL(next_code(&far), DONE);
+    set("outage=0");
+    CHECK_EQUAL(next_code(&near), DONE);
+    CHECK_EQUAL(next_code(&far), NONE);
+    CHECK_EQUAL(counter("bytes"), 8);
+}
+
+TEST(timed_retries_end)
+{
+    const uint64_t limit = 20000000;
+    uint64_t start;
+
+    open_both("outage=long,timed_retries=1,srd_timeout=20");
+    start = nanoseconds();
+    CHECK_EQUAL(send_code(8), NONE);
+    while ((next_code(&near) == NONE) &&
+           (nanoseconds() - start < 500 * limit)) {
+        usleep(500);
+    }
+    CHECK_EQUAL(near.wc.status, IBV_WC_RESP_TIMEOUT_ERR);
+    CHECK(nanoseconds() - start >= limit);
+    CHECK_EQUAL(counter("timeouts"), 1);
+}
+
+TEST(qps_outlive_a_port_that_is_down)
+{
+    open_both("");
+    CHECK_EQUAL(legs("port=down"), 0);
+    CHECK_EQUAL(legs("port=up"), 2);
+}
+
+TEST(cut_write_lands_its_end_first)
+{
+    struct ibv_qp_ex *qp;
+
+    can_write = true;
+    open_both("outage=1,outage_after=1");
+    learn(&far, &near);
+    memset(near.buffer, 7, BUFFER_SIZE);
+
+    qp = ibv_qp_to_qp_ex(near.qp);
+    ibv_wr_start(qp);
+    ibv_wr_rdma_write(qp, far.mr->rkey, (uintptr_t)far.buffer);
+    ibv_wr_set_sge(qp, near.mr->lkey, (uintptr_t)near.buffer, MAX_MESSAGE + 1);
+    ibv_wr_set_ud_addr(qp, near.ah, far.qp->qp_num, qkey);
+    CHECK_EQUAL(ibv_wr_complete(qp), 0);
+    CHECK_EQUAL(next_code(&near), NONE);
+    CHECK((far.buffer[MAX_MESSAGE - 1] == 0) && (far.buffer[MAX_MESSAGE] == 7));
+
+    far.buffer[MAX_MESSAGE] = 0;
+    set("outage=0");
+    CHECK_EQUAL(next_code(&near), DONE);
+    CHECK_EQUAL(strlen((char *)far.buffer), MAX_MESSAGE);
+    CHECK((counter("cuts") == 1) && (counter("cuts_continued") == 1));
 }
 
 TEST(cq_overrun)

@@ -94,6 +94,7 @@ int step(void);
 void set(const char *options);
 
 int64_t counter(const char *name);
+uint64_t nanoseconds(void);
 
 void *map_memory(size_t length, int protection);
 struct ibv_context *open_device(unsigned index);

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define EXIT_SKIP 77
 
@@ -77,6 +78,14 @@ int64_t counter(const char *name)
 
     CHECK(value >= 0);
     return value;
+}
+
+uint64_t nanoseconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (now.tv_sec * 1000000000ul) + now.tv_nsec;
 }
 
 int main(int argc, char **argv)

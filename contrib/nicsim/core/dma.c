@@ -57,6 +57,18 @@ void span_skip(span_t *span, uint64_t length)
     }
 }
 
+void span_truncate(span_t *span, uint64_t length)
+{
+    while (span->length > length) {
+        struct iovec *last = &span->pieces[span->count - 1];
+        size_t part        = MIN(span->length - length, last->iov_len);
+
+        last->iov_len -= part;
+        span->length -= part;
+        span->count -= (last->iov_len == 0);
+    }
+}
+
 /* Also within one process: a bad address then gives an error, not a crash. */
 static bool transfer(process_t *process, direction_t direction,
                      const struct iovec *ours, unsigned our_count,

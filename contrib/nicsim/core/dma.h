@@ -36,6 +36,9 @@ void span_wrap(span_t *span, const void *buffer, uint64_t length);
 /* Drop the first `length` bytes. */
 void span_skip(span_t *span, uint64_t length);
 
+/* Keep no more than the first `length` bytes. */
+void span_truncate(span_t *span, uint64_t length);
+
 /* Copy as much as the shorter of the two holds. */
 dma_status_t dma_copy(const span_t *target, const span_t *source);
 bool dma_gather(void *buffer, uint64_t length, const span_t *source);

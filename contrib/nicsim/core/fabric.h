@@ -37,6 +37,9 @@
     _(wqes_fenced) _(wqes_signalled) _(wqes_inline) \
     _(cqes) _(cqes_send) _(cqes_recv) _(cqes_error) \
     _(bytes) _(rnr) _(early_sends) _(ud_dropped) \
+    _(duplicates) _(replayed_reads) _(replayed_atomics) _(forgotten) \
+    _(out_of_sequence) _(cuts) _(cuts_continued) _(lost_answers) \
+    _(timeouts) _(delayed_outages) \
     _(tags_matched) _(tags_unexpected) _(prefetched_bytes) \
     _(comp_events) _(async_events) _(control_calls) _(faults) \
     _(live_contexts) _(live_channels) _(live_uars) _(live_pds) _(live_mrs) \

@@ -38,12 +38,47 @@ static void fail_device(unsigned device)
     }
 }
 
+/*
+ * Linux keeps a removed GID's slot while a QP or an address handle uses it, so
+ * an address that returns gets another. Here it is the next that was free.
+ */
+static void move_gids(uint64_t *gids)
+{
+    uint64_t old[MAX_LIST_LENGTH];
+
+    memcpy(old, gids, sizeof(old));
+    for (unsigned from = 0; from < MAX_LIST_LENGTH; ++from) {
+        for (unsigned step = 1;
+             gid_has_ip_address(old[from]) && (step < MAX_LIST_LENGTH);
+             ++step) {
+            unsigned to = (from + step) % MAX_LIST_LENGTH;
+
+            if ((old[to] == GID_HOLE) && (gids[to] == GID_HOLE)) {
+                gids[to]   = old[from];
+                gids[from] = GID_HOLE;
+                break;
+            }
+        }
+    }
+}
+
+static bool hides_gids(const config_t *config)
+{
+    return config->gids_move && (config->port == PORT_DOWN) &&
+           (config->link == LINK_ROCE);
+}
+
 static void change_device(unsigned device, const config_t *after)
 {
     const config_t old = fabric->options.device[device], *before = &old;
-    bool has_new_gids = CHANGED(gids) || CHANGED(link) || CHANGED(subnet);
+    bool has_new_gids = CHANGED(gids) || CHANGED(link) || CHANGED(subnet) ||
+                        (hides_gids(before) != hides_gids(after));
 
     fabric->options.device[device] = *after;
+    if (hides_gids(before) && after->gids_move && CHANGED(port) &&
+        !CHANGED(gids)) {
+        move_gids(fabric->options.device[device].gids);
+    }
     if (has_new_gids || CHANGED(pkeys) || CHANGED(vendor)) {
         sysfs_write(device);
     }

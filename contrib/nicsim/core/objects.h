@@ -142,7 +142,10 @@ typedef struct {
     uint32_t qpn, type, state;
     uint32_t pd, send_cq, recv_cq, srq, uar;
     uint32_t sq_size, rq_size, bytes;
-    uint32_t send_psn, expected_psn;
+    uint32_t send_psn;     /* of the first request that has not arrived whole */
+    uint32_t psns_ahead;   /* sent from there on, in part or in vain */
+    uint32_t expected_psn; /* by the responder */
+    uint32_t cut_packets;  /* that it has of an unfinished request */
     uint32_t next_awake;
     bool is_awake, signals_all;
     bool owes_last_wqe; /* IBV_EVENT_QP_LAST_WQE_REACHED */
@@ -150,7 +153,7 @@ typedef struct {
     struct ibv_qp_cap cap; /* as the creator asked */
     struct ib_uverbs_modify_qp attr;
     event_source_t events;
-    MODEL_STATE(96);
+    MODEL_STATE(656);
 } qp_t;
 
 /* Returns a zeroed object, or NULL. A new context is its own `context`. */

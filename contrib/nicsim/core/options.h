@@ -29,6 +29,22 @@ enum {
     OUTAGE_LONG
 };
 enum {
+    LOSES_ALL,
+    LOSES_TX,
+    LOSES_RX,
+    LOSES_ANSWERS
+};
+enum {
+    OLD_READS_ANSWER,
+    OLD_READS_DROP
+};
+enum {
+    ERROR_PSN_EXACT,
+    ERROR_PSN_ZERO,
+    ERROR_PSN_INITIAL,
+    ERROR_PSN_REQUEST
+};
+enum {
     DELAY_NONE,
     DELAY_BRIEF,
     DELAY_HOLD
@@ -74,6 +90,8 @@ typedef struct {
     uint64_t reuse_qpn, reuse_keys, ud_loss, ud_repeat, ud_reorder;
     uint64_t rdma, max_rdma, generation, notify, tx_batch, reorder, stragglers;
     uint64_t port, outage, arp, qp_delay, fatal;
+    uint64_t outage_loses, outage_after, timed_retries, srd_timeout;
+    uint64_t ack_window, old_reads, error_psn, gids_move;
     uint64_t fail_call, fail_wqe, fail_status, skip_wqe;
 } config_t;
 

@@ -77,6 +77,11 @@ gid_kind_t port_gid(unsigned device, unsigned index, union ibv_gid *gid)
         kind = config->gids[index];
     }
 
+    if (config->gids_move && (config->port == PORT_DOWN) &&
+        gid_has_ip_address(kind)) {
+        kind = GID_HOLE;
+    }
+
     switch (kind) {
     case GID_LOCAL_V1:
     case GID_LOCAL_V2:
@@ -100,6 +105,11 @@ gid_kind_t port_gid(unsigned device, unsigned index, union ibv_gid *gid)
     gid->global.subnet_prefix = htobe64(high);
     gid->global.interface_id  = htobe64(low);
     return kind;
+}
+
+bool gid_has_ip_address(gid_kind_t kind)
+{
+    return kind >= GID_IP4_V1;
 }
 
 bool gid_is_v2(gid_kind_t kind)
@@ -187,20 +197,6 @@ int port_resolve(unsigned device, const address_t *address)
             ((target != NO_DEVICE) && config_of(device)->arp)) ?
                    0 :
                    ETIMEDOUT;
-}
-
-static uint64_t outage_of(const config_t *config)
-{
-    return (config->fatal || (config->port == PORT_DOWN)) ? OUTAGE_LONG :
-                                                            config->outage;
-}
-
-uint64_t port_outage(unsigned device, unsigned peer)
-{
-    uint64_t here  = outage_of(config_of(device));
-    uint64_t there = outage_of(config_of(peer));
-
-    return (here > there) ? here : there;
 }
 
 bool port_pkeys_match(const qp_t *qp, const qp_t *peer)

@@ -19,6 +19,7 @@ void port_query(unsigned device, struct ib_uverbs_query_port_resp *attr);
 
 /* GID_HOLE, and zeroes, for an index that has none. */
 gid_kind_t port_gid(unsigned device, unsigned index, union ibv_gid *gid);
+bool gid_has_ip_address(gid_kind_t kind);
 bool gid_is_v2(gid_kind_t kind);
 bool gid_is_ip4(const uint8_t *gid);
 
@@ -29,9 +30,6 @@ int port_route(unsigned device, const address_t *address);
  * What the kernel answers when a QP or an address handle is given an address.
  */
 int port_resolve(unsigned device, const address_t *address);
-
-/* OUTAGE_*, for traffic between two devices. */
-uint64_t port_outage(unsigned device, unsigned peer);
 
 bool port_pkeys_match(const qp_t *qp, const qp_t *peer);
 

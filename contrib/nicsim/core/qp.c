@@ -364,6 +364,7 @@ static void enter_state(qp_t *qp, uint32_t state)
         model->reset_qp(qp);
         memset(&qp->attr, 0, sizeof(qp->attr));
         qp->owes_last_wqe = false;
+        qp->send_psn = qp->psns_ahead = qp->expected_psn = qp->cut_packets = 0;
     } else if (state == IBV_QPS_ERR) {
         /* At once, so that a program in step mode can wait for the outcome. */
         qp_fail(qp);
@@ -403,6 +404,24 @@ int command_modify_qp(const command_t *command)
     return 0;
 }
 
+static uint32_t reported_rq_psn(const qp_t *qp)
+{
+    if (qp->state != IBV_QPS_ERR) {
+        return qp->expected_psn;
+    }
+
+    switch (CONFIG(qp)->error_psn) {
+    case ERROR_PSN_ZERO:
+        return 0;
+    case ERROR_PSN_INITIAL:
+        return qp->attr.rq_psn & PSN_MASK;
+    case ERROR_PSN_REQUEST:
+        return (qp->expected_psn - qp->cut_packets) & PSN_MASK;
+    default:
+        return qp->expected_psn;
+    }
+}
+
 int command_query_qp(const command_t *command)
 {
     const struct ib_uverbs_query_qp *in = command->in;
@@ -421,8 +440,8 @@ int command_query_qp(const command_t *command)
             .max_recv_sge       = qp->cap.max_recv_sge,
             .max_inline_data    = qp->cap.max_inline_data,
             .qkey               = qp->attr.qkey,
-            .rq_psn             = qp->expected_psn,
-            .sq_psn             = qp->send_psn,
+            .rq_psn             = reported_rq_psn(qp),
+            .sq_psn             = (qp->send_psn + qp->psns_ahead) & PSN_MASK,
             .dest_qp_num        = qp->attr.dest_qp_num,
             .qp_access_flags    = qp->attr.qp_access_flags,
             .pkey_index         = qp->attr.pkey_index,

@@ -242,31 +242,17 @@ static void release(object_t *object)
 
 static const method_t methods[] = {{0}};
 
-static const char *const lacks[] = {"link",
-                                    "mtu",
-                                    "subnet",
-                                    "lmc",
-                                    "pkeys",
-                                    "gids",
-                                    "srq",
-                                    "atomics",
-                                    "masked_atomics",
-                                    "bf",
-                                    "inline",
-                                    "sge",
-                                    "atomic_reply",
-                                    "vendor",
-                                    "wr_api",
-                                    "odp",
-                                    "devx",
-                                    "tm",
-                                    "srq_shuffle",
-                                    "defer_reads",
-                                    "delay_writes",
-                                    "ud_loss",
-                                    "ud_repeat",
-                                    "ud_reorder",
-                                    NULL};
+static const char *const lacks[] = {
+        "link",         "mtu",         "subnet",
+        "lmc",          "pkeys",       "gids",
+        "srq",          "atomics",     "masked_atomics",
+        "bf",           "inline",      "sge",
+        "atomic_reply", "vendor",      "wr_api",
+        "odp",          "devx",        "tm",
+        "srq_shuffle",  "defer_reads", "delay_writes",
+        "ud_loss",      "ud_repeat",   "ud_reorder",
+        "ack_window",   "old_reads",   "error_psn",
+        "gids_move",    NULL};
 
 const model_t efa_model = {.name              = "efa",
                            .pci_vendor        = AMAZON,

@@ -227,6 +227,18 @@ static bool may_retry(const qp_t *qp, request_t *request)
     return (limit == ENDLESS_RETRIES) || (request->retries++ < limit);
 }
 
+static bool has_timed_out(const qp_t *qp, request_t *request)
+{
+    uint64_t now = fabric_time();
+
+    if (request->silent_since == 0) {
+        request->silent_since = now;
+    }
+    return !CONFIG(qp)->timed_retries ||
+           (now - request->silent_since >=
+            MILLISECONDS(CONFIG(qp)->srd_timeout));
+}
+
 static void attempt(qp_t *qp, request_t *request)
 {
     int outcome;
@@ -237,13 +249,20 @@ static void attempt(qp_t *qp, request_t *request)
                !engine_is_due(DELAY_BRIEF, request->put_off_at)) {
         return;
     } else {
-        outcome = srd_execute(qp, &request->wqe);
+        outcome = srd_execute(qp, request);
+    }
+
+    if (outcome != WAIT_FOR_ANSWER) {
+        request->silent_since = 0;
+    } else if (has_timed_out(qp, request)) {
+        ++COUNTERS(qp)->timeouts;
+        outcome = STATUS_UNRESPONSIVE;
     }
 
     COUNTERS(qp)->rnr += (outcome == STATUS_NOT_READY);
     if ((outcome == STATUS_NOT_READY) && may_retry(qp, request)) {
         request->put_off_at = fabric_time();
-    } else if (outcome != WAIT_FOR_NETWORK) {
+    } else if (outcome >= STATUS_OK) {
         request->status  = outcome;
         request->is_done = true;
     }

@@ -4,10 +4,12 @@
 #include "cq.h"
 #include "rings.h"
 #include "../core/memory.h"
+#include "../core/outage.h"
 #include "../core/port.h"
 #include "../core/qp.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 const ah_t *srd_find_ah(uint32_t pd, uint16_t number)
 {
@@ -175,12 +177,35 @@ deliver(qp_t *qp, qp_t *peer, const send_wqe_t *wqe, const span_t *payload)
     return (cqe.status == STATUS_OK) ? STATUS_OK : STATUS_BAD_RESPONSE;
 }
 
-static status_t
-transfer(qp_t *qp, qp_t *peer, const send_wqe_t *wqe, const span_t *local)
+/* A send is one packet. */
+static uint32_t packets_left(const request_t *request)
 {
-    bool is_read  = ((wqe->flags & WQE_OP_MASK) == OP_READ);
-    bool notifies = wqe->flags & WQE_IMMEDIATE;
-    cqe_t cqe     = receive_cqe(qp, peer, wqe, local->length);
+    const send_wqe_t *wqe = &request->wqe;
+
+    if (((wqe->flags & WQE_OP_MASK) == OP_SEND) || (wqe->local.length == 0)) {
+        return 1;
+    }
+    return howmany(wqe->local.length, MAX_SEND_LENGTH) - request->moved;
+}
+
+/* Packets have no order, so those that arrive first are the last ones. */
+static void
+keep_packets(span_t *span, const request_t *request, uint32_t packets)
+{
+    uint64_t left = packets_left(request);
+
+    span_truncate(span, left * MAX_SEND_LENGTH);
+    span_skip(span, (left - packets) * MAX_SEND_LENGTH);
+}
+
+static status_t transfer(qp_t *qp, qp_t *peer, const request_t *request,
+                         span_t *local, uint32_t packets)
+{
+    const send_wqe_t *wqe = &request->wqe;
+    bool is_read          = ((wqe->flags & WQE_OP_MASK) == OP_READ);
+    bool notifies =
+            (wqe->flags & WQE_IMMEDIATE) && (packets == packets_left(request));
+    cqe_t cqe = receive_cqe(qp, peer, wqe, local->length);
     span_t remote;
 
     span_init(&remote, &peer->object);
@@ -191,9 +216,14 @@ transfer(qp_t *qp, qp_t *peer, const send_wqe_t *wqe, const span_t *local)
     } else if (!mr_translate(&remote, peer->pd, wqe->remote.key,
                              wqe->remote.address, wqe->remote.length,
                              is_read ? IBV_ACCESS_REMOTE_READ :
-                                       IBV_ACCESS_REMOTE_WRITE) ||
-               ((is_read ? dma_copy(local, &remote) :
-                           dma_copy(&remote, local)) != DMA_OK)) {
+                                       IBV_ACCESS_REMOTE_WRITE)) {
+        return STATUS_BAD_RKEY;
+    }
+
+    keep_packets(local, request, packets);
+    keep_packets(&remote, request, packets);
+    if ((is_read ? dma_copy(local, &remote) : dma_copy(&remote, local)) !=
+        DMA_OK) {
         return STATUS_BAD_RKEY;
     }
 
@@ -232,56 +262,107 @@ find_payload(const qp_t *qp, const send_wqe_t *wqe, span_t *span)
     return (span->length > max) ? STATUS_TOO_LONG : STATUS_OK;
 }
 
-static int
-transmit(qp_t *qp, int device, const send_wqe_t *wqe, const span_t *local)
+static status_t respond(qp_t *qp, unsigned device, request_t *request,
+                        span_t *local, uint32_t packets)
 {
-    bool is_send = ((wqe->flags & WQE_OP_MASK) == OP_SEND);
-    qp_t *peer   = qp_find(wqe->qpn);
+    const send_wqe_t *wqe = &request->wqe;
+    bool is_send          = ((wqe->flags & WQE_OP_MASK) == OP_SEND);
+    qp_t *peer            = qp_find(wqe->qpn);
     status_t status;
-    uint64_t outage;
 
-    if (device == NO_DEVICE) {
-        return STATUS_UNREACHABLE;
-    }
-
-    outage = port_outage(qp->object.device, device);
-    if (outage != OUTAGE_NONE) {
-        return (outage == OUTAGE_LONG) ? STATUS_UNRESPONSIVE : WAIT_FOR_NETWORK;
-    } else if ((peer == NULL) || (peer->object.device != device) ||
-               (peer->type != qp->type) ||
-               ((peer->state != IBV_QPS_RTR) && (peer->state != IBV_QPS_RTS))) {
+    if ((peer == NULL) || (peer->object.device != device) ||
+        (peer->type != qp->type) ||
+        ((peer->state != IBV_QPS_RTR) && (peer->state != IBV_QPS_RTS))) {
         return STATUS_BAD_QP;
     } else if (peer->attr.qkey != wqe->qkey) {
         COUNTERS(qp)->ud_dropped += is_send;
+        request->is_dropped = true;
         return is_send ? STATUS_OK : STATUS_BAD_QP;
     }
 
     status = is_send ? deliver(qp, peer, wqe, local) :
-                       transfer(qp, peer, wqe, local);
-    COUNTERS(qp)->bytes += (status == STATUS_OK) ? local->length : 0;
+                       transfer(qp, peer, request, local, packets);
     return OWNER(peer)->is_gone ? STATUS_BAD_QP : status;
 }
 
-int srd_execute(qp_t *qp, const send_wqe_t *wqe)
+/* For a request whose repeats the responder knows, or that changes nothing. */
+static uint32_t ask(path_t path, uint32_t answers)
 {
-    const ah_t *ah = srd_find_ah(qp->pd, wqe->ah);
+    if ((outage_is_set(path) && (outage_either_way(path) != OUTAGE_NONE)) ||
+        !outage_pass(path, WAY_OUT, 1)) {
+        return 0;
+    }
+    return outage_pass(path, WAY_BACK, answers);
+}
+
+static int transmit(qp_t *qp, path_t path, request_t *request, span_t *local)
+{
+    bool is_read  = ((request->wqe.flags & WQE_OP_MASK) == OP_READ);
+    uint32_t left = packets_left(request), packets;
+    status_t status;
+
+    if (request->has_run) {
+        return ask(path, 1) ? request->status : WAIT_FOR_ANSWER;
+    }
+
+    packets = is_read ? ask(path, left) : outage_pass(path, WAY_OUT, left);
+    if (packets == 0) {
+        return WAIT_FOR_ANSWER;
+    }
+
+    status = respond(qp, path.responder, request, local, packets);
+    if ((status == STATUS_OK) && (packets < left)) {
+        ++COUNTERS(qp)->cuts;
+        request->moved += packets;
+        return WAIT_FOR_ANSWER;
+    }
+
+    COUNTERS(qp)->cuts_continued += (status == STATUS_OK) && request->moved;
+    if (is_read || (qp->type == IBV_QPT_UD) || outage_pass(path, WAY_BACK, 1)) {
+        return status;
+    }
+
+    if (status != STATUS_NOT_READY) {
+        ++COUNTERS(qp)->lost_answers;
+        request->has_run = true;
+        request->status  = status;
+    }
+    return WAIT_FOR_ANSWER;
+}
+
+int srd_execute(qp_t *qp, request_t *request)
+{
+    const ah_t *ah = srd_find_ah(qp->pd, request->wqe.ah);
+    int outcome, device;
+    uint64_t length;
     span_t local;
-    int outcome;
+    path_t path;
 
     /* It was there when the request was fetched. */
     if (ah == NULL) {
         return STATUS_FLUSHED;
     }
 
-    outcome = find_payload(qp, wqe, &local);
+    outcome = find_payload(qp, &request->wqe, &local);
     if (outcome != STATUS_OK) {
         return outcome;
     }
 
-    outcome = transmit(qp, route(ah), wqe, &local);
+    length  = local.length;
+    device  = route(ah);
+    path    = (path_t){qp->object.device, device};
+    outcome = (device == NO_DEVICE) ? STATUS_UNREACHABLE :
+                                      transmit(qp, path, request, &local);
+    if ((outcome == STATUS_OK) && !request->is_dropped) {
+        COUNTERS(qp)->bytes += length;
+    }
+
     if (qp->type == IBV_QPT_UD) {
         COUNTERS(qp)->ud_dropped += (outcome != STATUS_OK);
         return STATUS_OK;
+    } else if ((outcome == WAIT_FOR_ANSWER) &&
+               (outage_either_way(path) == OUTAGE_SHORT)) {
+        return WAIT_FOR_NETWORK;
     }
     return outcome;
 }

@@ -7,10 +7,13 @@
 
 #include "state.h"
 
-/* A status, or this for a request that an outage holds up. */
-#define WAIT_FOR_NETWORK (-1)
+enum {
+    WAIT_FOR_NETWORK = -1, /* as long as it takes */
+    WAIT_FOR_ANSWER  = -2  /* until the peer counts as unresponsive */
+};
 
-int srd_execute(qp_t *qp, const send_wqe_t *wqe);
+/* Returns a status, or one of the above. */
+int srd_execute(qp_t *qp, request_t *request);
 
 /* A domain's address handle with that number or GID, or NULL. */
 const ah_t *srd_find_ah(uint32_t pd, uint16_t number);

@@ -40,9 +40,13 @@ typedef struct {
 /* A request that the device has taken from the ring. */
 typedef struct {
     send_wqe_t wqe;
-    uint64_t put_off_at; /* or 0 */
-    uint8_t status;      /* if is_done */
+    uint64_t put_off_at;   /* or 0 */
+    uint64_t silent_since; /* or 0 */
+    uint32_t moved;        /* packets of a read or write that was cut */
+    uint8_t status;        /* if has_run or is_done */
     uint8_t retries;
+    bool has_run;    /* but its answer was lost */
+    bool is_dropped; /* for its queue key */
     bool is_done;
 } request_t;
 

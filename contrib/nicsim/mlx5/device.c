@@ -158,7 +158,7 @@ static void reset_qp(qp_t *qp)
 {
     mlx5_qp_t *state = mlx5_qp(qp);
 
-    COUNTERS(qp)->srq_leaks += state->has_held_entry;
+    COUNTERS(qp)->srq_leaks += state->has_held_entry && (qp->srq != 0);
     *state = (mlx5_qp_t){.rq         = state->rq,
                          .sq         = state->sq,
                          .record     = state->record,
@@ -220,9 +220,9 @@ static const method_t methods[] = {
          method_devx_destroy, true},
         {0}};
 
-static const char *const lacks[] = {"rdma",       "max_rdma", "generation",
-                                    "notify",     "tx_batch", "reorder",
-                                    "stragglers", NULL};
+static const char *const lacks[] = {"rdma",       "max_rdma",    "generation",
+                                    "notify",     "tx_batch",    "reorder",
+                                    "stragglers", "srd_timeout", NULL};
 
 const model_t mlx5_model = {.name            = "mlx5",
                             .pci_vendor      = 0x15b3,

@@ -2,43 +2,34 @@
 
 #include "rc.h"
 #include "atomic.h"
-#include "recv.h"
-#include "tags.h"
-#include "writes.h"
-#include "../core/faults.h"
-#include "../core/memory.h"
+#include "responder.h"
+#include "../core/outage.h"
 #include "../core/port.h"
-#include "../core/qp.h"
 
 #include <sys/param.h>
 
-#define NO_ANSWER SYNDROME(TRANSPORT_RETRY_EXC)
-
-/* Where retrying could not help, the model does not spend the time on it. */
-static outcome_t reach_peer(const qp_t *qp, qp_t **peer_p)
+static path_t path_to(const qp_t *qp, int device)
 {
-    int device = port_route(qp->object.device, &qp->attr.dest);
-    qp_t *peer = qp_find(qp->attr.dest_qp_num);
-    uint64_t outage =
-            port_outage(qp->object.device,
-                        (device != NO_DEVICE) ? device : qp->object.device);
+    return (path_t){qp->object.device,
+                    (device != NO_DEVICE) ? device : qp->object.device};
+}
 
-    if (outage != OUTAGE_NONE) {
-        return (outage == OUTAGE_SHORT) ? WAIT_FOR_NETWORK : NO_ANSWER;
-    } else if ((peer == NULL) || (peer->object.device != device) ||
-               (peer->type != IBV_QPT_RC) || (peer->state == IBV_QPS_ERR)) {
-        return NO_ANSWER;
+static outcome_t find_peer(const qp_t *qp, int device, qp_t **peer_p)
+{
+    qp_t *peer = qp_find(qp->attr.dest_qp_num);
+
+    if ((peer == NULL) || (peer->object.device != device) ||
+        (peer->type != IBV_QPT_RC) || (peer->state == IBV_QPS_ERR)) {
+        return WAIT_FOR_ANSWER;
     } else if (peer->state < IBV_QPS_RTR) {
         return WAIT_FOR_PEER;
-    } else if (!port_pkeys_match(qp, peer) ||
-               (peer->expected_psn != qp->send_psn)) {
-        return NO_ANSWER;
     }
 
     *peer_p = peer;
-    return SUCCESS;
+    return port_pkeys_match(qp, peer) ? SUCCESS : WAIT_FOR_ANSWER;
 }
 
+/* A responder takes any request with the right PSN, from whatever QP. */
 static bool answers_reach(const qp_t *qp, const qp_t *peer)
 {
     return !OWNER(peer)->is_gone && (peer->attr.dest_qp_num == qp->qpn) &&
@@ -46,87 +37,36 @@ static bool answers_reach(const qp_t *qp, const qp_t *peer)
             qp->object.device);
 }
 
-static outcome_t refuse(qp_t *peer, uint8_t syndrome)
+bool rc_is_clear(const qp_t *qp)
 {
-    qp_fail_with_event(peer, (syndrome == SYNDROME(REMOTE_ACCESS)) ?
-                                     IBV_EVENT_QP_ACCESS_ERR :
-                                     IBV_EVENT_QP_REQ_ERR);
-    return syndrome;
+    int device = port_route(qp->object.device, &qp->attr.dest);
+    qp_t *peer = NULL;
+
+    return !outage_is_set(path_to(qp, device)) &&
+           (find_peer(qp, device, &peer) == SUCCESS) &&
+           answers_reach(qp, peer) && (peer->expected_psn == qp->send_psn);
 }
 
-bool rc_translate(const qp_t *responder, uint32_t rkey, uint64_t address,
-                  uint64_t length, uint32_t access, span_t *span)
+static outcome_t lose_answer(const arrival_t *arrival)
 {
-    span_init(span, &responder->object);
-    return (responder->attr.qp_access_flags & access) &&
-           mr_translate(span, responder->pd, rkey, address, length, access);
+    COUNTERS(arrival->sender)->lost_answers += arrival->is_passed;
+    return WAIT_FOR_ANSWER;
 }
 
-static bool
-translate(const qp_t *peer, const wqe_t *wqe, uint32_t access, span_t *span)
+/* Bring back an acknowledgement, good or bad. */
+static outcome_t acknowledge(const arrival_t *arrival, path_t path,
+                             outcome_t outcome, attempt_t *attempt)
 {
-    return rc_translate(peer, be32toh(wqe->remote->rkey),
-                        be64toh(wqe->remote->raddr), wqe->local.length, access,
-                        span);
-}
-
-static cqe_t begin_receive_cqe(const qp_t *qp, const wqe_t *wqe)
-{
-    bool has_immediate = (wqe->opcode == MLX5_OPCODE_SEND_IMM) ||
-                         (wqe->opcode == MLX5_OPCODE_RDMA_WRITE_IMM);
-
-    return (cqe_t){
-            .fields = {
-                    .slid       = htobe16(port_lid(qp->object.device)),
-                    .flags_rqpn = htobe32((qp->attr.dest.sl << 24) | qp->qpn),
-                    .imm_inval_pkey = has_immediate ? wqe->ctrl.imm : 0,
-                    .byte_cnt       = htobe32(wqe->local.length),
-                    .op_own = (wqe->ctrl.fm_ce_se & MLX5_WQE_CTRL_SOLICITED) ?
-                                      CQE_SOLICITED :
-                                      0}};
-}
-
-static outcome_t do_send(qp_t *qp, qp_t *peer, wqe_t *wqe)
-{
-    uint8_t opcode = (wqe->opcode == MLX5_OPCODE_SEND) ? MLX5_CQE_RESP_SEND :
-                                                         MLX5_CQE_RESP_SEND_IMM;
-    cqe_t cqe      = begin_receive_cqe(qp, wqe);
-
-    writes_push(peer->object.device);
-    if ((peer->srq != 0) && (fabric->srqs[peer->srq].tag_cq != 0)) {
-        return tags_deliver(qp, peer, &cqe, opcode, &wqe->local);
-    }
-    return recv_deliver(peer, &cqe, opcode, &wqe->local);
-}
-
-static outcome_t do_write(qp_t *qp, qp_t *peer, const wqe_t *wqe)
-{
-    bool has_immediate = (wqe->opcode == MLX5_OPCODE_RDMA_WRITE_IMM);
-    span_t target;
-    cqe_t cqe;
-
-    if (!translate(peer, wqe, IBV_ACCESS_REMOTE_WRITE, &target)) {
-        return refuse(peer, SYNDROME(REMOTE_ACCESS));
-    } else if (has_immediate && !recv_is_ready(peer)) {
-        return WAIT_FOR_RECEIVE;
+    if (outcome == WAIT_FOR_ANSWER) {
+        return outcome;
+    } else if (!answers_reach(arrival->sender, arrival->qp)) {
+        return lose_answer(arrival);
+    } else if (outcome == SYNDROME(LOCAL_PROT)) {
+        return outcome;
     }
 
-    switch (writes_post(peer, wqe, &target)) {
-    case DMA_BAD_SOURCE:
-        return SYNDROME(LOCAL_PROT);
-    case DMA_BAD_TARGET:
-        return refuse(peer, SYNDROME(REMOTE_ACCESS));
-    case DMA_OK:
-        break;
-    }
-
-    if (!has_immediate) {
-        return SUCCESS;
-    }
-
-    writes_push(peer->object.device);
-    cqe = begin_receive_cqe(qp, wqe);
-    return recv_deliver(peer, &cqe, MLX5_CQE_RESP_WR_IMM, NULL);
+    attempt->is_answered = outage_pass(path, WAY_BACK, 1);
+    return attempt->is_answered ? outcome : lose_answer(arrival);
 }
 
 /* The kernel lets a reply go into the CQE only if every WQE may have one. */
@@ -139,97 +79,124 @@ static bool scatters_replies(const qp_t *qp, const wqe_t *wqe)
            (wqe->ctrl.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE);
 }
 
-static outcome_t do_fetch(qp_t *qp, qp_t *peer, wqe_t *wqe, cqe_t *cqe)
+/* Place the packets of a reply from `first` to before `end`. */
+static dma_status_t place_reply(const qp_t *qp, wqe_t *wqe, cqe_t *cqe,
+                                span_t *reply, uint64_t first, uint64_t end)
 {
-    bool is_atomic = (wqe->class == WQE_ATOMIC);
-    uint64_t reply;
-    span_t source;
-
-    if ((qp->attr.max_rd_atomic == 0) ||
-        (qp->attr.max_rd_atomic > peer->attr.max_dest_rd_atomic)) {
-        violation(&qp->object, "read-depth",
-                  "it may have %u reads and atomics out, and its peer takes %u",
-                  qp->attr.max_rd_atomic, peer->attr.max_dest_rd_atomic);
-        return refuse(peer, SYNDROME(REMOTE_INVAL_REQ));
-    } else if (is_atomic &&
-               (!atomic_is_supported(CONFIG(peer), wqe) ||
-                (be64toh(wqe->remote->raddr) % wqe->atomic_size != 0))) {
-        return refuse(peer, SYNDROME(REMOTE_INVAL_REQ));
-    } else if (!translate(peer, wqe,
-                          is_atomic ? IBV_ACCESS_REMOTE_ATOMIC :
-                                      IBV_ACCESS_REMOTE_READ,
-                          &source)) {
-        return refuse(peer, SYNDROME(REMOTE_ACCESS));
-    }
-
-    if (source.length > 0) {
-        writes_push(peer->object.device);
-    }
-
-    if (is_atomic) {
-        if (!atomic_apply(CONFIG(qp), wqe, &source, &reply)) {
-            return refuse(peer, SYNDROME(REMOTE_ACCESS));
-        }
-        span_wrap(&source, &reply, wqe->atomic_size);
-    }
-
-    cqe->fields.byte_cnt = htobe32(source.length);
+    cqe->fields.byte_cnt = htobe32(reply->length);
     if (scatters_replies(qp, wqe)) {
-        cq_scatter_target(&fabric->cqs[qp->send_cq], cqe, source.length,
+        cq_scatter_target(&fabric->cqs[qp->send_cq], cqe, reply->length,
                           &wqe->local);
     }
 
-    switch (dma_copy(&wqe->local, &source)) {
-    case DMA_BAD_SOURCE:
-        return refuse(peer, SYNDROME(REMOTE_ACCESS));
-    case DMA_BAD_TARGET:
-        return SYNDROME(LOCAL_PROT);
-    default:
-        return SUCCESS;
-    }
+    span_truncate(reply, end * qp_mtu(qp));
+    span_skip(reply, first * qp_mtu(qp));
+    span_skip(&wqe->local, first * qp_mtu(qp));
+    return dma_copy(&wqe->local, reply);
 }
 
-outcome_t rc_execute(qp_t *qp, wqe_t *wqe, cqe_t *cqe)
+/* A read whose reply was cut asks only for the rest. */
+static outcome_t
+fetch(arrival_t *arrival, path_t path, cqe_t *cqe, attempt_t *attempt)
 {
-    uint64_t length = wqe->local.length;
-    qp_t *peer      = NULL;
+    qp_t *qp       = arrival->sender;
+    wqe_t *wqe     = arrival->wqe;
+    uint32_t first = attempt->is_oldest ? mlx5_qp(qp)->replied : 0, end;
+    span_t reply;
+    outcome_t outcome = responder_fetch(arrival, &reply);
+
+    if (outcome != SUCCESS) {
+        return acknowledge(arrival, path, outcome, attempt);
+    } else if (attempt->is_deferred) {
+        return SUCCESS;
+    } else if (!answers_reach(qp, arrival->qp)) {
+        return lose_answer(arrival);
+    }
+
+    end = first + outage_pass(path, WAY_BACK, wqe->packets - first);
+    if (end == first) {
+        return lose_answer(arrival);
+    }
+
+    attempt->is_answered = true;
+    if (!attempt->is_oldest) {
+        return WAIT_FOR_ANSWER;
+    }
+
+    switch (place_reply(qp, wqe, cqe, &reply, first, end)) {
+    case DMA_BAD_SOURCE:
+        outcome = responder_refuse(arrival->qp, SYNDROME(REMOTE_ACCESS));
+        return answers_reach(qp, arrival->qp) ? outcome : WAIT_FOR_ANSWER;
+    case DMA_BAD_TARGET:
+        return SYNDROME(LOCAL_PROT);
+    case DMA_OK:
+        break;
+    }
+
+    if (end < wqe->packets) {
+        ++COUNTERS(qp)->cuts;
+        mlx5_qp(qp)->replied = end;
+        return WAIT_FOR_ANSWER;
+    }
+
+    COUNTERS(qp)->cuts_continued += (first != 0);
+    return SUCCESS;
+}
+
+static outcome_t
+transmit(qp_t *qp, int device, wqe_t *wqe, cqe_t *cqe, attempt_t *attempt)
+{
+    path_t path       = path_to(qp, device);
+    uint32_t packets  = wqe_fetches(wqe) ? 1 : wqe->packets, word;
+    arrival_t arrival = {.sender      = qp,
+                         .wqe         = wqe,
+                         .psn         = attempt->psn,
+                         .is_deferred = attempt->is_deferred};
     outcome_t outcome;
-    uint32_t word;
+
+    /* A repeat is only for its answer. */
+    if (outage_is_set(path) && (outage_now(path, WAY_BACK) != OUTAGE_NONE)) {
+        packets = attempt->is_repeat ? 0 : MIN(packets, attempt->room);
+    }
+
+    arrival.packets = outage_pass(path, WAY_OUT, packets);
+    if (arrival.packets == 0) {
+        return WAIT_FOR_ANSWER;
+    }
+
+    outcome = find_peer(qp, device, &arrival.qp);
+    if (outcome != SUCCESS) {
+        return outcome;
+    }
+
+    /* A request that moves no data has to find out too that the peer is dead.
+     */
+    if ((wqe->length == 0) || (arrival.psn != arrival.qp->expected_psn)) {
+        ring_read(&arrival.qp->object, mlx5_qp(arrival.qp)->record, &word,
+                  sizeof(word));
+    }
+
+    outcome            = wqe_fetches(wqe) ?
+                                 fetch(&arrival, path, cqe, attempt) :
+                                 acknowledge(&arrival, path, responder_store(&arrival),
+                                             attempt);
+    attempt->is_passed = arrival.is_passed;
+    return outcome;
+}
+
+outcome_t rc_execute(qp_t *qp, wqe_t *wqe, cqe_t *cqe, attempt_t *attempt)
+{
+    int device = port_route(qp->object.device, &qp->attr.dest);
+    outcome_t outcome;
 
     if ((wqe->class == WQE_ATOMIC) && !atomic_is_supported(CONFIG(qp), wqe)) {
         return SYNDROME(LOCAL_QP_OP);
     }
 
-    outcome = reach_peer(qp, &peer);
-    if ((outcome != SUCCESS) || faults_skip_wqe(qp)) {
-        return outcome;
+    outcome = transmit(qp, device, wqe, cqe, attempt);
+    if ((outcome == WAIT_FOR_ANSWER) &&
+        (outage_either_way(path_to(qp, device)) == OUTAGE_SHORT)) {
+        return WAIT_FOR_NETWORK;
     }
-
-    if ((qp_mtu(qp) != qp_mtu(peer)) &&
-        (length > MIN(qp_mtu(qp), qp_mtu(peer)))) {
-        violation(&qp->object, "path-mtu", "its MTU is %u, its peer's %u",
-                  qp_mtu(qp), qp_mtu(peer));
-        return refuse(peer, SYNDROME(REMOTE_INVAL_REQ));
-    }
-
-    /* Even an empty request has to find out that the peer's process is dead. */
-    if (length == 0) {
-        ring_read(&peer->object, mlx5_qp(peer)->record, &word, sizeof(word));
-    }
-
-    if (wqe->class == WQE_SEND) {
-        outcome = do_send(qp, peer, wqe);
-    } else if (wqe->class == WQE_WRITE) {
-        outcome = do_write(qp, peer, wqe);
-    } else {
-        outcome = do_fetch(qp, peer, wqe, cqe);
-    }
-
-    if (outcome == SUCCESS) {
-        qp->send_psn += length ? howmany(length, qp_mtu(qp)) : 1;
-        peer->expected_psn = (qp->send_psn &= PSN_MASK);
-    }
-
-    /* A responder takes any request with the right PSN, from whatever QP. */
-    return answers_reach(qp, peer) ? outcome : NO_ANSWER;
+    return outcome;
 }

@@ -219,19 +219,20 @@ outcome_t recv_refuse(qp_t *qp, uint8_t syndrome)
                                WAIT_FOR_RECEIVE;
 }
 
-static uint8_t
-place(qp_t *qp, uint16_t entry, cqe_t *cqe, const span_t *payload)
+static uint8_t place(qp_t *qp, uint16_t entry, cqe_t *cqe,
+                     const span_t *payload, uint64_t offset)
 {
     span_t target;
     uint8_t syndrome = read_buffers(qp, entry, &target);
 
     if (syndrome != SUCCESS) {
         return syndrome;
-    } else if (target.length < payload->length) {
+    } else if (target.length < offset + payload->length) {
         return SYNDROME(LOCAL_LENGTH);
     }
 
-    if ((qp->type == IBV_QPT_RC) &&
+    span_skip(&target, offset);
+    if ((qp->type == IBV_QPT_RC) && (offset == 0) &&
         (mlx5_qp(qp)->flags & MLX5_QP_FLAG_SCATTER_CQE)) {
         cq_scatter_target(recv_cq(qp), cqe, payload->length, &target);
     }
@@ -258,7 +259,7 @@ recv_deliver(qp_t *qp, cqe_t *cqe, uint8_t opcode, const span_t *payload)
 
     entry = take_entry(qp);
     if (payload != NULL) {
-        syndrome = place(qp, entry, cqe, payload);
+        syndrome = place(qp, entry, cqe, payload, 0);
         if (syndrome != SUCCESS) {
             return fail_entry(qp, entry, syndrome);
         }
@@ -270,13 +271,51 @@ recv_deliver(qp_t *qp, cqe_t *cqe, uint8_t opcode, const span_t *payload)
     return SUCCESS;
 }
 
+/* False if it holds no receive, and there is none. */
+static bool hold_entry(qp_t *qp)
+{
+    mlx5_qp_t *state = mlx5_qp(qp);
+
+    if (!state->has_held_entry && recv_is_ready(qp)) {
+        state->held_entry = take_entry(qp);
+        STAGE(state->has_held_entry, true);
+        journal_commit();
+    }
+    return state->has_held_entry;
+}
+
+outcome_t recv_deliver_part(qp_t *qp, cqe_t *cqe, uint8_t opcode,
+                            const span_t *payload, uint64_t offset,
+                            bool is_last)
+{
+    mlx5_qp_t *state = mlx5_qp(qp);
+    uint8_t syndrome;
+
+    if (!hold_entry(qp)) {
+        return WAIT_FOR_RECEIVE;
+    }
+
+    syndrome = place(qp, state->held_entry, cqe, payload, offset);
+    if ((syndrome == SUCCESS) && !is_last) {
+        return SUCCESS;
+    }
+
+    STAGE(state->has_held_entry, false);
+    if (syndrome != SUCCESS) {
+        return fail_entry(qp, state->held_entry, syndrome);
+    }
+
+    cqe->fields.byte_cnt    = htobe32(offset + payload->length);
+    cqe->fields.wqe_counter = htobe16(state->held_entry);
+    cq_push(recv_cq(qp), qp, cqe, opcode);
+    return SUCCESS;
+}
+
 void recv_hold_entry(qp_t *qp)
 {
     if ((CONFIG(qp)->late_events != DELAY_NONE) && (qp->srq != 0) &&
-        (qp->state != IBV_QPS_INIT) && recv_is_ready(qp)) {
-        mlx5_qp(qp)->held_entry = take_entry(qp);
-        STAGE(mlx5_qp(qp)->has_held_entry, true);
-        journal_commit();
+        (qp->state != IBV_QPS_INIT)) {
+        hold_entry(qp);
     }
 }
 
@@ -284,8 +323,9 @@ bool recv_flush(qp_t *qp, unsigned *work_p)
 {
     mlx5_qp_t *state = mlx5_qp(qp);
 
-    while ((qp->srq == 0) && recv_is_ready(qp)) {
-        push_error(qp, take_entry(qp), SYNDROME(WR_FLUSH));
+    while ((qp->srq == 0) && hold_entry(qp)) {
+        STAGE(state->has_held_entry, false);
+        push_error(qp, state->held_entry, SYNDROME(WR_FLUSH));
         ++*work_p;
     }
 

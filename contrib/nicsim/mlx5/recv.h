@@ -21,6 +21,14 @@ cq_t *recv_cq(const qp_t *qp);
 outcome_t
 recv_deliver(qp_t *qp, cqe_t *cqe, uint8_t opcode, const span_t *payload);
 
+/*
+ * The same for some packets of a message, which go at `offset`. The QP holds
+ * the receive from the first packet to the last.
+ */
+outcome_t recv_deliver_part(qp_t *qp, cqe_t *cqe, uint8_t opcode,
+                            const span_t *payload, uint64_t offset,
+                            bool is_last);
+
 /* Use up a receive for a message that failed, and fail the QP. */
 outcome_t recv_refuse(qp_t *qp, uint8_t syndrome);
 

@@ -2,6 +2,7 @@
 
 #include "sq.h"
 #include "rc.h"
+#include "retry.h"
 #include "tags.h"
 #include "ud.h"
 #include "umr.h"
@@ -9,7 +10,7 @@
 #include "../core/faults.h"
 #include "../core/qp.h"
 
-#define ENDLESS_RNR_RETRY 7
+#include <sys/param.h>
 
 void sq_ring(qp_t *qp, uint16_t end)
 {
@@ -74,56 +75,8 @@ static outcome_t injected_error(const qp_t *qp)
     return (qp->type == IBV_QPT_RC) ? syndromes[faults_fail_wqe(qp)] : SUCCESS;
 }
 
-/* The codes stand for 10, 20, 30, 40, 60, 80... microseconds; 0 comes last. */
-static uint64_t rnr_delay(unsigned code)
+static outcome_t execute(qp_t *qp, wqe_t *wqe, cqe_t *cqe, attempt_t *attempt)
 {
-    code = code ? code : 32;
-    return (code == 1) ? MICROSECONDS(10) :
-                         (MICROSECONDS((code % 2) ? 15 : 10) << (code / 2));
-}
-
-/* The model tries again at every turn, and gives up when a device would. */
-static outcome_t apply_retries(qp_t *qp, outcome_t outcome)
-{
-    const struct ib_uverbs_modify_qp *attr = &qp->attr;
-    mlx5_qp_t *state                       = mlx5_qp(qp);
-    const qp_t *peer;
-    uint64_t waited;
-
-    if (outcome >= SUCCESS) {
-        state->stall = 0;
-        return outcome;
-    }
-
-    if (state->stall != outcome) {
-        state->stall      = outcome;
-        state->stalled_at = fabric_time();
-        state->attempts   = 0;
-        COUNTERS(qp)->rnr += (outcome == WAIT_FOR_RECEIVE);
-        COUNTERS(qp)->early_sends += (outcome == WAIT_FOR_PEER);
-    }
-
-    waited = fabric_time() - state->stalled_at;
-    peer   = qp_find(attr->dest_qp_num);
-    ++state->attempts;
-    if ((outcome == WAIT_FOR_RECEIVE) &&
-        (attr->rnr_retry != ENDLESS_RNR_RETRY) &&
-        (state->attempts > attr->rnr_retry) && (peer != NULL) &&
-        (waited >= attr->rnr_retry * rnr_delay(peer->attr.min_rnr_timer))) {
-        return SYNDROME(RNR_RETRY_EXC);
-    } else if ((outcome == WAIT_FOR_PEER) && (attr->timeout != 0) &&
-               (state->attempts > attr->retry_cnt) &&
-               (waited >= (attr->retry_cnt + 1) * (4096ul << attr->timeout))) {
-        return SYNDROME(TRANSPORT_RETRY_EXC);
-    }
-    return outcome;
-}
-
-static outcome_t execute(qp_t *qp, wqe_t *wqe, cqe_t *cqe)
-{
-    uint64_t length = wqe->local.length;
-    outcome_t outcome;
-
     switch (wqe->class) {
     case WQE_NOP:
         return SUCCESS;
@@ -132,11 +85,8 @@ static outcome_t execute(qp_t *qp, wqe_t *wqe, cqe_t *cqe)
     case WQE_TAG:
         return tags_execute(qp, wqe);
     default:
-        outcome = (qp->type == IBV_QPT_UD) ?
-                          ud_execute(qp, wqe) :
-                          apply_retries(qp, rc_execute(qp, wqe, cqe));
-        COUNTERS(qp)->bytes += (outcome == SUCCESS) ? length : 0;
-        return outcome;
+        return (qp->type == IBV_QPT_UD) ? ud_execute(qp, wqe) :
+                                          rc_execute(qp, wqe, cqe, attempt);
     }
 }
 
@@ -159,8 +109,11 @@ static void complete(qp_t *qp, const wqe_t *wqe, cqe_t *cqe, uint8_t syndrome)
         state->reported = state->completed;
     }
 
+    state->replied = 0;
     if (syndrome != SUCCESS) {
         *cqe = (cqe_t){0};
+    } else {
+        COUNTERS(qp)->bytes += wqe->length;
     }
 
     cqe->fields.sop_drop_qpn = htobe32((uint32_t)wqe->opcode << 24);
@@ -173,22 +126,94 @@ static void complete(qp_t *qp, const wqe_t *wqe, cqe_t *cqe, uint8_t syndrome)
     }
 }
 
-static bool fetches(const wqe_t *wqe)
+/* A fence waits for reads and atomics, and so does one too many of them. */
+static bool must_wait(const qp_t *qp, const wqe_t *wqe, unsigned open_fetches)
 {
-    return (wqe->class == WQE_READ) || (wqe->class == WQE_ATOMIC);
+    return (open_fetches > 0) &&
+           ((wqe->ctrl.fm_ce_se & MLX5_WQE_CTRL_FENCE) ||
+            (wqe_fetches(wqe) && (open_fetches >= qp->attr.max_rd_atomic)));
+}
+
+/* How many more packets may go before one is acknowledged. */
+static uint32_t window_room(const qp_t *qp)
+{
+    uint32_t unacked = mlx5_qp(qp)->open_psns - mlx5_qp(qp)->acked_psns;
+
+    return CONFIG(qp)->ack_window - MIN(CONFIG(qp)->ack_window, unacked);
 }
 
 /*
- * Start the next WQE, unless it must wait. With defer_reads, reads and atomics
- * are passed over here, and whatever follows them runs but does not complete.
+ * The model stops at a request that is lost. A device does not know of the loss
+ * and sends on, which only its sq_psn shows.
+ */
+static void look_ahead(qp_t *qp)
+{
+    mlx5_qp_t *state = mlx5_qp(qp);
+    unsigned fetches = state->open_fetches;
+    uint32_t room = window_room(qp), sent = 0;
+    wqe_t wqe;
+
+    if ((qp->psns_ahead != 0) && (state->looked_ahead == state->rung)) {
+        return;
+    }
+
+    for (uint16_t index = state->started;
+         (index != state->rung) && (sent < room); index += wqe.blocks) {
+        wqe_read(qp, index, &wqe);
+        if (must_wait(qp, &wqe, fetches) || (wqe_decode(qp, &wqe) != SUCCESS)) {
+            break;
+        }
+
+        fetches += wqe_fetches(&wqe);
+        sent += wqe_fetches(&wqe) ? wqe.packets : MIN(wqe.packets, room - sent);
+    }
+
+    qp->psns_ahead      = sent;
+    state->looked_ahead = state->rung;
+}
+
+/*
+ * A deferred atomic has its PSN before it runs, so a brief delay is only for
+ * those that are sure to run in this turn.
+ */
+static bool defers_fetches(const qp_t *qp)
+{
+    uint64_t delay = CONFIG(qp)->defer_reads;
+
+    return (mlx5_qp(qp)->deferred_fetches > 0) || (delay == DELAY_HOLD) ||
+           ((delay == DELAY_BRIEF) && !mlx5_qp(qp)->lacks_answer &&
+            rc_is_clear(qp));
+}
+
+/* Go on past a WQE that cannot complete yet. */
+static void leave_open(qp_t *qp, const wqe_t *wqe, const attempt_t *attempt,
+                       outcome_t outcome)
+{
+    mlx5_qp_t *state = mlx5_qp(qp);
+
+    state->started += wqe->blocks;
+    state->is_counted = false;
+    state->open_psns += wqe->packets;
+    state->open_fetches += wqe_fetches(wqe);
+    state->deferred_fetches += attempt->is_deferred;
+    state->lacks_answer |= (outcome != SUCCESS);
+    if (attempt->is_answered) {
+        state->acked_psns = state->open_psns;
+    }
+}
+
+/*
+ * Start the next WQE, unless it must wait. What follows a deferred read or
+ * atomic, or a request that got no answer, runs but does not complete.
  */
 static bool start_next(qp_t *qp)
 {
-    mlx5_qp_t *state = mlx5_qp(qp);
-    bool is_oldest   = (state->started == state->completed);
-    cqe_t cqe        = {0};
+    mlx5_qp_t *state  = mlx5_qp(qp);
+    attempt_t attempt = {.psn       = qp->send_psn,
+                         .room      = window_room(qp),
+                         .is_oldest = (state->started == state->completed)};
+    cqe_t cqe         = {0};
     outcome_t outcome;
-    bool is_deferred;
     wqe_t wqe;
 
     if ((state->started == state->rung) || (state->syndrome != SUCCESS)) {
@@ -196,7 +221,7 @@ static bool start_next(qp_t *qp)
     }
 
     wqe_read(qp, state->started, &wqe);
-    if (!is_oldest && (wqe.ctrl.fm_ce_se & MLX5_WQE_CTRL_FENCE)) {
+    if (must_wait(qp, &wqe, state->open_fetches)) {
         return false;
     }
 
@@ -207,52 +232,92 @@ static bool start_next(qp_t *qp)
         outcome = (outcome == SUCCESS) ? injected_error(qp) : outcome;
     }
 
-    is_deferred = fetches(&wqe) &&
-                  (!is_oldest || (CONFIG(qp)->defer_reads != DELAY_NONE));
-    if ((outcome == SUCCESS) && !is_deferred) {
-        outcome = execute(qp, &wqe, &cqe);
+    if (outcome == SUCCESS) {
+        attempt.is_deferred = wqe_fetches(&wqe) && defers_fetches(qp);
+        outcome             = execute(qp, &wqe, &cqe, &attempt);
     }
 
+    if ((outcome == SUCCESS) || (is_silence(outcome) && attempt.is_passed)) {
+        qp->send_psn   = (qp->send_psn + wqe.packets) & PSN_MASK;
+        qp->psns_ahead = 0;
+        if ((outcome != SUCCESS) || !attempt.is_oldest || attempt.is_deferred) {
+            state->stall = 0;
+            leave_open(qp, &wqe, &attempt, outcome);
+            return true;
+        }
+    } else if (is_silence(outcome)) {
+        look_ahead(qp);
+    } else if (attempt.is_answered) {
+        state->acked_psns = state->open_psns;
+    }
+
+    outcome = retry_apply(qp, outcome, attempt.is_oldest);
     if (outcome < SUCCESS) {
         return false;
-    } else if (is_oldest && (!is_deferred || (outcome != SUCCESS))) {
+    } else if (attempt.is_oldest) {
         complete(qp, &wqe, &cqe, outcome);
-    } else if (outcome != SUCCESS) {
-        state->syndrome = outcome;
     } else {
-        state->started += wqe.blocks;
-        state->is_counted = false;
+        state->syndrome = outcome;
     }
     return true;
+}
+
+/* Get the answer to the oldest open WQE, if a later one's did not cover it. */
+static outcome_t settle(qp_t *qp, wqe_t *wqe, cqe_t *cqe)
+{
+    mlx5_qp_t *state = mlx5_qp(qp);
+    bool is_deferred = wqe_fetches(wqe) &&
+                       (state->deferred_fetches == state->open_fetches);
+    attempt_t attempt = {.psn  = (qp->send_psn - state->open_psns) & PSN_MASK,
+                         .room = 1,
+                         .is_oldest = true,
+                         .is_repeat = !is_deferred};
+    outcome_t outcome;
+
+    if (is_deferred && (CONFIG(qp)->defer_reads == DELAY_HOLD)) {
+        return WAIT_FOR_NETWORK;
+    }
+
+    outcome = wqe_decode(qp, wqe);
+    if ((outcome == SUCCESS) && !wqe_fetches(wqe) &&
+        (wqe->packets <= state->acked_psns)) {
+        state->silent_since = 0;
+        return SUCCESS;
+    } else if (outcome == SUCCESS) {
+        outcome = rc_execute(qp, wqe, cqe, &attempt);
+    }
+
+    state->deferred_fetches -= is_deferred && attempt.is_passed;
+    return retry_apply(qp, outcome, true);
 }
 
 /* Complete the oldest WQE that start_next() left, unless it must wait. */
 static bool finish_oldest(qp_t *qp)
 {
     mlx5_qp_t *state  = mlx5_qp(qp);
-    outcome_t outcome = SUCCESS;
+    outcome_t outcome = state->syndrome;
     cqe_t cqe         = {0};
     wqe_t wqe;
 
-    if ((state->completed == state->started) && (state->syndrome == SUCCESS)) {
+    if ((state->completed == state->started) && (outcome == SUCCESS)) {
         return false;
     }
 
     wqe_read(qp, state->completed, &wqe);
-    if (state->completed == state->started) {
-        outcome = state->syndrome;
-    } else if (fetches(&wqe)) {
-        if (CONFIG(qp)->defer_reads == DELAY_HOLD) {
+    if (state->completed != state->started) {
+        outcome = settle(qp, &wqe, &cqe);
+        if (outcome < SUCCESS) {
             return false;
         }
-        outcome = wqe_decode(qp, &wqe);
-        outcome = (outcome == SUCCESS) ? execute(qp, &wqe, &cqe) : outcome;
+
+        state->open_psns -= wqe.packets;
+        state->acked_psns -= MIN(state->acked_psns, wqe.packets);
+        state->open_fetches -= wqe_fetches(&wqe);
     }
 
-    if (outcome >= SUCCESS) {
-        complete(qp, &wqe, &cqe, outcome);
-    }
-    return outcome >= SUCCESS;
+    complete(qp, &wqe, &cqe, outcome);
+    state->lacks_answer &= (state->completed != state->started);
+    return true;
 }
 
 bool sq_run(qp_t *qp, unsigned *work_p)

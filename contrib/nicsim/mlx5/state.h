@@ -5,7 +5,7 @@
 #ifndef NICSIM_MLX5_STATE_H_
 #define NICSIM_MLX5_STATE_H_
 
-#include "../core/model.h"
+#include "../core/qp.h"
 
 #include <endian.h>
 #include <infiniband/mlx5dv.h>
@@ -62,6 +62,17 @@ typedef struct {
     uint16_t unexpected_count, software_count;
 } mlx5_srq_t;
 
+/* A read or an atomic, as its responder remembers it. */
+typedef struct {
+    union {
+        uint64_t address; /* of a read */
+        uint64_t result;  /* of an atomic that has run */
+    };
+    uint32_t length, key, psn, packets;
+    uint8_t class;
+    bool has_run;
+} fetch_t;
+
 /*
  * The send queue's counters, in blocks, follow each other in this order:
  * reported <= completed <= started <= rung <= the doorbell record.
@@ -73,12 +84,30 @@ typedef struct {
     uint32_t attempts;
     uint16_t reported, completed, started, rung;
     uint16_t rq_consumed, rq_posted;
-    uint16_t held_entry; /* of the SRQ, while has_held_entry */
+    uint16_t held_entry; /* a receive, while has_held_entry */
     int16_t stall;       /* why the last attempt did not go, or 0 */
     uint8_t syndrome;    /* of the WQE at `started`, once it has failed */
     uint8_t overdue_sweeps;
     bool is_counted; /* the WQE at `started` */
     bool has_held_entry;
+
+    /* Of the WQEs from `completed` to before `started`. */
+    uint32_t open_psns;
+    uint32_t acked_psns;      /* the first of those */
+    uint8_t open_fetches;     /* reads and atomics */
+    uint8_t deferred_fetches; /* the last of those */
+    bool lacks_answer;
+
+    uint64_t silent_since; /* or 0; these two are of the WQE at `completed` */
+    uint32_t replied;      /* packets */
+    uint16_t looked_ahead; /* `rung`, when psns_ahead was counted */
+
+    /* The responder. */
+    layout_entry_t write; /* the latest */
+    fetch_t fetches[MAX_READ_DEPTH];
+    uint8_t next_fetch;
+    uint8_t cut_class; /* while it has cut_packets */
+    bool has_dropped;  /* a request, since the last new one */
 } mlx5_qp_t;
 
 DEFINE_MODEL_STATE(mlx5_context, mlx5_context_t, context_t)
@@ -94,7 +123,8 @@ enum {
     SUCCESS          = 0,
     WAIT_FOR_RECEIVE = -1,
     WAIT_FOR_PEER    = -2,
-    WAIT_FOR_NETWORK = -3
+    WAIT_FOR_NETWORK = -3, /* as long as it takes */
+    WAIT_FOR_ANSWER  = -4  /* until the retries are exhausted */
 };
 
 #define SYNDROME(_name) MLX5_CQE_SYNDROME_##_name##_ERR

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "tags.h"
-#include "rc.h"
 #include "recv.h"
+#include "responder.h"
 #include "../core/memory.h"
 #include "../core/qp.h"
 
@@ -268,8 +268,9 @@ static outcome_t fetch_rendezvous(match_t *match, const span_t *message)
     }
 
     tell(match, TOLD_MATCH, 0);
-    if (!rc_translate(match->sender, be32toh(from->rkey), be64toh(from->va),
-                      be32toh(from->len), IBV_ACCESS_REMOTE_READ, &data) ||
+    if (!responder_translate(match->sender, be32toh(from->rkey),
+                             be64toh(from->va), be32toh(from->len),
+                             IBV_ACCESS_REMOTE_READ, &data) ||
         (dma_copy(&match->buffer, &data) != DMA_OK)) {
         tell(match, TOLD_ABANDONED, 0);
         qp_fail_with_event(match->qp, IBV_EVENT_QP_FATAL);

@@ -4,6 +4,7 @@
 #include "recv.h"
 #include "../core/engine.h"
 #include "../core/faults.h"
+#include "../core/outage.h"
 #include "../core/port.h"
 #include "../core/qp.h"
 
@@ -116,7 +117,7 @@ static bool try_to_deliver(const datagram_t *datagram)
     if ((peer == NULL) || (peer->type != IBV_QPT_UD) ||
         ((peer->state != IBV_QPS_RTR) && (peer->state != IBV_QPS_RTS)) ||
         (port_route(device, address) != peer->object.device) ||
-        (port_outage(device, peer->object.device) != OUTAGE_NONE) ||
+        !outage_pass((path_t){device, peer->object.device}, WAY_OUT, 1) ||
         (peer->attr.qkey != datagram->qkey) ||
         !port_pkeys_match(sender, peer) || (datagram->length > qp_mtu(peer))) {
         return false;

@@ -55,6 +55,7 @@ void wqe_read(const qp_t *qp, uint16_t index, wqe_t *wqe)
     wqe->opmod           = be32toh(wqe->ctrl.opmod_idx_opcode) >> 24;
     wqe->class           = classify(wqe->opcode);
     wqe->has_inline_data = false;
+    wqe->length = wqe->packets = 0;
     span_init(&wqe->local, &qp->object);
 
     for (unsigned i = 1; i < wqe->blocks; ++i) {
@@ -91,7 +92,7 @@ bool wqe_translate(const qp_t *qp, uint32_t pd,
 
 static outcome_t decode_data(const qp_t *qp, wqe_t *wqe, unsigned offset)
 {
-    bool fetches      = (wqe->class == WQE_READ) || (wqe->class == WQE_ATOMIC);
+    bool fetches      = wqe_fetches(wqe);
     unsigned pointers = 0, inline_bytes = 0;
 
     while (offset < wqe->size) {
@@ -202,7 +203,9 @@ outcome_t wqe_decode(const qp_t *qp, wqe_t *wqe)
         return wqe_reject(qp, wqe, "wqe-size", "is too short for its opcode");
     }
 
-    outcome = decode_data(qp, wqe, offset);
+    outcome      = decode_data(qp, wqe, offset);
+    wqe->length  = wqe->local.length;
+    wqe->packets = wqe->length ? howmany(wqe->length, qp_mtu(qp)) : 1;
     if ((outcome == SUCCESS) && (wqe->class == WQE_ATOMIC) &&
         (wqe->local.length != wqe->atomic_size)) {
         return wqe_reject(

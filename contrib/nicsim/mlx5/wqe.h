@@ -34,6 +34,8 @@ typedef struct {
     const char *operands;
     unsigned atomic_size;
     bool has_inline_data;
+    uint32_t length;
+    uint32_t packets; /* the PSNs that it takes */
     span_t local;
 } wqe_t;
 
@@ -46,6 +48,11 @@ static inline unsigned wqe_size(const struct mlx5_wqe_ctrl_seg *ctrl)
 static inline unsigned wqe_blocks(unsigned size)
 {
     return size ? ((size + MLX5_SEND_WQE_BB - 1) / MLX5_SEND_WQE_BB) : 1;
+}
+
+static inline bool wqe_fetches(const wqe_t *wqe)
+{
+    return (wqe->class == WQE_READ) || (wqe->class == WQE_ATOMIC);
 }
 
 /* The address in the ring of a byte of the WQE that starts at block `index`. */

@@ -88,8 +88,8 @@ void writes_forget(void)
     }
 }
 
-dma_status_t
-writes_post(const qp_t *peer, const wqe_t *wqe, const span_t *target)
+dma_status_t writes_post(const qp_t *peer, uint32_t key, uint64_t address,
+                         const span_t *target, const span_t *payload)
 {
     unsigned device = peer->object.device;
     size_t room     = room_for(target->length);
@@ -98,7 +98,7 @@ writes_post(const qp_t *peer, const wqe_t *wqe, const span_t *target)
 
     /* Relaxed ordering lets a write overtake those before it. */
     if ((target->length == 0) || target->is_relaxed) {
-        return dma_copy(target, &wqe->local);
+        return dma_copy(target, payload);
     }
 
     if (is_delayed && (queues[device].buffer == NULL)) {
@@ -109,16 +109,16 @@ writes_post(const qp_t *peer, const wqe_t *wqe, const span_t *target)
     if (!is_delayed || (queues[device].buffer == NULL) ||
         (room > QUEUE_SIZE - queues[device].tail)) {
         writes_push(device);
-        return dma_copy(target, &wqe->local);
+        return dma_copy(target, payload);
     }
 
     write            = (void *)(queues[device].buffer + queues[device].tail);
     write->since     = fabric_time();
-    write->key       = be32toh(wqe->remote->rkey);
+    write->key       = key;
     write->mr_serial = mr_find(write->key)->object.serial;
-    write->address   = be64toh(wqe->remote->raddr);
+    write->address   = address;
     write->length    = target->length;
-    if (!dma_gather(write->data, write->length, &wqe->local)) {
+    if (!dma_gather(write->data, write->length, payload)) {
         return DMA_BAD_SOURCE;
     }
 

@@ -10,8 +10,9 @@
 
 #include "wqe.h"
 
-dma_status_t
-writes_post(const qp_t *peer, const wqe_t *wqe, const span_t *target);
+/* `target` is what the key and the address name. */
+dma_status_t writes_post(const qp_t *peer, uint32_t key, uint64_t address,
+                         const span_t *target, const span_t *payload);
 
 /* Land all that this process has sent to a device, as a read or a CQE does. */
 void writes_push(unsigned device);
