@@ -69,6 +69,12 @@ void span_truncate(span_t *span, uint64_t length)
     }
 }
 
+void span_keep_packets(span_t *span, uint64_t first, uint64_t end, uint32_t mtu)
+{
+    span_truncate(span, end * mtu);
+    span_skip(span, first * mtu);
+}
+
 /* Also within one process: a bad address then gives an error, not a crash. */
 static bool transfer(process_t *process, direction_t direction,
                      const struct iovec *ours, unsigned our_count,

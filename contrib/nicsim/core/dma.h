@@ -39,6 +39,10 @@ void span_skip(span_t *span, uint64_t length);
 /* Keep no more than the first `length` bytes. */
 void span_truncate(span_t *span, uint64_t length);
 
+/* Keep the packets from `first` to before `end`. */
+void span_keep_packets(span_t *span, uint64_t first, uint64_t end,
+                       uint32_t mtu);
+
 /* Copy as much as the shorter of the two holds. */
 dma_status_t dma_copy(const span_t *target, const span_t *source);
 bool dma_gather(void *buffer, uint64_t length, const span_t *source);

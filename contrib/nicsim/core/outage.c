@@ -9,18 +9,6 @@ static bool is_cut_off(const config_t *config)
     return config->fatal || (config->port == PORT_DOWN);
 }
 
-static bool has_trouble(unsigned device)
-{
-    const config_t *config = &fabric->options.device[device];
-
-    return is_cut_off(config) || (config->outage != OUTAGE_NONE);
-}
-
-bool outage_is_set(path_t path)
-{
-    return has_trouble(path.requester) || has_trouble(path.responder);
-}
-
 /* The device's outage loses such packets, once it has begun. */
 static bool concerns(unsigned device, path_t path, way_t way)
 {
@@ -88,15 +76,11 @@ static void count_down(config_t *config, uint32_t packets, unsigned device)
     }
 }
 
-uint32_t outage_pass(path_t path, way_t way, uint32_t packets)
+uint32_t outage_count_packets(path_t path, way_t way, uint32_t packets)
 {
     const unsigned ends[] = {path.requester, path.responder};
     unsigned count        = (path.requester == path.responder) ? 1 : 2;
     config_t *shared      = &fabric->options.all;
-
-    if (!outage_is_set(path)) {
-        return packets;
-    }
 
     for (unsigned i = 0; i < count; ++i) {
         uint64_t allowed = allowance(ends[i], path, way);

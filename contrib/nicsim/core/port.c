@@ -139,12 +139,11 @@ static bool has_gid(unsigned device, const uint8_t *wanted, gid_kind_t source)
     return false;
 }
 
-static bool leads_to(unsigned device, const address_t *address, unsigned peer)
+static bool leads_to(unsigned device, const address_t *address,
+                     gid_kind_t source, unsigned peer)
 {
     const config_t *from = config_of(device), *to = config_of(peer);
-    union ibv_gid gid;
-    gid_kind_t source = port_gid(device, address->sgid_index, &gid);
-    bool is_routed    = (source == GID_IP4_V2) || (source == GID_IP6_V2);
+    bool is_routed = (source == GID_IP4_V2) || (source == GID_IP6_V2);
 
     if ((from->link != to->link) ||
         ((from->subnet != to->subnet) && !is_routed)) {
@@ -161,8 +160,15 @@ static bool leads_to(unsigned device, const address_t *address, unsigned peer)
 
 int port_route(unsigned device, const address_t *address)
 {
+    gid_kind_t source = GID_HOLE;
+    union ibv_gid gid;
+
+    if (address->is_global || (config_of(device)->link == LINK_ROCE)) {
+        source = port_gid(device, address->sgid_index, &gid);
+    }
+
     for (unsigned peer = 0; peer < fabric->options.all.devices; ++peer) {
-        if (leads_to(device, address, peer)) {
+        if (leads_to(device, address, source, peer)) {
             return peer;
         }
     }

@@ -8,6 +8,7 @@
 #include "fabric.h"
 
 #define PORT_NUMBER      1
+#define MIN_MTU          256
 #define MAX_MTU          4096
 #define MAX_MESSAGE_SIZE (1u << 30)
 #define FLOW_LABEL_MASK  0xfffff

@@ -188,24 +188,14 @@ static uint32_t packets_left(const request_t *request)
     return howmany(wqe->local.length, MAX_SEND_LENGTH) - request->moved;
 }
 
-/* Packets have no order, so those that arrive first are the last ones. */
-static void
-keep_packets(span_t *span, const request_t *request, uint32_t packets)
-{
-    uint64_t left = packets_left(request);
-
-    span_truncate(span, left * MAX_SEND_LENGTH);
-    span_skip(span, (left - packets) * MAX_SEND_LENGTH);
-}
-
 static status_t transfer(qp_t *qp, qp_t *peer, const request_t *request,
                          span_t *local, uint32_t packets)
 {
     const send_wqe_t *wqe = &request->wqe;
     bool is_read          = ((wqe->flags & WQE_OP_MASK) == OP_READ);
-    bool notifies =
-            (wqe->flags & WQE_IMMEDIATE) && (packets == packets_left(request));
-    cqe_t cqe = receive_cqe(qp, peer, wqe, local->length);
+    uint32_t left         = packets_left(request);
+    bool notifies         = (wqe->flags & WQE_IMMEDIATE) && (packets == left);
+    cqe_t cqe             = receive_cqe(qp, peer, wqe, local->length);
     span_t remote;
 
     span_init(&remote, &peer->object);
@@ -220,8 +210,11 @@ static status_t transfer(qp_t *qp, qp_t *peer, const request_t *request,
         return STATUS_BAD_RKEY;
     }
 
-    keep_packets(local, request, packets);
-    keep_packets(&remote, request, packets);
+    /* Packets have no order, so those that arrive first are the last ones. */
+    if ((request->moved != 0) || (packets < left)) {
+        span_keep_packets(local, left - packets, left, MAX_SEND_LENGTH);
+        span_keep_packets(&remote, left - packets, left, MAX_SEND_LENGTH);
+    }
     if ((is_read ? dma_copy(local, &remote) : dma_copy(&remote, local)) !=
         DMA_OK) {
         return STATUS_BAD_RKEY;

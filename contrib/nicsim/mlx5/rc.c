@@ -89,9 +89,10 @@ static dma_status_t place_reply(const qp_t *qp, wqe_t *wqe, cqe_t *cqe,
                           &wqe->local);
     }
 
-    span_truncate(reply, end * qp_mtu(qp));
-    span_skip(reply, first * qp_mtu(qp));
-    span_skip(&wqe->local, first * qp_mtu(qp));
+    if (end - first < wqe->packets) {
+        span_keep_packets(reply, first, end, qp_mtu(qp));
+        span_keep_packets(&wqe->local, first, end, qp_mtu(qp));
+    }
     return dma_copy(&wqe->local, reply);
 }
 

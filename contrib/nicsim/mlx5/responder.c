@@ -51,11 +51,12 @@ static outcome_t drop(const arrival_t *arrival, int64_t *counter)
 
 static bool check_mtu(const arrival_t *arrival)
 {
-    uint32_t theirs = qp_mtu(arrival->sender), ours = qp_mtu(arrival->qp);
+    const qp_t *sender = arrival->sender, *qp = arrival->qp;
 
-    if ((theirs != ours) && (arrival->wqe->length > MIN(theirs, ours))) {
-        violation(&arrival->sender->object, "path-mtu",
-                  "its MTU is %u, its peer's %u", theirs, ours);
+    if ((sender->attr.path_mtu != qp->attr.path_mtu) &&
+        (arrival->wqe->length > MIN(qp_mtu(sender), qp_mtu(qp)))) {
+        violation(&sender->object, "path-mtu", "its MTU is %u, its peer's %u",
+                  qp_mtu(sender), qp_mtu(qp));
         return false;
     }
     return true;
@@ -91,10 +92,10 @@ static bool is_whole(const arrival_t *arrival)
 /* The payload of the packets that arrived, after the first `known`. */
 static const span_t *new_payload(const arrival_t *arrival, uint32_t known)
 {
-    uint64_t mtu = qp_mtu(arrival->sender);
-
-    span_truncate(&arrival->wqe->local, arrival->packets * mtu);
-    span_skip(&arrival->wqe->local, known * mtu);
+    if ((known != 0) || !is_whole(arrival)) {
+        span_keep_packets(&arrival->wqe->local, known, arrival->packets,
+                          qp_mtu(arrival->sender));
+    }
     return &arrival->wqe->local;
 }
 

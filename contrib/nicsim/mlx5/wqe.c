@@ -203,9 +203,10 @@ outcome_t wqe_decode(const qp_t *qp, wqe_t *wqe)
         return wqe_reject(qp, wqe, "wqe-size", "is too short for its opcode");
     }
 
-    outcome      = decode_data(qp, wqe, offset);
-    wqe->length  = wqe->local.length;
-    wqe->packets = wqe->length ? howmany(wqe->length, qp_mtu(qp)) : 1;
+    outcome     = decode_data(qp, wqe, offset);
+    wqe->length = wqe->local.length;
+    wqe->packets =
+            (wqe->length > MIN_MTU) ? howmany(wqe->length, qp_mtu(qp)) : 1;
     if ((outcome == SUCCESS) && (wqe->class == WQE_ATOMIC) &&
         (wqe->local.length != wqe->atomic_size)) {
         return wqe_reject(
