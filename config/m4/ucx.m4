@@ -36,4 +36,21 @@ AM_CONDITIONAL([NEED_PRELOAD], [test -n "$NEED_PRELOAD"])
 MONARCH_TRY_LINK([libuct], [$UCX_CPPFLAGS], [$UCX_LDFLAGS -luct -lucs],
                  [#include <uct/api/uct.h>], [uct_query_components(0, 0);], [],
                  [AC_MSG_ERROR([cannot link to the UCX in $UCX_PREFIX; see config.log])])
+
+dnl UCX installs no header that says how it was built.
+monarch_build=$("$UCX_PREFIX/bin/ucx_info" -b 2>&AS_MESSAGE_LOG_FD)
+MONARCH_UCX_BUILT_WITH([UCT_MONARCH_UCX_CHECKS_PARAMS], [checks parameters],
+                       [ENABLE_PARAMS_CHECK +1])
+MONARCH_UCX_BUILT_WITH([UCT_MONARCH_UCX_LOGS_DATA], [can log packets],
+                       [UCS_MAX_LOG_LEVEL +UCS_LOG_LEVEL_TRACE_(DATA|ASYNC|FUNC|POLL)])
+])
+
+# MONARCH_UCX_BUILT_WITH(MACRO, WHAT, PATTERN)
+# Defines MACRO as 1 if UCX's build has a definition like PATTERN, else as 0.
+AC_DEFUN([MONARCH_UCX_BUILT_WITH], [
+AC_MSG_CHECKING([whether UCX $2])
+AS_IF([echo "$monarch_build" | grep -Eq 'define $3'],
+      [monarch_value=1; AC_MSG_RESULT([yes])],
+      [monarch_value=0; AC_MSG_RESULT([no])])
+AC_DEFINE_UNQUOTED([$1], [$monarch_value], [1 if UCX $2, else 0])
 ])

@@ -70,5 +70,6 @@ monarch_gtest_SOURCES = \
 	test_split_reads.cc \
 	test_tags.cc \
 	test_teardown.cc \
+	test_trace.cc \
 	test_vfs.cc \
 	test_wire.cc

@@ -39,8 +39,10 @@ libmonarch_la_SOURCES = \
 	base/pool.c \
 	base/pool.h \
 	base/receive.c \
-	base/unsupported.c \
 	base/receive.h \
+	base/trace.c \
+	base/trace.h \
+	base/unsupported.c \
 	device/address.c \
 	device/address.h \
 	device/barrier.h \

@@ -129,6 +129,7 @@ uct_monarch_iface_init(uct_monarch_iface_t *iface, const uct_iface_ops_t *ops,
         goto err_port;
     }
 
+    iface->receiver.handlers = iface->super.am;
     pthread_mutex_init(&iface->lock, NULL);
     ucs_list_head_init(&iface->eps);
     ucs_list_head_init(&iface->scheduler.ready);
@@ -149,6 +150,7 @@ void uct_monarch_iface_cleanup(uct_monarch_iface_t *iface)
     uct_monarch_iface_close_events(iface);
     uct_monarch_port_cleanup(&iface->port);
     ucs_class_call_cleanup_chain(&uct_base_iface_t_class, iface, -1);
+    free(iface->trace);
     uct_monarch_md_release(uct_monarch_iface_md(iface));
 }
 

@@ -40,6 +40,7 @@ typedef struct {
 } uct_monarch_costs_t;
 
 typedef struct uct_monarch_iface uct_monarch_iface_t;
+typedef struct uct_monarch_trace uct_monarch_trace_t;
 
 struct uct_monarch_iface {
     uct_base_iface_t super;
@@ -55,7 +56,8 @@ struct uct_monarch_iface {
     ucs_list_link_t eps;
     struct ibv_comp_channel *channel;
     int wake_fd;
-    int event_fd; /* readable when the channel or wake_fd is */
+    int event_fd;               /* readable when the channel or wake_fd is */
+    uct_monarch_trace_t *trace; /* NULL unless it traces */
 };
 
 /* `iface` is zeroed. */

@@ -12,6 +12,7 @@
  * reads, the user's headroom, and the message.
  */
 typedef struct {
+    const uct_am_handler_t *handlers; /* by id: the user's, or the trace's */
     unsigned flags; /* offers the buffer to the handler if `spare` is there */
     size_t offset;  /* of the message in an element */
     void *spare;    /* takes the place of the next buffer that is kept */

@@ -55,8 +55,9 @@ unsigned
 uct_monarch_rc_batch_dispatch(uct_monarch_rc_iface_t *iface, int *again_p)
 {
     const uct_monarch_rc_sender_t *usual = iface->sender;
-    /* Tag matching has put operations of its own into the table. */
-    int changes_sender = !iface->settings.tx_batch && (iface->tags == NULL);
+    /* Tag matching and tracing have put their own operations into the table. */
+    int changes_sender = !iface->settings.tx_batch && (iface->tags == NULL) &&
+                         (iface->super.trace == NULL);
     unsigned count;
 
     if (changes_sender) {

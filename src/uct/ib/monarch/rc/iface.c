@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "rc/iface.h"
+#include "base/trace.h"
 #include "device/error.h"
 #include "rc/batch.h"
 #include "rc/complete.h"
@@ -418,6 +419,11 @@ ucs_status_t uct_monarch_rc_iface_start(uct_monarch_rc_iface_t *iface,
 
     if (iface->tags != NULL) {
         uct_monarch_rc_tags_start(iface);
+    }
+
+    status = uct_monarch_trace_start(&iface->super);
+    if (status != UCS_OK) {
+        return status;
     }
 
     if (receives > 0) {

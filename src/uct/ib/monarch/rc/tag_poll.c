@@ -244,7 +244,7 @@ static int uct_monarch_rc_tags_buffered(uct_monarch_rc_iface_t *iface,
     } else if (header->app_ctx == 0) {
         is_kept = uct_monarch_receiver_deliver(
                 &iface->super.receiver,
-                &iface->super.super.am[uct_monarch_rc_event_id(event)],
+                &iface->super.receiver.handlers[uct_monarch_rc_event_id(event)],
                 event->owner, length);
     } else if (qp != NULL) {
         qp->twin.received_imm = be32toh(header->app_ctx);

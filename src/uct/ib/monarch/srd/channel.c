@@ -276,8 +276,8 @@ static void uct_monarch_srd_channel_grant(uct_monarch_srd_iface_t *iface,
 static void uct_monarch_srd_deliver_held(uct_monarch_srd_iface_t *iface,
                                          uct_monarch_srd_held_t held)
 {
-    const uct_am_handler_t *handler  = &iface->super.super.am[held.id];
     uct_monarch_receiver_t *receiver = &iface->super.receiver;
+    const uct_am_handler_t *handler  = &receiver->handlers[held.id];
 
     if (held.is_copy) {
         handler->cb(handler->arg, held.message, held.length, 0);

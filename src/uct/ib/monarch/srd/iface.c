@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "srd/iface.h"
+#include "base/trace.h"
 #include "device/error.h"
 #include "srd/channel.h"
 #include "srd/ep.h"
@@ -339,6 +340,10 @@ ucs_status_t uct_monarch_srd_iface_open(uct_md_h md, uct_worker_h worker,
 
     uct_monarch_srd_iface_init_state(iface);
     status = uct_monarch_srd_iface_start(iface, params, config);
+    if (status == UCS_OK) {
+        status = uct_monarch_trace_start(&iface->super);
+    }
+
     if (status != UCS_OK) {
         uct_monarch_srd_iface_destroy(&iface->super);
         return status;

@@ -42,7 +42,7 @@ uct_monarch_srd_receive(uct_monarch_srd_iface_t *iface,
         channel->expected += UCS_BIT(UCT_MONARCH_SRD_LABEL_SEQUENCE);
         if (uct_monarch_receiver_deliver(
                     receiver,
-                    &iface->super.super.am[uct_monarch_srd_label_id(label)],
+                    &receiver->handlers[uct_monarch_srd_label_id(label)],
                     receive->message, cqe->length)) {
             uct_monarch_srd_receive_set(
                     iface, receive,

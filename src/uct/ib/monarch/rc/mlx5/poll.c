@@ -314,7 +314,7 @@ uct_monarch_mlx5_deliver(uct_monarch_mlx5_iface_t *iface,
                          struct mlx5_cqe64 *cqe, uint8_t state, unsigned id)
 {
     uct_monarch_receiver_t *receiver = &iface->super.super.receiver;
-    const uct_am_handler_t *handler  = &iface->super.super.super.am[id];
+    const uct_am_handler_t *handler  = &receiver->handlers[id];
     uint32_t length                  = be32toh(cqe->byte_cnt);
     uint16_t index;
 

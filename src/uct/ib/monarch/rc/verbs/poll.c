@@ -269,7 +269,7 @@ uct_monarch_verbs_deliver(uct_monarch_verbs_iface_t *iface, unsigned count,
                           int has_srq)
 {
     uct_monarch_receiver_t *receiver = &iface->super.super.receiver;
-    const uct_am_handler_t *handlers = iface->super.super.super.am;
+    const uct_am_handler_t *handlers = receiver->handlers;
     const uct_monarch_verbs_arrival_t *arrival;
     void *message;
 
