@@ -7,7 +7,8 @@ EXTRA_DIST = README.md
 CXXCOMPILE = $(CXX) $(DEFS) $(AM_CPPFLAGS) $(CPPFLAGS) $(AM_CXXFLAGS) \
 	$(CXXFLAGS) -U_FORTIFY_SOURCE -O0 -g1
 
-AM_CPPFLAGS = -I$(top_srcdir)/contrib/nicsim $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
+AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir)/contrib/nicsim \
+	$(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
 AM_CXXFLAGS = -std=gnu++17 $(WARN_FLAGS)
 AM_LDFLAGS = -no-install $(UCX_LDFLAGS) $(VERBS_LDFLAGS)
 LDADD = -luct -lucs -libverbs -ldl $(GTEST_LIBS)

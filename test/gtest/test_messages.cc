@@ -152,6 +152,16 @@ UCT_TEST(messages, unknown_id_is_dropped, ALL)
     CHECK_HAS(take_log().at(0), "active message id 0");
 }
 
+UCT_TEST(messages, id_out_of_range_is_named, ALL)
+{
+    stream &traffic = open_stream().warm_up();
+
+    CHECK_STATUS(try_send(traffic.ep, {1}, UCT_AM_ID_MAX),
+                 UCS_ERR_INVALID_PARAM);
+    CHECK_HAS(take_log_line(), "invalid active message id 32");
+    exercise(traffic);
+}
+
 UCT_TEST(messages, many_senders, ALL)
 {
     entity &target = open_entity();
@@ -239,6 +249,20 @@ UCT_TEST(descriptors, released_from_a_later_handler, ALL)
         send(traffic.ep, {}, 1);
     }
     WAIT_FOR(checked == 200);
+}
+
+UCT_TEST(descriptors, alignment_is_a_power_of_two, ALL | ONE_MODE)
+{
+    for (size_t alignment : {0, 3, 24}) {
+        entity_params params;
+
+        params.adjust = [=](uct_iface_params_t &asked) {
+            asked.field_mask |= UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT;
+            asked.am_alignment = alignment;
+        };
+        CHECK_STATUS(make<entity>().open(params), UCS_ERR_INVALID_PARAM);
+        CHECK_HAS(take_log_line(), format("alignment %zu", alignment));
+    }
 }
 
 UCT_TEST(descriptors, aligned_as_asked, ALL)

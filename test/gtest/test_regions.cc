@@ -2,6 +2,7 @@
 
 /* Memory that is no plain region: joined, a GPU's, or paged on demand. */
 
+#include "config.h"
 #include "harness/keys.h"
 #include "harness/log.h"
 #include "harness/model.h"
@@ -475,4 +476,23 @@ UCT_TEST(paging, pinned_without_it, CONNECTX)
         open_range(*side, kind::paged, 5000).advise(0, 8, UCT_MADV_WILLNEED);
         CHECK_EQ(pinned(), 5000);
     }
+}
+
+UCT_TEST(keys, invalidation_is_checked_as_ucx_was_built, PER_DEVICE)
+{
+    buffer &memory = open_entity().alloc(64);
+
+    if (UCT_MONARCH_UCX_CHECKS_PARAMS) {
+        uct_completion_t comp            = {};
+        uct_md_mem_dereg_params_t params = {
+                UCT_MD_MEM_DEREG_FIELD_MEMH | UCT_MD_MEM_DEREG_FIELD_FLAGS |
+                        UCT_MD_MEM_DEREG_FIELD_COMPLETION,
+                UCT_MD_MEM_DEREG_FLAG_INVALIDATE, memory.memh, &comp};
+
+        CHECK_STATUS(uct_md_mem_dereg_v2(memory.owner.md, &params),
+                     UCS_ERR_INVALID_PARAM);
+        memory.pack_key(UCT_MD_MKEY_PACK_FLAG_INVALIDATE_RMA);
+    }
+
+    invalidate(memory);
 }

@@ -78,6 +78,12 @@ ucs_status_t uct_monarch_receiver_init(uct_monarch_receiver_t *receiver,
         return status;
     }
 
+    if (!ucs_is_pow2(pool.alignment)) {
+        ucs_error("invalid active message alignment %zu: not a power of two",
+                  pool.alignment);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
     /* Whatever the message's alignment, the buffer's head keeps its own. */
     padding = -pool.align_offset % sizeof(void *);
     receiver->offset += padding;

@@ -39,6 +39,8 @@ struct uct_monarch_memh {
     size_t length;
     unsigned access; /* IBV_ACCESS_ flags */
     unsigned num_parts;
+    uint8_t is_host;        /* for certain, so the CPU can reach it */
+    uint8_t may_invalidate; /* a key was packed for that, or it is local */
     struct ibv_mr *mr;
     void *indirect;
     uct_monarch_memh_t *parts;

@@ -110,6 +110,12 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
     memh->address = address;
     memh->length  = length;
     memh->access  = uct_monarch_mem_access(md, flags);
+    memh->is_host = !is_dmabuf && uct_monarch_reg_is_host(params) &&
+                    ((params->field_mask & UCT_MD_MEM_REG_FIELD_MEM_TYPE) ||
+                     (md->caps.mem_types == UCS_BIT(UCS_MEMORY_TYPE_HOST)));
+    memh->may_invalidate = !(flags & (UCT_MD_MEM_ACCESS_REMOTE_PUT |
+                                      UCT_MD_MEM_ACCESS_REMOTE_GET |
+                                      UCT_MD_MEM_ACCESS_REMOTE_ATOMIC));
     if (memh->access & UCT_MONARCH_ACCESS_REMOTE) {
         memh->epoch = __atomic_load_n(&md->epoch, __ATOMIC_RELAXED) &
                       UCT_MONARCH_EPOCH_MASK;
@@ -182,6 +188,13 @@ uct_monarch_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
         return UCS_ERR_INVALID_PARAM;
     }
 
+    /* It would work here, but not on stock. */
+    if (UCT_MONARCH_UCX_CHECKS_PARAMS && invalidate && !memh->may_invalidate) {
+        ucs_debug("%s: no key of memh %p was packed for invalidation",
+                  md->device.name, (void *)memh);
+        return UCS_ERR_INVALID_PARAM;
+    }
+
     /* Before the key is free for another thread to be given. */
     if (invalidate) {
         __atomic_add_fetch(&md->epoch, UCT_MONARCH_EPOCH_STEP,
@@ -201,15 +214,24 @@ uct_monarch_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
     return UCS_OK;
 }
 
-ucs_status_t
-uct_monarch_mkey_pack(uct_md_h md, uct_mem_h memh, void *address, size_t length,
-                      const uct_md_mkey_pack_params_t *params, void *buffer)
+ucs_status_t uct_monarch_mkey_pack(uct_md_h md, uct_mem_h tl_memh,
+                                   void *address, size_t length,
+                                   const uct_md_mkey_pack_params_t *params,
+                                   void *buffer)
 {
-    uint64_t packed = htole64(uct_monarch_memh_rkey(memh));
+    uct_monarch_memh_t *memh = tl_memh;
+    uint64_t packed          = htole64(uct_monarch_memh_rkey(memh));
+    unsigned flags =
+            UCS_PARAM_VALUE(UCT_MD_MKEY_PACK_FIELD, params, flags, FLAGS, 0);
 
-    if (UCS_PARAM_VALUE(UCT_MD_MKEY_PACK_FIELD, params, flags, FLAGS, 0) &
-        UCT_MD_MKEY_PACK_FLAG_EXPORT) {
+    if (flags & UCT_MD_MKEY_PACK_FLAG_EXPORT) {
         return UCS_ERR_UNSUPPORTED;
+    }
+
+    if (UCT_MONARCH_UCX_CHECKS_PARAMS &&
+        (flags & (UCT_MD_MKEY_PACK_FLAG_INVALIDATE_RMA |
+                  UCT_MD_MKEY_PACK_FLAG_INVALIDATE_AMO))) {
+        __atomic_store_n(&memh->may_invalidate, 1, __ATOMIC_RELAXED);
     }
 
     memcpy(buffer, &packed, sizeof(packed));

@@ -72,7 +72,7 @@ uct_monarch_rc_enter_message(uct_monarch_rc_tx_t *tx, uint8_t id,
     int64_t word;
 
     if (ucs_unlikely(id >= UCT_AM_ID_MAX)) {
-        return uct_monarch_refuse("message id", id, UCT_AM_ID_MAX - 1);
+        return uct_monarch_refuse("active message id", id, UCT_AM_ID_MAX - 1);
     }
 
     if (uct_monarch_rc_is_open_to_messages(tx) &&

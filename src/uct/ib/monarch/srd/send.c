@@ -28,7 +28,8 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_srd_enter_message(
         uct_monarch_srd_ep_t *ep, uint8_t id, unsigned needs)
 {
     return ucs_unlikely(id >= UCT_AM_ID_MAX) ?
-                   uct_monarch_refuse("message id", id, UCT_AM_ID_MAX - 1) :
+                   uct_monarch_refuse("active message id", id,
+                                      UCT_AM_ID_MAX - 1) :
                    uct_monarch_srd_enter(ep,
                                          needs | UCT_MONARCH_SRD_NEEDS_CREDIT);
 }

@@ -190,8 +190,10 @@ typedef struct {
     uct_completion_t *comp;
 } uct_md_mem_dereg_params_t;
 
-#define UCT_MD_MKEY_PACK_FIELD_FLAGS UCS_BIT(0)
-#define UCT_MD_MKEY_PACK_FLAG_EXPORT UCS_BIT(2)
+#define UCT_MD_MKEY_PACK_FIELD_FLAGS         UCS_BIT(0)
+#define UCT_MD_MKEY_PACK_FLAG_INVALIDATE_RMA UCS_BIT(0)
+#define UCT_MD_MKEY_PACK_FLAG_INVALIDATE_AMO UCS_BIT(1)
+#define UCT_MD_MKEY_PACK_FLAG_EXPORT         UCS_BIT(2)
 
 typedef struct {
     uint64_t field_mask;
