@@ -335,6 +335,50 @@ UCT_TEST(tags, full_list, RC | MODEL)
     }
 }
 
+UCT_TEST(tags, list_is_full_when_its_buffers_run_out, RC | MODEL | ONE_MODE)
+{
+    tag_pair &pair = open_tags("RX_MAX_BUFS=128");
+    ucs_status_t status;
+    size_t count = 0;
+
+    while ((status = make<tagged_receive>(*pair.target, 8)
+                             .post(TAG, UINT64_MAX)) == UCS_OK) {
+        ++count;
+    }
+    CHECK_STATUS(status, UCS_ERR_EXCEEDS_LIMIT);
+    CHECK((count > 0) && (count < 128));
+}
+
+UCT_TEST(tags, small_message_is_placed_in_host_memory, RC | MODEL | ONE_MODE)
+{
+    tag_pair &pair         = open_tags();
+    tagged_receive &posted = pair.expect(TAG, 65);
+
+    pair.send_bcopy(TAG, pattern(65, 1));
+    posted.wait();
+    CHECK_BYTES(posted.memory.read(0, 65), pattern(65, 1));
+}
+
+UCT_TEST(tags, buffer_takes_one_receive_at_a_time, RC | MODEL | ONE_MODE)
+{
+    tag_pair &pair         = open_tags();
+    tagged_receive &posted = pair.expect(TAG, 8);
+
+    CHECK_STATUS(posted.post(TAG, UINT64_MAX), UCS_ERR_ALREADY_EXISTS);
+    CHECK_OK(posted.cancel(true));
+    CHECK_OK(posted.post(TAG, UINT64_MAX));
+    CHECK_OK(posted.cancel(false));
+    CHECK_STATUS(posted.post(TAG, UINT64_MAX), UCS_ERR_ALREADY_EXISTS);
+    CHECK_STATUS(posted.wait().status, UCS_ERR_CANCELED);
+    CHECK_EQ(posted.wait().tag, TAG);
+
+    CHECK_OK(posted.post(TAG, UINT64_MAX));
+    settle();
+    pair.send_short(TAG, {1});
+    WAIT_FOR(posted.completions == 2);
+    CHECK_OK(posted.post(TAG, UINT64_MAX));
+}
+
 UCT_TEST(tags, completion_makes_room_in_the_list, RC | MODEL | ONE_MODE)
 {
     tag_pair &pair        = open_tags("TM_LIST_SIZE=1");

@@ -19,6 +19,7 @@ static void uct_monarch_rc_tags_cleanup(uct_monarch_rc_iface_t *iface)
     }
 
     kh_destroy_inplace(uct_monarch_rc_rndv, &tags->rendezvous);
+    kh_destroy_inplace(uct_monarch_rc_posted, &tags->buffers);
     free(tags);
 }
 
@@ -98,7 +99,9 @@ ucs_status_t uct_monarch_rc_tags_open(uct_monarch_rc_iface_t *iface,
                 UCT_MONARCH_RC_TAG_MIN_RECEIVES, iface->rx.max);
     }
 
+    /* Each receive keeps back an operation, for its removal. */
     size = ucs_min(iface->settings.tm_list_size, caps->max_num_tags);
+    size = ucs_min(size, caps->max_ops - 2);
     tags = calloc(1, sizeof(*tags) + (size * sizeof(*tags->list)));
     if (tags == NULL) {
         return UCS_ERR_NO_MEMORY;

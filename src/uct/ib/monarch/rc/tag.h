@@ -22,6 +22,9 @@
 /* A rendezvous that was sent, by its queue pair's number and its own id. */
 KHASH_MAP_INIT_INT64(uct_monarch_rc_rndv, uct_monarch_rc_op_t *)
 
+/* The addresses of the buffers that receives have been posted for. */
+KHASH_SET_INIT_INT64(uct_monarch_rc_posted)
+
 /* A receive in the NIC's list. */
 typedef struct uct_monarch_rc_tag {
     struct uct_monarch_rc_tag *next; /* while it is free */
@@ -30,7 +33,8 @@ typedef struct uct_monarch_rc_tag {
     size_t length;
     void *bounce; /* stands in for a buffer that a message could overrun */
     uint32_t handle;
-    struct ibv_wc_tm_info match;
+    struct ibv_wc_tm_info match; /* until it matches, the tag that was posted */
+    uint8_t is_host;             /* the CPU can write to `buffer` */
     uint8_t is_matched;
     uint8_t is_fetched; /* the match was announced before the data */
     uint8_t is_over;    /* completed, or removed */
@@ -56,6 +60,7 @@ struct uct_monarch_rc_tags {
     uct_monarch_rc_path_t path;
     struct ibv_cq_ex *cq;
     khash_t(uct_monarch_rc_rndv) rendezvous;
+    khash_t(uct_monarch_rc_posted) buffers;
     size_t max_rndv_header;
 
     uct_tag_unexp_eager_cb_t eager_cb;
@@ -132,6 +137,10 @@ void uct_monarch_rc_tags_count(uct_monarch_rc_iface_t *iface);
 /* The NIC has no more to say of a receive's message. */
 void uct_monarch_rc_tag_retire(uct_monarch_rc_iface_t *iface,
                                uct_monarch_rc_tag_t *tag);
+
+/* Ends the user's part in a receive. Returns its context, if it had one. */
+uct_tag_context_t *uct_monarch_rc_tag_disown(uct_monarch_rc_tags_t *tags,
+                                             uct_monarch_rc_tag_t *tag);
 
 /* Takes back the buffer that stood in for a receive's, if any. */
 void uct_monarch_rc_tag_put_bounce(uct_monarch_rc_iface_t *iface, void *bounce);

@@ -65,9 +65,41 @@ static void uct_monarch_rc_tag_free(uct_monarch_rc_iface_t *iface,
     iface->tags->free = tag;
 }
 
+/* A buffer takes one receive at a time. */
+static ucs_status_t uct_monarch_rc_tag_claim(uct_monarch_rc_tags_t *tags,
+                                             const void *buffer, size_t length)
+{
+    int result;
+
+    if (length == 0) {
+        return UCS_OK;
+    }
+
+    kh_put(uct_monarch_rc_posted, &tags->buffers, (uintptr_t)buffer, &result);
+    return (result == UCS_KH_PUT_KEY_PRESENT) ? UCS_ERR_ALREADY_EXISTS :
+           (result == UCS_KH_PUT_FAILED)      ? UCS_ERR_NO_RESOURCE :
+                                                UCS_OK;
+}
+
+uct_tag_context_t *uct_monarch_rc_tag_disown(uct_monarch_rc_tags_t *tags,
+                                             uct_monarch_rc_tag_t *tag)
+{
+    uct_tag_context_t *context = tag->context;
+
+    if ((context != NULL) && (tag->length > 0)) {
+        kh_del(uct_monarch_rc_posted, &tags->buffers,
+               kh_get(uct_monarch_rc_posted, &tags->buffers,
+                      (uintptr_t)tag->buffer));
+    }
+
+    tag->context = NULL;
+    return context;
+}
+
 void uct_monarch_rc_tag_retire(uct_monarch_rc_iface_t *iface,
                                uct_monarch_rc_tag_t *tag)
 {
+    uct_monarch_rc_tag_disown(iface->tags, tag);
     tag->is_over = 1;
     if (!tag->is_removing) {
         iface->tags->free_ops += !tag->was_canceled;
@@ -92,9 +124,11 @@ uct_monarch_rc_tag_aim(uct_monarch_rc_iface_t *iface, uct_monarch_rc_tag_t *tag,
         return UCS_OK;
     }
 
-    tag->bounce = uct_monarch_receiver_get(receiver);
+    memh         = (tag->length > 0) ? iov->memh : NULL;
+    tag->is_host = (memh != NULL) && memh->is_host;
+    tag->bounce  = uct_monarch_receiver_get(receiver);
     if (tag->bounce == NULL) {
-        return UCS_ERR_NO_RESOURCE;
+        return UCS_ERR_EXCEEDS_LIMIT;
     }
 
     *sge = (struct ibv_sge){
@@ -111,6 +145,8 @@ ucs_status_t uct_monarch_rc_tag_recv(uct_iface_h tl_iface, uct_tag_t value,
     uct_monarch_rc_tags_t *tags   = iface->tags;
     uct_monarch_rc_tag_t *tag     = tags->free;
     size_t length                 = uct_monarch_iov_length(iov, iovcnt);
+    void *buffer                  = (iovcnt > 0) ? iov->buffer : NULL;
+    ucs_status_t status;
     struct ibv_sge sge;
     struct ibv_ops_wr wr = {
             .opcode = IBV_WR_TAG_ADD,
@@ -126,14 +162,25 @@ ucs_status_t uct_monarch_rc_tag_recv(uct_iface_h tl_iface, uct_tag_t value,
         return UCS_ERR_NO_RESOURCE;
     }
 
+    status = uct_monarch_rc_tag_claim(tags, buffer, length);
+    if (status != UCS_OK) {
+        return status;
+    }
+
     tags->free = tag->next;
-    *tag       = (uct_monarch_rc_tag_t){.context = context,
-                                        .buffer  = iovcnt ? iov->buffer : NULL,
-                                        .length  = length};
-    if ((uct_monarch_rc_tag_aim(iface, tag, iov, &sge) != UCS_OK) ||
-        (uct_monarch_rc_tags_operate(iface, &wr) != 0)) {
+    *tag       = (uct_monarch_rc_tag_t){.context   = context,
+                                        .buffer    = buffer,
+                                        .length    = length,
+                                        .match.tag = value};
+    status     = uct_monarch_rc_tag_aim(iface, tag, iov, &sge);
+    if ((status == UCS_OK) && (uct_monarch_rc_tags_operate(iface, &wr) != 0)) {
+        status = UCS_ERR_NO_RESOURCE;
+    }
+
+    if (status != UCS_OK) {
+        uct_monarch_rc_tag_disown(tags, tag);
         uct_monarch_rc_tag_free(iface, tag);
-        return UCS_ERR_NO_RESOURCE;
+        return status;
     }
 
     tags->free_ops -= 2; /* this one, and its removal */
@@ -151,7 +198,7 @@ ucs_status_t uct_monarch_rc_tag_cancel(uct_iface_h tl_iface,
 
     memcpy(&tag, context->priv, sizeof(uct_monarch_rc_tag_t *));
     if (force) {
-        tag->context = NULL;
+        uct_monarch_rc_tag_disown(iface->tags, tag);
     }
 
     /* The handle of one that has matched may be another's by now. */
@@ -185,7 +232,8 @@ static void uct_monarch_rc_tag_removed(uct_monarch_rc_iface_t *iface,
     }
 
     if (succeeded && (context != NULL)) {
-        context->completed_cb(context, 0, 0, 0, NULL, UCS_ERR_CANCELED);
+        context->completed_cb(context, tag->match.tag, 0, tag->length, NULL,
+                              UCS_ERR_CANCELED);
     }
 }
 
@@ -240,8 +288,9 @@ unsigned uct_monarch_rc_tags_give_up(uct_monarch_rc_iface_t *iface)
         if ((context != NULL) && !tag->is_over &&
             (tag->was_canceled || tag->is_fetched) &&
             (iface->super.destroy == NULL)) {
-            tag->context = NULL;
-            context->completed_cb(context, tag->match.tag, 0, 0, NULL,
+            uct_monarch_rc_tag_disown(tags, tag);
+            context->completed_cb(context, tag->match.tag, 0,
+                                  tag->is_fetched ? 0 : tag->length, NULL,
                                   tag->is_fetched ? UCS_ERR_IO_ERROR :
                                                     UCS_ERR_CANCELED);
             ++count;

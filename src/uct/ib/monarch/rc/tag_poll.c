@@ -102,6 +102,18 @@ uct_monarch_rc_event_imm(const uct_monarch_rc_tag_event_t *event,
                           0);
 }
 
+/* Returns the data if the user has to copy it, as it does to a GPU's memory. */
+static void *
+uct_monarch_rc_tag_place(const uct_monarch_rc_tag_t *tag, size_t length)
+{
+    if ((tag->bounce == NULL) || !tag->is_host) {
+        return tag->bounce;
+    }
+
+    memcpy(tag->buffer, tag->bounce, length);
+    return NULL;
+}
+
 static void uct_monarch_rc_tag_complete(const uct_monarch_rc_tag_event_t *event,
                                         const uct_monarch_rc_qp_t *qp,
                                         const uct_monarch_rc_tag_t *tag)
@@ -124,11 +136,13 @@ static void uct_monarch_rc_tag_complete(const uct_monarch_rc_tag_event_t *event,
         context->completed_cb(context, tag->match.tag, 0, event->length, NULL,
                               UCS_ERR_MESSAGE_TRUNCATED);
     } else {
-        context->completed_cb(context, tag->match.tag,
-                              is_eager ? uct_monarch_rc_event_imm(
-                                                 event, qp, tag->match.priv) :
-                                         0,
-                              event->length, tag->bounce, UCS_OK);
+        context->completed_cb(
+                context, tag->match.tag,
+                is_eager ?
+                        uct_monarch_rc_event_imm(event, qp, tag->match.priv) :
+                        0,
+                event->length, uct_monarch_rc_tag_place(tag, event->length),
+                UCS_OK);
     }
 }
 
