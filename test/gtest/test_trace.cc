@@ -76,9 +76,10 @@ struct tracer : owned {
                          size_t max)
     {
         tracer &self = *static_cast<tracer *>(arg);
+        auto *first  = static_cast<const uint8_t *>(data);
 
         (type == UCT_AM_TRACE_TYPE_SEND ? self.sent : self.received)
-                .push_back(copy_of(data, length));
+                .emplace_back(first, first + length);
         snprintf(text, max, "<100%%s of %u>", id);
     }
 
@@ -183,4 +184,9 @@ UCT_TEST(trace, tagged_operations, RC | MODEL)
     posted.wait();
     CHECK_EQ(data_log::count("tag_recv_zcopy tag 0x77"), 1);
     CHECK_EQ(data_log::count("TX tag_eager_bcopy tag 0x77 len 3"), 1);
+    CHECK_EQ(data_log::count("RX expected tag 0x77 len 3"), 1);
+
+    pair.send_short(0x78, {1, 2});
+    pair.take_unexpected();
+    CHECK_EQ(data_log::count("RX unexpected tag 0x78 len 2"), 1);
 }

@@ -33,7 +33,7 @@ static const uct_iface_ops_t *uct_monarch_plain(uct_iface_h iface)
 }
 
 /* An operation that was refused gets its line when it is tried again. */
-static int uct_monarch_trace_wants(ssize_t result)
+static int uct_monarch_trace_shows(ssize_t result)
 {
     return (result >= 0) && ucs_log_is_enabled(UCS_LOG_LEVEL_TRACE_DATA);
 }
@@ -113,7 +113,7 @@ uct_monarch_trace_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
     ucs_status_t status = uct_monarch_plain(ep->iface)->ep_am_short(
             ep, id, header, payload, length);
 
-    if (uct_monarch_trace_wants(status)) {
+    if (uct_monarch_trace_shows(status)) {
         uct_monarch_trace_pieces(ep, "am_short", id, iov, 2);
     }
 
@@ -127,7 +127,7 @@ static ucs_status_t uct_monarch_trace_am_short_iov(uct_ep_h ep, uint8_t id,
     ucs_status_t status =
             uct_monarch_plain(ep->iface)->ep_am_short_iov(ep, id, iov, iovcnt);
 
-    if (uct_monarch_trace_wants(status)) {
+    if (uct_monarch_trace_shows(status)) {
         uct_monarch_trace_pieces(ep, "am_short_iov", id, iov, iovcnt);
     }
 
@@ -164,7 +164,7 @@ uct_monarch_trace_am_zcopy(uct_ep_h ep, uint8_t id, const void *header,
     ucs_status_t status = uct_monarch_plain(ep->iface)->ep_am_zcopy(
             ep, id, header, header_length, iov, iovcnt, flags, comp);
 
-    if (uct_monarch_trace_wants(status)) {
+    if (uct_monarch_trace_shows(status)) {
         uct_monarch_trace_message(ep, "am_zcopy", id, header, header_length,
                                   header_length +
                                           uct_monarch_iov_length(iov, iovcnt));
@@ -215,7 +215,7 @@ static void uct_monarch_trace_tagged(uct_ep_h ep, const char *name,
         _type result = uct_monarch_plain(ep->iface)->ep_##_name( \
                 ep, UCT_MONARCH_TRACE_LIST _args); \
 \
-        if (uct_monarch_trace_wants((ssize_t)result)) { \
+        if (uct_monarch_trace_shows((ssize_t)result)) { \
             _log(ep, #_name, __VA_ARGS__); \
         } \
 \
@@ -309,7 +309,7 @@ uct_monarch_trace_tag_recv(uct_iface_h iface, uct_tag_t tag, uct_tag_t mask,
     ucs_status_t status = uct_monarch_plain(iface)->iface_tag_recv_zcopy(
             iface, tag, mask, iov, iovcnt, context);
 
-    if (uct_monarch_trace_wants(status)) {
+    if (uct_monarch_trace_shows(status)) {
         ucs_trace_data("%s: iface %p tag_recv_zcopy tag 0x%" PRIx64
                        " mask 0x%" PRIx64 " len %zu context %p",
                        uct_monarch_iface(iface)->port.name, (void *)iface, tag,
@@ -344,7 +344,7 @@ uct_monarch_trace_put_list(uct_ep_h ep, void *const *buffers,
                          count, comp);
     size_t i;
 
-    for (i = 0; uct_monarch_trace_wants(status) && (i < count); ++i) {
+    for (i = 0; uct_monarch_trace_shows(status) && (i < count); ++i) {
         uct_monarch_trace_access(ep, "put_sgl_zcopy", lengths[i], addresses[i],
                                  rkeys[i]);
     }
@@ -385,8 +385,7 @@ ucs_status_t uct_monarch_trace_start(uct_monarch_iface_t *iface)
     uct_monarch_trace_t *trace;
     unsigned id;
 
-    if (!UCT_MONARCH_UCX_LOGS_DATA &&
-        !ucs_log_is_enabled(UCS_LOG_LEVEL_TRACE_DATA)) {
+    if (!uct_monarch_trace_is_wanted()) {
         return UCS_OK;
     }
 

@@ -10,10 +10,14 @@
 
 #include "base/iface.h"
 
-/*
- * Sets iface->trace if the level is on, or if UCX's own transports would follow
- * a level that is raised later. The data operations must be final.
- */
+/* UCX's own transports, if they can log data, follow a level raised later. */
+static inline int uct_monarch_trace_is_wanted(void)
+{
+    return UCT_MONARCH_UCX_LOGS_DATA ||
+           ucs_log_is_enabled(UCS_LOG_LEVEL_TRACE_DATA);
+}
+
+/* Sets iface->trace if one is wanted. The data operations must be final. */
 ucs_status_t uct_monarch_trace_start(uct_monarch_iface_t *iface);
 
 #endif

@@ -3,6 +3,7 @@
 /* Switching tag matching on. */
 
 #include "rc/tag.h"
+#include "base/trace.h"
 #include "device/error.h"
 #include "rc/iface.h"
 
@@ -130,7 +131,9 @@ ucs_status_t uct_monarch_rc_tags_open(uct_monarch_rc_iface_t *iface,
     tags->plain_path         = iface->path;
     tags->path               = *iface->path;
     tags->path.post_receives = uct_monarch_rc_tags_post_receives;
-    tags->path.poll_rx       = uct_monarch_rc_tags_poll_rx;
+    tags->path.poll_rx       = uct_monarch_trace_is_wanted() ?
+                                       uct_monarch_rc_tags_poll_rx_traced :
+                                       uct_monarch_rc_tags_poll_rx;
     tags->path.arm           = uct_monarch_rc_tags_arm;
     tags->path.cleanup       = uct_monarch_rc_tags_cleanup;
 

@@ -155,6 +155,7 @@ unsigned uct_monarch_rc_tags_post_receives(uct_monarch_rc_iface_t *iface,
                                            unsigned count);
 
 unsigned uct_monarch_rc_tags_poll_rx(uct_monarch_rc_iface_t *iface);
+unsigned uct_monarch_rc_tags_poll_rx_traced(uct_monarch_rc_iface_t *iface);
 unsigned uct_monarch_rc_tags_progress(uct_iface_h iface);
 
 ucs_status_t uct_monarch_rc_tags_arm(uct_monarch_rc_iface_t *iface,

@@ -9,6 +9,8 @@
 #include "rc/iface.h"
 #include "rc/tag.h"
 
+#include <inttypes.h>
+
 #define UCT_MONARCH_RC_TAG_FLAGS (IBV_WC_TM_MATCH | IBV_WC_TM_DATA_VALID)
 
 static struct ibv_tmh *uct_monarch_rc_header_of(void *message)
@@ -267,8 +269,9 @@ static int uct_monarch_rc_tags_buffered(uct_monarch_rc_iface_t *iface,
     return is_kept;
 }
 
-static void uct_monarch_rc_tags_handle(uct_monarch_rc_iface_t *iface,
-                                       const uct_monarch_rc_tag_event_t *event)
+UCT_MONARCH_INLINE void
+uct_monarch_rc_tags_handle(uct_monarch_rc_iface_t *iface,
+                           const uct_monarch_rc_tag_event_t *event)
 {
     uct_monarch_rc_qp_t *qp = uct_monarch_rc_qp_find(iface, event->qpn);
     void *message           = event->owner;
@@ -292,7 +295,28 @@ static void uct_monarch_rc_tags_handle(uct_monarch_rc_iface_t *iface,
     }
 }
 
-unsigned uct_monarch_rc_tags_poll_rx(uct_monarch_rc_iface_t *iface)
+static void uct_monarch_rc_tags_log(const uct_monarch_rc_iface_t *iface,
+                                    const uct_monarch_rc_tag_event_t *event)
+{
+    const uct_monarch_rc_tag_t *tag = event->owner;
+    int is_expected                 = event->flags & IBV_WC_TM_DATA_VALID;
+
+    if ((event->status == IBV_WC_SUCCESS) &&
+        (is_expected || ((event->opcode == IBV_WC_TM_RECV) &&
+                         !(event->flags & IBV_WC_TM_MATCH)))) {
+        ucs_trace_data(
+                "%s: iface %p RX %s tag 0x%" PRIx64 " len %zu",
+                iface->super.port.name, (const void *)iface,
+                is_expected ? "expected" : "unexpected",
+                is_expected ?
+                        tag->match.tag :
+                        be64toh(uct_monarch_rc_header_of(event->owner)->tag),
+                event->length - (is_expected ? 0 : UCT_MONARCH_RC_TAG_HEADER));
+    }
+}
+
+UCT_MONARCH_INLINE unsigned
+uct_monarch_rc_tags_take(uct_monarch_rc_iface_t *iface, int is_traced)
 {
     uct_monarch_rc_tags_t *tags = iface->tags;
     unsigned count              = 0;
@@ -300,12 +324,26 @@ unsigned uct_monarch_rc_tags_poll_rx(uct_monarch_rc_iface_t *iface)
     while ((count < iface->settings.rx_max_poll) &&
            (iface->super.destroy == NULL) &&
            uct_monarch_rc_tags_collect(tags)) {
+        if (is_traced) {
+            uct_monarch_rc_tags_log(iface, &tags->event);
+        }
+
         uct_monarch_rc_tags_handle(iface, &tags->event);
         tags->has_event = 0;
         ++count;
     }
 
     return count;
+}
+
+unsigned uct_monarch_rc_tags_poll_rx(uct_monarch_rc_iface_t *iface)
+{
+    return uct_monarch_rc_tags_take(iface, 0);
+}
+
+unsigned uct_monarch_rc_tags_poll_rx_traced(uct_monarch_rc_iface_t *iface)
+{
+    return uct_monarch_rc_tags_take(iface, 1);
 }
 
 static int uct_monarch_rc_tags_are_stranded(const uct_monarch_rc_iface_t *iface)
@@ -324,7 +362,7 @@ unsigned uct_monarch_rc_tags_progress(uct_iface_h tl_iface)
 
     uct_monarch_iface_enter(&iface->super);
     if (uct_monarch_iface_may_receive(&iface->super)) {
-        count = uct_monarch_rc_tags_poll_rx(iface);
+        count = iface->path->poll_rx(iface);
         if ((count == 0) && uct_monarch_rc_tags_are_stranded(iface)) {
             count = uct_monarch_rc_tags_give_up(iface);
         }
