@@ -134,9 +134,17 @@ UCT_TEST(trace, tracer_sees_each_message_once, ALL)
 UCT_TEST(trace, each_operation_has_one_line, ALL)
 {
     make<data_log>();
-    stream &traffic = open_stream();
+    stream &traffic          = open_stream();
+    std::vector<shape> forms = all_shapes(traffic.ep.owner);
 
-    for (const shape &form : all_shapes(traffic.ep.owner)) {
+    /* These may be too long to go inline, and then use another operation. */
+    for (op_kind kind : {AM_SHORT, AM_SHORT_IOV, PUT_SHORT}) {
+        if (supports(traffic.ep.owner, kind)) {
+            forms.emplace_back(kind, limits(traffic.ep.owner, kind).max_length);
+        }
+    }
+
+    for (const shape &form : forms) {
         note context(form.name());
 
         data_log::lines.clear();

@@ -130,6 +130,7 @@ uct_monarch_iface_init(uct_monarch_iface_t *iface, const uct_iface_ops_t *ops,
     }
 
     iface->receiver.handlers = iface->super.am;
+    iface->untraced          = &iface->super.super.ops;
     pthread_mutex_init(&iface->lock, NULL);
     ucs_list_head_init(&iface->eps);
     ucs_list_head_init(&iface->scheduler.ready);

@@ -58,6 +58,7 @@ struct uct_monarch_iface {
     int wake_fd;
     int event_fd;               /* readable when the channel or wake_fd is */
     uct_monarch_trace_t *trace; /* NULL unless it traces */
+    const uct_iface_ops_t *untraced; /* for an operation that uses another */
 };
 
 /* `iface` is zeroed. */

@@ -29,7 +29,7 @@ typedef struct {
 
 static const uct_iface_ops_t *uct_monarch_plain(uct_iface_h iface)
 {
-    return &uct_monarch_iface(iface)->trace->plain;
+    return uct_monarch_iface(iface)->untraced;
 }
 
 /* An operation that was refused gets its line when it is tried again. */
@@ -405,6 +405,7 @@ ucs_status_t uct_monarch_trace_start(uct_monarch_iface_t *iface)
     }
 
     iface->trace              = trace;
+    iface->untraced           = &trace->plain;
     iface->receiver.handlers  = trace->handlers;
     iface->super.internal_ops = &trace->internal;
     uct_monarch_trace_set_ops(&iface->super.super.ops);

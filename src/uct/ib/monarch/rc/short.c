@@ -31,7 +31,8 @@ ucs_status_t uct_monarch_rc_am_short_buffered(uct_ep_h ep, uint8_t id,
         return uct_monarch_refuse("length", length, max);
     }
 
-    result = uct_ep_am_bcopy(ep, id, uct_monarch_rc_pack_pieces, &pieces, 0);
+    result = uct_monarch_iface(ep->iface)->untraced->ep_am_bcopy(
+            ep, id, uct_monarch_rc_pack_pieces, &pieces, 0);
     return (result < 0) ? (ucs_status_t)result : UCS_OK;
 }
 
@@ -50,13 +51,14 @@ uct_monarch_rc_put_short_slow(uct_ep_h ep, const void *buffer, unsigned length,
     }
 
     if (length > iface->tx.max_inline) {
-        result = uct_ep_put_bcopy(ep, uct_monarch_rc_pack_pieces, &pieces,
-                                  remote_addr, rkey);
+        result = iface->super.untraced->ep_put_bcopy(
+                ep, uct_monarch_rc_pack_pieces, &pieces, remote_addr, rkey);
         return (result < 0) ? (ucs_status_t)result : UCS_OK;
     }
 
     result = uct_monarch_rc_ep_admit(uct_monarch_rc_ep(ep), NULL);
     return ((result != UCS_OK) || (length == 0)) ?
                    (ucs_status_t)result :
-                   uct_ep_put_short(ep, buffer, length, remote_addr, rkey);
+                   iface->super.untraced->ep_put_short(ep, buffer, length,
+                                                       remote_addr, rkey);
 }
