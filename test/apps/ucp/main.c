@@ -7,6 +7,7 @@
 #include "cases.h"
 
 #include <getopt.h>
+#include <link.h>
 
 #define TAG UCP_FEATURE_TAG
 
@@ -56,6 +57,8 @@ __attribute__((noreturn)) static void usage(void)
           "  --peer-failure          use UCP's peer-failure mode\n"
           "  --server ADDRESS        connect as client and server\n"
           "  --follower NAME=VALUE   a variable for the second process only\n"
+          "  --library NAME          each process prints the paths of the\n"
+          "                          libraries it has loaded that contain NAME\n"
           "  --cut, --mend COMMAND   what breaks and mends the network\n"
           "  --error-limit SECONDS   how soon a failure must be reported\n"
           "Cases, of which the last four run alone:\n",
@@ -77,8 +80,7 @@ static const case_t *find_case(const char *name)
 }
 
 /* Returns the names of the cases. */
-static char **
-parse_options(int argc, char **argv, bool is_leader, options_t *options)
+static char **parse_options(int argc, char **argv, options_t *options)
 {
     static const struct option known[] = {
             {"max-size", required_argument, NULL, 's'},
@@ -86,14 +88,18 @@ parse_options(int argc, char **argv, bool is_leader, options_t *options)
             {"peer-failure", no_argument, NULL, 'p'},
             {"server", required_argument, NULL, 'S'},
             {"follower", required_argument, NULL, 'f'},
+            {"library", required_argument, NULL, 'l'},
             {"cut", required_argument, NULL, 'c'},
             {"mend", required_argument, NULL, 'm'},
             {"error-limit", required_argument, NULL, 'e'},
             {NULL, 0, NULL, 0}};
+    char **word = check_alloc(sizeof(*word) * ((2 * argc) + 1));
     int letter;
 
-    *options =
-            (options_t){.argv = argv, .max_size = CHECK_MAX_SIZE, .rounds = 20};
+    /* UCX reads some variables as it is loaded, before main could set them. */
+    *options = (options_t){
+            .follower_argv = word, .max_size = CHECK_MAX_SIZE, .rounds = 20};
+    *word++ = "env";
     while ((letter = getopt_long(argc, argv, "", known, NULL)) != -1) {
         switch (letter) {
         case 's':
@@ -109,7 +115,11 @@ parse_options(int argc, char **argv, bool is_leader, options_t *options)
             options->server = optarg;
             break;
         case 'f':
-            CHECK(is_leader || (putenv(optarg) == 0), "cannot set %s", optarg);
+            CHECK(strchr(optarg, '=') != NULL, "%s is not NAME=VALUE", optarg);
+            *word++ = optarg;
+            break;
+        case 'l':
+            options->library = optarg;
             break;
         case 'c':
             options->cut = optarg;
@@ -128,7 +138,20 @@ parse_options(int argc, char **argv, bool is_leader, options_t *options)
     if (optind == argc) {
         usage();
     }
+    memcpy(word, argv, sizeof(*word) * argc);
     return &argv[optind];
+}
+
+static int print_library(struct dl_phdr_info *library, size_t size, void *arg)
+{
+    const peer_t *peer = arg;
+
+    (void)size;
+    if (strstr(library->dlpi_name, peer->options->library) != NULL) {
+        printf("the %s loaded %s\n", peer->is_leader ? "leader" : "follower",
+               library->dlpi_name);
+    }
+    return 0;
 }
 
 /* Asks UCP for no more than the cases need: features decide its lanes. */
@@ -160,8 +183,11 @@ int main(int argc, char **argv)
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     peer.is_leader = !peer_adopt_socket(&peer);
-    names          = parse_options(argc, argv, peer.is_leader, &options);
+    names          = parse_options(argc, argv, &options);
     open_for_cases(&peer, &options, names);
+    if (options.library != NULL) {
+        dl_iterate_phdr(print_library, &peer);
+    }
     if (peer.is_leader) {
         peer_start_follower(&peer);
     }
@@ -180,5 +206,6 @@ int main(int argc, char **argv)
     if (peer.is_leader) {
         CHECK_EQUAL(peer_reap_follower(&peer), 0);
     }
+    free(options.follower_argv);
     return EXIT_SUCCESS;
 }

@@ -68,8 +68,8 @@ void peer_start_follower(peer_t *peer)
     CHECK_EQUAL(fcntl(sockets[0], F_SETFD, FD_CLOEXEC), 0);
     snprintf(number, sizeof(number), "%d", sockets[1]);
     CHECK_EQUAL(setenv(PEER_SOCKET_VARIABLE, number, 1), 0);
-    CHECK_EQUAL(posix_spawnp(&peer->follower, peer->options->argv[0], NULL,
-                             NULL, peer->options->argv, environ),
+    CHECK_EQUAL(posix_spawnp(&peer->follower, "env", NULL, NULL,
+                             peer->options->follower_argv, environ),
                 0);
     close(sockets[1]);
     peer->socket = sockets[0];

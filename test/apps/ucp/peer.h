@@ -20,7 +20,8 @@
 #define CHECK_DONE(_peer, _call) CHECK_UCS(peer_wait(_peer, _call))
 
 typedef struct {
-    char **argv;
+    char **follower_argv; /* env, the variables of --follower, this program */
+    const char *library;  /* part of a name, for the paths to print */
     size_t max_size;
     size_t rounds;
     bool peer_failure;    /* endpoints report errors */
