@@ -56,6 +56,8 @@ libmodel_la_SOURCES = \
 	core/trap.h \
 	core/uverbs.c \
 	core/uverbs.h \
+	core/watch.c \
+	core/watch.h \
 	core/x86.c \
 	core/x86.h \
 	efa/cq.c \

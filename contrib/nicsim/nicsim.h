@@ -99,6 +99,14 @@ typedef int nicsim_step_t(void);
 /* Let the model run by itself again, until the next nicsim_step. */
 typedef void nicsim_resume_t(void);
 
+/*
+ * Have `watcher` called, until this is called with NULL, for each block of a
+ * send ring that a doorbell of this process announces. With doorbell=trap that
+ * is during the store. It must not call the model.
+ */
+typedef void nicsim_watcher_t(const void *block, size_t size);
+typedef void nicsim_watch_t(nicsim_watcher_t *watcher);
+
 /* A counter of the whole fabric, or -1 if there is none of that name. */
 typedef int64_t nicsim_counter_t(const char *name);
 

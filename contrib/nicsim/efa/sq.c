@@ -8,6 +8,7 @@
 #include "../core/faults.h"
 #include "../core/process.h"
 #include "../core/qp.h"
+#include "../core/watch.h"
 
 #include <string.h>
 
@@ -151,6 +152,7 @@ static void ring(qp_t *qp, uint16_t index)
 
     ++COUNTERS(qp)->doorbells;
     ++COUNTERS(qp)->doorbells_plain;
+    watch_doorbell(qp, state->sq, state->rung, index);
     state->rung = index;
     if ((qp->state != IBV_QPS_RTS) && (qp->state != IBV_QPS_ERR)) {
         violation(&qp->object, "qp-state", "a doorbell came before RTS");

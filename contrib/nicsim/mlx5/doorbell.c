@@ -9,6 +9,7 @@
 #include "../core/faults.h"
 #include "../core/qp.h"
 #include "../core/uverbs.h"
+#include "../core/watch.h"
 
 #include <errno.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
@@ -111,6 +112,7 @@ qp_t *doorbell_ring(const uar_t *uar, uint64_t value)
                   "the doorbell %016lx is not the start of WQE 0x%x",
                   be64toh(value), index);
     }
+    watch_doorbell(qp, mlx5_qp(qp)->sq, mlx5_qp(qp)->rung, end);
     sq_ring(qp, end);
     return qp;
 }
