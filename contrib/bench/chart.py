@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import plan
 from measure import idle
-from report import Results
+from report import Costs
 
 WIDTH, LEFT, BARS = 720, 110, 500
 BAR, GROUP, HEADING = 12, 34, 44
@@ -20,21 +20,21 @@ def bar(x: float, y: float, length: float, colour: str) -> str:
     return f'<rect x="{x:.0f}" y="{y:.0f}" width="{length:.0f}" height="{BAR}" fill="{colour}"/>'
 
 
-def groups(results: Results) -> list[tuple[str, float, float]]:
+def groups(pair: plan.Pair, costs: Costs) -> list[tuple[str, float, float]]:
+    ours, stock = costs[pair.ours], costs[pair.stock]
     return [
-        (case.operation, results.ours[case].instructions, results.stock[case].instructions)
+        (case.operation, ours[case].instructions, stock[case].instructions)
         for case in plan.HEADLINE
-        if case in results.ours and case in results.stock
-    ] + [("idle progress", idle(results.ours), idle(results.stock))]
+        if case in ours and case in stock
+    ] + [("idle progress", idle(ours), idle(stock))]
 
 
-def panel(results: Results, top: int, scale: float) -> Iterator[str]:
-    for x, transport, colour in ((LEFT, results.pair.ours, OURS),
-                                 (LEFT + 120, results.pair.stock, STOCK)):
+def panel(pair: plan.Pair, costs: Costs, top: int, scale: float) -> Iterator[str]:
+    for x, transport, colour in ((LEFT, pair.ours, OURS), (LEFT + 120, pair.stock, STOCK)):
         yield bar(x, top + 16, BAR, colour)
         yield text(x + 18, top + 26, transport.name, 'font-weight="bold"')
 
-    for i, (name, ours, stock) in enumerate(groups(results)):
+    for i, (name, ours, stock) in enumerate(groups(pair, costs)):
         y = top + HEADING + i * GROUP
         yield text(LEFT - 8, y + 17, name, 'text-anchor="end"')
         yield bar(LEFT, y, ours * scale, OURS)
@@ -43,13 +43,13 @@ def panel(results: Results, top: int, scale: float) -> Iterator[str]:
         yield text(LEFT + stock * scale + 5, y + BAR + 11, f"{stock:.0f}")
 
 
-def svg(everything: list[Results]) -> str:
-    longest = max(max(counts) for results in everything for _, *counts in groups(results))
+def svg(pairs: list[plan.Pair], costs: Costs) -> str:
+    longest = max(max(counts) for pair in pairs for _, *counts in groups(pair, costs))
     title = "Instructions for one operation on the NIC models, in bursts of 64 (fewer is better)"
     shapes, top = [text(16, 24, title, 'font-size="14"')], 30
-    for results in everything:
-        shapes += panel(results, top, BARS / longest)
-        top += HEADING + GROUP * len(groups(results))
+    for pair in pairs:
+        shapes += panel(pair, costs, top, BARS / longest)
+        top += HEADING + GROUP * len(groups(pair, costs))
 
     return "\n".join([
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{top + 10}" '

@@ -22,6 +22,8 @@
 #define COST_WHOLE __attribute__((noipa))
 #endif
 
+#define COST_PATIENCE_NS 120000000000l /* for one burst */
+
 #define COST_CHECK(_call) cost_check(_call, #_call)
 
 typedef struct {
@@ -77,9 +79,31 @@ void cost_data_destroy(const cost_data_t *data);
 void cost_measure(const cost_case_t *test, const cost_driver_t *driver,
                   const cost_data_t *data);
 
+/* timers.c */
+
+/* What passes on the timers' clock: for an operation, and for an idle turn. */
+#define COST_OPERATION_NS 25
+#define COST_WAIT_NS      1000
+
+int64_t cost_now(void); /* real nanoseconds */
+
+/* Between these two, short timers go by cost_timers_advance alone. */
+void cost_timers_start(void);
+void cost_timers_stop(void);
+
+/* Returns when the handlers of the timers that became due have run. */
+void cost_timers_advance(int64_t nanoseconds);
+
+/* So far: how many became due, and the async thread's CPU nanoseconds. */
+int64_t cost_timers_ticks(void);
+int64_t cost_async_time(void);
+
 /* The cases, by the prefix of their operation. */
 void cost_uct(const cost_case_t *test);
 void cost_ucp(const cost_case_t *test);
 void cost_footprint(const cost_case_t *test);
+void cost_register(const cost_case_t *test);
+void cost_stream(const cost_case_t *test, const char *operation);
+void cost_pattern(const cost_case_t *test, const char *pattern);
 
 #endif

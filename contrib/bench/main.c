@@ -3,6 +3,7 @@
 #include "cost.h"
 
 #include <nicsim.h>
+#include <ucs/config/parser.h>
 #include <valgrind/callgrind.h>
 
 #include <inttypes.h>
@@ -12,21 +13,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#define COST_PAGE     4096
-#define COST_PATIENCE 120 /* seconds for one burst */
+#define COST_PAGE 4096
 
 /* For the async thread to finish connecting, which valgrind makes slow. */
 #define COST_SETTLE_MS 20
 
-static const char *const cost_counters[] = {"doorbells", "register_bytes",
-                                            "cqes", "wqes", "rnr"};
+static const char *const cost_counters[] = {
+        "doorbells", "doorbells_bf", "register_bytes", "cqes", "wqes", "rnr"};
 #define COST_NUM_COUNTERS (sizeof(cost_counters) / sizeof(*cost_counters))
 
 static nicsim_step_t *cost_step_hook;
 static nicsim_counter_t *cost_counter_hook;
-static uint64_t cost_drains; /* of both workers, until they found nothing */
+
+static struct {
+    int64_t drains; /* of a worker, until it found nothing */
+    int64_t post_ns, receive_ns, complete_ns;
+} cost_totals;
 
 void cost_fail(const char *format, ...)
 {
@@ -88,34 +91,75 @@ void cost_data_destroy(const cost_data_t *data)
 }
 
 /* The call that finds nothing is repeated, so that its cost can be deducted. */
-static unsigned cost_drain(unsigned (*progress)(void), unsigned (*again)(void))
+static unsigned
+cost_drain(unsigned (*progress)(void), unsigned (*again)(void), int64_t *time_p)
 {
+    int64_t start = cost_now();
     unsigned count, total = 0;
 
     while ((count = progress()) > 0) {
         total += count;
     }
 
-    return total + again();
+    total += again();
+    *time_p += cost_now() - start;
+    ++cost_totals.drains;
+    return total;
 }
 
-static unsigned cost_turn(const cost_driver_t *driver, time_t deadline)
+static unsigned cost_drain_initiator(const cost_driver_t *driver)
+{
+    return cost_drain(driver->complete, driver->complete_nothing,
+                      &cost_totals.complete_ns);
+}
+
+static unsigned cost_turn(const cost_driver_t *driver, int64_t deadline)
 {
     unsigned work = cost_step();
 
-    if (time(NULL) > deadline) {
+    if (cost_now() > deadline) {
         cost_fail("a burst does not complete");
     }
 
-    ++cost_drains;
-    work += cost_drain(driver->receive, driver->receive_nothing);
-    return work + cost_drain(driver->complete, driver->complete_nothing);
+    work += cost_drain(driver->receive, driver->receive_nothing,
+                       &cost_totals.receive_ns);
+    return work + cost_drain_initiator(driver);
+}
+
+/*
+ * Follows a run of posts. A program that waits calls progress at once, which
+ * rings for what a transport holds. Only then may time pass.
+ */
+static void cost_pause(const cost_driver_t *driver, unsigned posted)
+{
+    if (posted > 0) {
+        cost_drain_initiator(driver);
+    }
+
+    cost_timers_advance(posted ? ((int64_t)posted * COST_OPERATION_NS) :
+                                 COST_WAIT_NS);
+}
+
+/* Posts until it is refused, and returns how many. */
+static unsigned
+cost_post(const cost_driver_t *driver, uint64_t first, unsigned max)
+{
+    int64_t start = cost_now();
+    unsigned count, total = 0;
+
+    while ((total < max) &&
+           ((count = driver->post(first + total, max - total)) > 0)) {
+        total += count;
+    }
+
+    cost_totals.post_ns += cost_now() - start;
+    return total;
 }
 
 static void cost_burst(const cost_case_t *test, const cost_driver_t *driver,
                        const cost_data_t *data, uint64_t first)
 {
-    time_t deadline = time(NULL) + COST_PATIENCE;
+    int64_t deadline = cost_now() + COST_PATIENCE_NS;
     uint64_t number, end = first + test->burst;
     unsigned posted;
 
@@ -125,13 +169,19 @@ static void cost_burst(const cost_case_t *test, const cost_driver_t *driver,
     }
 
     for (number = first; number < end; number += posted) {
-        posted = driver->post(number, end - number);
-        if (posted == 0) {
-            cost_turn(driver, deadline);
-        }
+        posted = cost_post(driver, number, end - number);
+        cost_pause(driver, posted);
+        cost_turn(driver, deadline);
     }
 
-    while ((cost_turn(driver, deadline) > 0) || !driver->is_done()) {
+    for (;;) {
+        if (cost_turn(driver, deadline) > 0) {
+            continue;
+        } else if (driver->is_done()) {
+            break;
+        }
+
+        cost_pause(driver, 0);
     }
 
     if (memcmp(data->source, data->target, data->length) != 0) {
@@ -145,11 +195,12 @@ static void cost_burst(const cost_case_t *test, const cost_driver_t *driver,
 void cost_measure(const cost_case_t *test, const cost_driver_t *driver,
                   const cost_data_t *data)
 {
-    int64_t before[COST_NUM_COUNTERS];
+    int64_t before[COST_NUM_COUNTERS], ticks, async_ns;
     uint64_t number = 0;
     size_t i;
 
     /* The last burst of the warm-up fills the simulated caches. */
+    cost_timers_start();
     for (; number < test->count; number += test->burst) {
         if (number + test->burst == test->count) {
             poll(NULL, 0, COST_SETTLE_MS);
@@ -163,7 +214,9 @@ void cost_measure(const cost_case_t *test, const cost_driver_t *driver,
         before[i] = cost_counter(cost_counters[i]);
     }
 
-    cost_drains = 0;
+    memset(&cost_totals, 0, sizeof(cost_totals));
+    ticks    = cost_timers_ticks();
+    async_ns = cost_async_time();
     CALLGRIND_ZERO_STATS;
     for (; number < 2ull * test->count; number += test->burst) {
         cost_burst(test, driver, data, number);
@@ -172,13 +225,18 @@ void cost_measure(const cost_case_t *test, const cost_driver_t *driver,
     CALLGRIND_DUMP_STATS_AT(test->name);
     CALLGRIND_STOP_INSTRUMENTATION;
 
-    printf("%s drains=%" PRIu64, test->name, cost_drains);
+    printf("%s drains=%" PRId64 " post_ns=%" PRId64 " receive_ns=%" PRId64
+           " complete_ns=%" PRId64 " async_ns=%" PRId64 " ticks=%" PRId64,
+           test->name, cost_totals.drains, cost_totals.post_ns,
+           cost_totals.receive_ns, cost_totals.complete_ns,
+           cost_async_time() - async_ns, cost_timers_ticks() - ticks);
     for (i = 0; i < COST_NUM_COUNTERS; ++i) {
         printf(" %s=%" PRId64, cost_counters[i],
                cost_counter(cost_counters[i]) - before[i]);
     }
 
     putchar('\n');
+    cost_timers_stop();
 }
 
 static void cost_parse(cost_case_t *test)
@@ -224,6 +282,12 @@ int main(int argc, char **argv)
         cost_parse(&test);
         if (!strcmp(test.operation, "footprint")) {
             cost_footprint(&test);
+        } else if (!strcmp(test.operation, "register")) {
+            cost_register(&test);
+        } else if (!strncmp(test.operation, "stream_", 7)) {
+            cost_stream(&test, test.operation + 7);
+        } else if (!strncmp(test.operation, "pattern_", 8)) {
+            cost_pattern(&test, test.operation + 8);
         } else if (!strncmp(test.operation, "ucp_", 4)) {
             cost_ucp(&test);
         } else {
@@ -234,5 +298,7 @@ int main(int argc, char **argv)
         NICSIM_HOOK(resume)();
     }
 
+    /* Only UCP would say by itself which settings nothing has read. */
+    ucs_config_parser_print_env_vars_once(UCS_DEFAULT_ENV_PREFIX);
     return EXIT_SUCCESS;
 }

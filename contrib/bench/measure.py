@@ -2,6 +2,7 @@
 """Runs monarch_cost on the models, and turns its counts into costs."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections import Counter
@@ -12,6 +13,9 @@ from typing import NamedTuple
 import callgrind
 
 ROOT = Path(__file__).resolve().parents[2]
+
+# The benchmark sets these for every run, whether it reads them or not.
+OWN_SETTINGS = ("UCX_TLS", "UCX_MEM_BISTRO_GRACE_DURATION")
 
 
 class Failure(Exception):
@@ -31,6 +35,11 @@ class Transport(NamedTuple):
     def tls(self) -> str:
         """Stock RC needs another transport to connect UCP's endpoints."""
         return self.name + (",ud_verbs:aux" if self.name.startswith("rc_") else "")
+
+    @property
+    def environment(self) -> list[str]:
+        # By default, UCX 1.22 spins for half a second at each start, installing hooks.
+        return ["env", f"UCX_TLS={self.tls}", "UCX_MEM_BISTRO_GRACE_DURATION=2ms", *self.settings]
 
 
 class Case(NamedTuple):
@@ -52,15 +61,19 @@ class Cost:
     post: float
     receive: float
     complete: float
+    background: float  # on the async thread
+    has_ticked: bool  # a timer on monarch_cost's clock has expired
     idle: float
-    barriers: float
+    store_fences: float
+    locked: float
     misses: float
     functions: dict[str, float]
     counters: dict[str, float] = field(default_factory=dict)
 
     @property
     def instructions(self) -> float:
-        return self.post + self.receive + self.complete
+        """Timers in real time expire far too often under callgrind: alone, they do not count."""
+        return self.post + self.receive + self.complete + self.background * self.has_ticked
 
 
 def run_on(device: str, command: list[str]) -> str:
@@ -72,6 +85,10 @@ def run_on(device: str, command: list[str]) -> str:
     )
     if result.returncode != 0:
         raise Failure(f"{result.stdout}status {result.returncode} from: {' '.join(command)}")
+    for line in re.findall("unused environment variable.*", result.stdout):
+        for name in re.findall(r"UCX_\w+", re.sub(r"\(maybe.*?\)", "", line)):
+            if name not in OWN_SETTINGS and any(word.startswith(f"{name}=") for word in command):
+                raise Failure(f"{name} is unused: nothing reads it")
     return result.stdout
 
 
@@ -83,7 +100,7 @@ def counts(
         return {}
     output = run_on(
         f"{transport.model},step=1{options}",
-        ["env", f"UCX_TLS={transport.tls}", *transport.settings, *tool,
+        [*transport.environment, *tool,
          callgrind.PROGRAM, transport.name, transport.device, *map(str, cases)],
     )
     lines = {words[0]: words[1:] for words in map(str.split, output.splitlines()) if words}
@@ -94,7 +111,7 @@ def counts(
     }
 
 
-def cost_of(case: Case, dump: callgrind.Dump, drains: int) -> Cost:
+def cost_of(case: Case, dump: callgrind.Dump, printed: dict[str, int]) -> Cost:
     def events_in(function: str, *events: str) -> int:
         return sum(dump.called.get(function, Counter())[event] for event in events)
 
@@ -108,15 +125,19 @@ def cost_of(case: Case, dump: callgrind.Dump, drains: int) -> Cost:
         return (events_in(function, *events) - nothing) / case.total
 
     def overall(*events: str) -> float:
-        return sum(phase(name, *events) for name in ("post", "receive", "complete"))
+        return (sum(phase(name, *events) for name in ("post", "receive", "complete"))
+                + events_in(callgrind.ASYNC, *events) / case.total)
 
     idle = sum(events_in(f"measured_{name}_nothing", "Ir") for name in ("receive", "complete"))
     return Cost(
         post=phase("post", "Ir"),
         receive=phase("receive", "Ir"),
         complete=phase("complete", "Ir"),
-        idle=idle / (2 * drains),
-        barriers=dump.fences / case.total + overall("Ge"),
+        background=events_in(callgrind.ASYNC, "Ir") / case.total,
+        has_ticked=printed["ticks"] > 0,
+        idle=idle / printed["drains"],
+        store_fences=dump.store_fences / case.total,
+        locked=overall("Ge"),
         misses=overall("I1mr", "D1mr", "D1mw"),
         functions={name: count / case.total for name, count in dump.functions.most_common()},
     )
@@ -129,7 +150,10 @@ def costs(transport: Transport, cases: list[Case], detailed: bool = False) -> di
         printed = counts(transport, cases, tool=tuple(tool))
         dumps = {dump.case: dump for dump in map(callgrind.read, Path(directory).glob("dump.*"))}
 
-    result = {case: cost_of(case, dumps[str(case)], printed[case]["drains"]) for case in printed}
+    result = {case: cost_of(case, dumps[str(case)], printed[case]) for case in printed}
+    for case, cost in result.items():
+        if cost.has_ticked and not cost.background:
+            raise Failure(f"{case}: a timer expired, and callgrind saw no {callgrind.ASYNC}")
     if detailed:
         printed = counts(transport, cases, ",doorbell=trap")
     for case, cost in result.items():

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define COST_MAX_ADDRESS 256
+#define COST_MAX_RKEY    256
 
 typedef struct {
     char device[COST_MAX_ADDRESS];
@@ -167,4 +168,61 @@ void cost_side_flush(const cost_side_t *from, const cost_side_t *to)
         uct_worker_progress(to->worker);
         uct_worker_progress(from->worker);
     }
+}
+
+void cost_pair_open(cost_pair_t *pair, const cost_case_t *test,
+                    uct_am_callback_t handler)
+{
+    *pair = (cost_pair_t){.test = test, .domain = cost_domain_open(test)};
+    cost_side_open(&pair->initiator, &pair->domain, test);
+    cost_side_open(&pair->target, &pair->domain, test);
+    COST_CHECK(uct_iface_set_am_handler(pair->target.iface, COST_AM_ID, handler,
+                                        NULL, 0));
+}
+
+void cost_pair_connect(cost_pair_t *pair, void *local, void *remote,
+                       size_t length)
+{
+    const unsigned access = UCT_MD_MEM_ACCESS_RMA;
+    uct_md_h md           = pair->domain.md;
+    char packed[COST_MAX_RKEY];
+    unsigned i;
+
+    if (length > 0) {
+        COST_CHECK(uct_md_mem_reg(md, local, length, access, &pair->memh));
+        COST_CHECK(
+                uct_md_mem_reg(md, remote, length, access, &pair->remote_memh));
+        COST_CHECK(uct_md_mkey_pack(md, pair->remote_memh, packed));
+        COST_CHECK(uct_rkey_unpack(pair->domain.component, packed, &pair->key));
+    }
+
+    pair->links = cost_alloc(pair->test->endpoints * sizeof(*pair->links));
+    for (i = 0; i < pair->test->endpoints; ++i) {
+        pair->links[i] = cost_link_create(&pair->initiator, &pair->target);
+    }
+}
+
+void cost_pair_disconnect(cost_pair_t *pair)
+{
+    unsigned i;
+
+    cost_side_flush(&pair->initiator, &pair->target);
+    cost_side_flush(&pair->target, &pair->initiator);
+    for (i = 0; i < pair->test->endpoints; ++i) {
+        cost_link_destroy(&pair->links[i]);
+    }
+
+    free(pair->links);
+    if (pair->memh != UCT_MEM_HANDLE_NULL) {
+        COST_CHECK(uct_rkey_release(pair->domain.component, &pair->key));
+        COST_CHECK(uct_md_mem_dereg(pair->domain.md, pair->remote_memh));
+        COST_CHECK(uct_md_mem_dereg(pair->domain.md, pair->memh));
+    }
+}
+
+void cost_pair_close(const cost_pair_t *pair)
+{
+    cost_side_close(&pair->initiator);
+    cost_side_close(&pair->target);
+    uct_md_close(pair->domain.md);
 }

@@ -63,7 +63,8 @@ def chosen_tests(options: argparse.Namespace) -> list[Test]:
     return tests
 
 
-def command(transport: Transport, device: str, test: Test, options: argparse.Namespace) -> list[str]:
+def command(transport: Transport, device: str, test: Test,
+            options: argparse.Namespace) -> list[str]:
     uct = [] if "tag_" in test.options else ["-x", transport.name, "-d", device]
     return [
         "env", f"UCX_TLS={transport.tls}", f"UCX_NET_DEVICES={device}", "ucx_perftest",
@@ -109,7 +110,7 @@ def rows(pair: plan.Pair, device: str, tests: list[Test],
                 values += [float(line.split(",")[test.column])
                            for line in re.findall(r"^ *\d+,.*", output, re.MULTILINE)]
         if not options.serve:
-            ours, stock = map(statistics.median, samples.values())
+            ours, stock = (statistics.median(values) for values in samples.values())
             yield [f"`{test.options}`", test.unit, f"{ours:.6g}", f"{stock:.6g}",
                    f"{ours / stock:.2f}"]
 

@@ -1,23 +1,24 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The benchmark's tables, in Markdown."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import plan
-from measure import Case, Cost, idle
+from doorbells import BLUEFLAME, PLAIN, Pattern, Stream, stand_in
+from measure import Case, Cost, Transport, idle
 
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 Row = list[str]
 
+Costs = dict[Transport, dict[Case, Cost]]
+Footprints = dict[Transport, dict[Case, dict[str, int]]]
+# A transport lacks the cases that it does not support.
+Runs = dict[Transport, dict[Key, list[Value]]]
 
-class Results(NamedTuple):
-    pair: plan.Pair
-    ours: dict[Case, Cost]
-    stock: dict[Case, Cost]
-    paired: dict[Case, Cost]
-    batched: dict[Case, Cost]
-    our_footprint: dict[Case, dict[str, int]]
-    stock_footprint: dict[Case, dict[str, int]]
+NONE = "-"
 
 
 def table(title: str, heads: Row, rows: Iterable[Row]) -> str:
@@ -26,122 +27,135 @@ def table(title: str, heads: Row, rows: Iterable[Row]) -> str:
     return f"{title}\n\n" + "\n".join(lines) + "\n\n" if len(lines) > 2 else ""
 
 
+def heads_of(pairs: list[plan.Pair]) -> Row:
+    return ["", *(f"`{pair.ours.name}` / `{pair.stock.name}`" for pair in pairs)]
+
+
 def label(case: Case) -> str:
-    words = [f"`{case.operation}`", f"{case.size} B"]
-    if case.burst != 64:
-        words.append(f"burst {case.burst}")
+    how = "lone" if case.burst == 1 else f"burst of {case.burst}"
     if case.endpoints > 1:
-        words.append(f"{case.run} in a turn")
-    return ", ".join(words)
+        how = f"over {case.endpoints:,} endpoints"
+    return f"`{case.operation}`, {case.size} B, {how}"
 
 
-def judged(ratio: float, target: float) -> str:
-    return f"{ratio:.2f}" if ratio <= target else f"**{ratio:.3f}, missed**"
+def spread(values: Sequence[float], digits: int) -> str:
+    """The median, with the least and the greatest where they differ."""
+    if not values:
+        return NONE
+    least, median, most = (f"{value:.{digits}f}"
+                           for value in (min(values), statistics.median(values), max(values)))
+    return median if least == most else f"{median} [{least}-{most}]"
 
 
-def comparison(name: str, ours: Cost, stock: Cost | None, target: float) -> Row:
-    if stock is None:
-        return [name, f"{ours.instructions:.0f}", "", "", ""]
-    return [
-        name, f"{ours.instructions:.0f}", f"{stock.instructions:.0f}",
-        judged(ours.instructions / stock.instructions, target), f"{target:.2f}",
+def both(ours: Sequence[float], stock: Sequence[float], digits: int, ratio: bool = False) -> str:
+    text = f"{spread(ours, digits)} / {spread(stock, digits)}"
+    if ratio and ours and stock:
+        text += f" = **{statistics.median(ours) / statistics.median(stock):.2f}**"
+    return text
+
+
+def compared(name: str, pairs: list[plan.Pair], runs: Runs[Key, Value], key: Key,
+             figure: Callable[[Value], float], digits: int, ratio: bool = False) -> Row:
+    def values(transport: Transport) -> list[float]:
+        return list(map(figure, runs[transport].get(key, [])))
+
+    return [name, *(both(values(pair.ours), values(pair.stock), digits, ratio) for pair in pairs)]
+
+
+def instructions(pairs: list[plan.Pair], costs: Costs, cases: list[Case]) -> str:
+    runs = {transport: {case: [cost] for case, cost in found.items()}
+            for transport, found in costs.items()}
+    rows = [compared(label(case), pairs, runs, case, lambda cost: cost.instructions, 0, True)
+            for case in cases]
+    rows.append(["Idle progress", *(
+        both([idle(costs[pair.ours])], [idle(costs[pair.stock])], 0, True) for pair in pairs
+    )])
+    rows.append(compared(f"Store fences: {label(plan.FENCED)}", pairs, runs, plan.FENCED,
+                         lambda cost: cost.store_fences, 2))
+    return table("Instructions for one operation:", heads_of(pairs), rows)
+
+
+def details(pairs: list[plan.Pair], costs: Costs, cases: list[Case]) -> str:
+    figures: dict[str, tuple[Callable[[Cost], float], int]] = {
+        "Instructions": (lambda cost: cost.instructions, 1),
+        "Post": (lambda cost: cost.post, 0),
+        "Receive": (lambda cost: cost.receive, 0),
+        "Complete": (lambda cost: cost.complete, 0),
+        "Async": (lambda cost: cost.background, 1),
+        "Doorbells": (lambda cost: cost.counters["doorbells"], 3),
+        "Store fences": (lambda cost: cost.store_fences, 2),
+        "Locked": (lambda cost: cost.locked, 2),
+        "CQEs": (lambda cost: cost.counters["cqes"], 2),
+        "L1 misses": (lambda cost: cost.misses, 1),
+    }
+
+    def row(pair: plan.Pair, case: Case) -> Iterator[str]:
+        yield label(case)
+        for name, (figure, digits) in figures.items():
+            ours, stock = ([figure(costs[side][case])] if case in costs[side] else []
+                           for side in pair)
+            yield both(ours, stock, digits, name == "Instructions")
+
+    return "".join(table(f"{heads_of([pair])[1]}, for one operation:", ["", *figures],
+                         (list(row(pair, case)) for case in cases)) for pair in pairs)
+
+
+def streams(pairs: list[plan.Pair], runs: Runs[Case, Stream], names: list[str],
+            by_phase: bool = False) -> str:
+    def rows(name: str) -> Iterator[Row]:
+        def row(words: str, figure: Callable[[Stream], float], digits: int, ratio: bool) -> Row:
+            return compared(f"`{name}`: {words}", pairs, runs, plan.STREAMS[name], figure, digits,
+                            ratio)
+
+        yield row("doorbells", lambda run: run.doorbells, 3, False)
+        if by_phase:
+            yield row("ns to post", lambda run: run.post, 1, False)
+            yield row("ns to receive", lambda run: run.receive, 1, False)
+            yield row("ns to complete", lambda run: run.complete, 1, False)
+            yield row("ns on the async thread", lambda run: run.background, 1, False)
+        yield row("ns measured", lambda run: run.measured, 0, True)
+        yield row("ns with the stand-in", lambda run: run.total, 0, True)
+
+    blueflame, plain = (spread(statistics.quantiles(stand_in(size)), 0)
+                        for size in (BLUEFLAME, PLAIN))
+    return table(
+        'Streams of 8 bytes, for one operation. "With the stand-in" is the measured time plus the\n'
+        "counted doorbells times the measured cost of a stand-in doorbell [with its quartiles]:\n"
+        f"{blueflame} ns with BlueFlame, and {plain} ns without.",
+        heads_of(pairs), (row for name in names for row in rows(name)))
+
+
+def perftests(pairs: list[plan.Pair], runs: Runs[str, float], names: list[str]) -> str:
+    return table("Doorbells for one iteration of `ucx_perftest -s 8`:", heads_of(pairs),
+                 (compared(f"`-t {name}`", pairs, runs, name, float, 2) for name in names))
+
+
+def patterns(pairs: list[plan.Pair], runs: Runs[Case, Pattern], names: list[str]) -> str:
+    figures: list[tuple[str, Callable[[Pattern], float], int]] = [
+        ("doorbells for a message", lambda run: run.doorbells, 2),
+        ("worst delay, µs", lambda run: run.worst, 0),
+        ("late rounds, %", lambda run: run.late, 1),
     ]
-
-
-def instruction_rows(results: Results) -> Iterator[Row]:
-    pair = results.pair
-    ours, stock = idle(results.ours), idle(results.stock)
-    yield ["Idle progress", f"{ours:.0f}", f"{stock:.0f}",
-           judged(ours / stock, pair.idle_target), f"{pair.idle_target:.2f}"]
-
-    targets = dict.fromkeys(plan.HEADLINE, pair.target) | {plan.LIST: pair.list_target}
-    for case, cost in results.ours.items():
-        if case.endpoints == 1:
-            rival = results.stock.get(plan.stock_case(case))
-            yield comparison(label(case), cost, rival, targets.get(case, 1.0))
-    for setting, costs in (("CONNECT=ep", results.paired), ("TX_BATCH=y", results.batched)):
-        for case, cost in costs.items():
-            yield comparison(f"{label(case)}, `{setting}`", cost, results.stock.get(case), 1.0)
-
-
-def crowd_rows(results: Results) -> Iterator[Row]:
-    for case in filter(results.ours.__contains__, plan.CROWDS):
-        cost, alone = results.ours[case], results.ours[Case(case.operation, case.size)]
-        yield [
-            *comparison(label(case), cost, results.stock.get(case), 1.0)[:-1],
-            judged(cost.instructions / alone.instructions, plan.CROWD_TARGET),
-        ]
-
-
-def work_rows(results: Results) -> Iterator[Row]:
-    def figures(cost: Cost | None) -> Row:
-        if cost is None:
-            return ["-"] * 8
-        counters = cost.counters
-        return [
-            *(f"{value:.0f}" for value in (cost.post, cost.receive, cost.complete)),
-            f"{counters['doorbells']:.2f}", f"{counters['register_bytes']:.1f}",
-            f"{cost.barriers:.2f}", f"{counters['cqes']:.2f}", f"{cost.misses:.1f}",
-        ]
-
-    cases = [("", results.ours, case) for case in (*plan.HEADLINE, plan.LIST)]
-    cases += [(", `TX_BATCH=y`", results.batched, case) for case in results.batched]
-    for suffix, costs, case in cases:
-        if case in costs:
-            both = zip(figures(costs[case]), figures(results.stock.get(plan.stock_case(case))))
-            yield [label(case) + suffix, *(f"{ours} / {stock}" for ours, stock in both)]
+    return table("Patterns of programs:", heads_of(pairs), (
+        compared(f"{name.capitalize()}: {words}", pairs, runs, plan.PATTERNS[name], figure, digits)
+        for name in names
+        for words, figure, digits in figures
+    ))
 
 
 def footprint(counts: dict[Case, dict[str, int]]) -> dict[str, float]:
     few, used = counts[plan.FEW], counts[plan.ALL_USED]
-    figures = {
+    return {
         "Endpoint that has not sent, KiB": few["create_bytes"] / plan.FEW.endpoints / 1024,
-        "Its calls to the kernel": few["create_calls"] / plan.FEW.endpoints,
         "Connection with both ends, KiB":
             (used["create_bytes"] + used["use_bytes"]) / plan.ALL_USED.endpoints / 1024,
         "Idle iface, MiB": few["iface_bytes"] / 2**20,
         "Of that pinned, MiB": few["iface_pinned"] / 2**20,
     }
-    for case in filter(counts.__contains__, (plan.FEW, plan.MANY)):
-        name = f"{case.endpoints:,} endpoints, {case.total} used"
-        stages = counts[case]
-        figures[f"{name}: MiB"] = (stages["create_bytes"] + stages["use_bytes"]) / 2**20
-        figures[f"{name}: QPs"] = stages["create_qps"] + stages["use_qps"]
-        figures[f"{name}: CPU microseconds to create one"] = (
-            stages["create_ns"] / case.endpoints / 1000
-        )
-    return figures
 
 
-def footprint_rows(results: Results) -> Iterator[Row]:
-    targets = {
-        "Endpoint that has not sent, KiB": 1,
-        "Its calls to the kernel": 0,
-        "Connection with both ends, KiB": 40,
-        "Idle iface, MiB": 2,
-    }
-    stock = footprint(results.stock_footprint)
-    for name, value in footprint(results.our_footprint).items():
-        text = f"{round(value, 2):g}"
-        yield [
-            name, text if value <= targets.get(name, value) else f"**{text}, missed**",
-            f"{round(stock[name], 2):g}" if name in stock else "", str(targets.get(name, "")),
-        ]
-
-    retries = [sum(cost.counters["rnr"] * case.total for case, cost in costs.items())
-               for costs in (results.ours, results.stock)]
-    yield ["Receiver not ready, in all cases", *(f"{count:.0f}" for count in retries), "0"]
-
-
-def markdown(results: Results) -> str:
-    names = [f"`{results.pair.ours.name}`", f"`{results.pair.stock.name}`"]
-    return f"### {' and '.join(names)}\n\n" + "".join([
-        table("Instructions for one operation:", ["Case", *names, "Ratio", "Target"],
-              instruction_rows(results)),
-        table(f"With 1,000 active endpoints (target over one endpoint: {plan.CROWD_TARGET:.2f}):",
-              ["Case", *names, "Ratio", "Over one endpoint"], crowd_rows(results)),
-        table("Work for one operation, as ours / stock:",
-              ["Case", "Post", "Receive", "Complete", "Doorbells", "Register bytes", "Barriers",
-               "CQEs", "L1 misses"], work_rows(results)),
-        table("Footprint:", ["", *names, "Target"], footprint_rows(results)),
-    ])
+def footprints(pairs: list[plan.Pair], counts: Footprints) -> str:
+    runs = {transport: {name: [value] for name, value in footprint(found).items()}
+            for transport, found in counts.items()}
+    return table("Memory:", heads_of(pairs),
+                 (compared(name, pairs, runs, name, float, 2) for name in runs[pairs[0].ours]))

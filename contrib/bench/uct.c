@@ -9,9 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define COST_AM_ID    1
-#define COST_MAX_RKEY 256
-
 /* libuct exports these for UCP, from 1.21 on, and installs no header. */
 typedef struct {
     uint64_t field_mask; /* 1 asks for the next field */
@@ -47,12 +44,9 @@ typedef struct {
 static struct {
     const cost_case_t *test;
     const cost_operation_t *operation;
-    cost_side_t initiator, target;
-    cost_link_t *links;
+    cost_pair_t pair;
     cost_data_t data;
     char *local, *remote;
-    uct_mem_h memh;
-    uct_rkey_t rkey;
     uct_completion_t *comps; /* one for each slot */
     unsigned outstanding;
     unsigned events; /* keeps a progress call from being a tail call */
@@ -124,32 +118,34 @@ static COST_WHOLE void measured_post_put_short(cost_call_t *call)
 {
     call->result =
             uct_ep_put_short(call->ep, call->iov.buffer, call->iov.length,
-                             call->remote_addr, cost.rkey);
+                             call->remote_addr, cost.pair.key.rkey);
 }
 
 static COST_WHOLE void measured_post_put_bcopy(cost_call_t *call)
 {
     call->result = uct_ep_put_bcopy(call->ep, callback_pack, call->iov.buffer,
-                                    call->remote_addr, cost.rkey);
+                                    call->remote_addr, cost.pair.key.rkey);
 }
 
 static COST_WHOLE void measured_post_put_zcopy(cost_call_t *call)
 {
-    call->result = uct_ep_put_zcopy(call->ep, &call->iov, 1, call->remote_addr,
-                                    cost.rkey, &cost.comps[call->slot]);
+    call->result =
+            uct_ep_put_zcopy(call->ep, &call->iov, 1, call->remote_addr,
+                             cost.pair.key.rkey, &cost.comps[call->slot]);
 }
 
 static COST_WHOLE void measured_post_get_bcopy(cost_call_t *call)
 {
-    call->result = uct_ep_get_bcopy(call->ep, callback_unpack, call->iov.buffer,
-                                    call->iov.length, call->remote_addr,
-                                    cost.rkey, &cost.comps[call->slot]);
+    call->result = uct_ep_get_bcopy(
+            call->ep, callback_unpack, call->iov.buffer, call->iov.length,
+            call->remote_addr, cost.pair.key.rkey, &cost.comps[call->slot]);
 }
 
 static COST_WHOLE void measured_post_get_zcopy(cost_call_t *call)
 {
-    call->result = uct_ep_get_zcopy(call->ep, &call->iov, 1, call->remote_addr,
-                                    cost.rkey, &cost.comps[call->slot]);
+    call->result =
+            uct_ep_get_zcopy(call->ep, &call->iov, 1, call->remote_addr,
+                             cost.pair.key.rkey, &cost.comps[call->slot]);
 }
 
 static COST_WHOLE void measured_post_put_sgl(cost_call_t *call)
@@ -182,22 +178,22 @@ static const cost_operation_t cost_operations[] = {
 
 static COST_WHOLE unsigned measured_receive(void)
 {
-    return cost.events = uct_worker_progress(cost.target.worker);
+    return cost.events = uct_worker_progress(cost.pair.target.worker);
 }
 
 static COST_WHOLE unsigned measured_complete(void)
 {
-    return cost.events = uct_worker_progress(cost.initiator.worker);
+    return cost.events = uct_worker_progress(cost.pair.initiator.worker);
 }
 
 static COST_WHOLE unsigned measured_receive_nothing(void)
 {
-    return cost.events = uct_worker_progress(cost.target.worker);
+    return cost.events = uct_worker_progress(cost.pair.target.worker);
 }
 
 static COST_WHOLE unsigned measured_complete_nothing(void)
 {
-    return cost.events = uct_worker_progress(cost.initiator.worker);
+    return cost.events = uct_worker_progress(cost.pair.initiator.worker);
 }
 
 static unsigned cost_uct_post(uint64_t number, unsigned max)
@@ -206,11 +202,11 @@ static unsigned cost_uct_post(uint64_t number, unsigned max)
     unsigned slot           = number % test->burst;
     size_t offset           = (size_t)slot * test->size;
     cost_call_t call        = {
-                   .ep     = cost.links[(number / test->run) % test->endpoints].ep,
-                   .slot   = slot,
+                   .ep   = cost.pair.links[(number / test->run) % test->endpoints].ep,
+                   .slot = slot,
                    .pieces = (max < cost.list.max) ? max : cost.list.max,
                    .header = number,
-                   .iov    = {cost.local + offset, test->size, cost.memh, 0, 1},
+                   .iov    = {cost.local + offset, test->size, cost.pair.memh, 0, 1},
                    .remote_addr = (uintptr_t)cost.remote + offset};
 
     if (cost.operation->flag == UCT_IFACE_FLAG_AM_ZCOPY) {
@@ -248,7 +244,7 @@ static const cost_driver_t cost_uct_driver = {
 /* Returns how many pieces one call takes, or 0 if the case cannot run. */
 static size_t cost_uct_max_pieces(void)
 {
-    const uct_iface_attr_t *attr = &cost.initiator.attr;
+    const uct_iface_attr_t *attr = &cost.pair.initiator.attr;
     cost_attr_v2_t attr_v2       = {.field_mask = 1};
     cost_query_v2_t *query;
     size_t max_length;
@@ -266,7 +262,7 @@ static size_t cost_uct_max_pieces(void)
     cost.list.put =
             (cost_put_sgl_t *)dlsym(RTLD_DEFAULT, "uct_ep_put_sgl_zcopy");
     if ((query != NULL) && (cost.list.put != NULL)) {
-        COST_CHECK(query(cost.initiator.iface, &attr_v2));
+        COST_CHECK(query(cost.pair.initiator.iface, &attr_v2));
     }
 
     return attr_v2.max_pieces;
@@ -286,9 +282,9 @@ static void cost_uct_measure_slots(void)
     for (i = 0; i < test->burst; ++i) {
         buffers[i]   = cost.local + (i * test->size);
         lengths[i]   = test->size;
-        memhs[i]     = cost.memh;
+        memhs[i]     = cost.pair.memh;
         addresses[i] = (uintptr_t)cost.remote + (i * test->size);
-        rkeys[i]     = cost.rkey;
+        rkeys[i]     = cost.pair.key.rkey;
     }
 
     cost.list.buffers   = buffers;
@@ -298,55 +294,25 @@ static void cost_uct_measure_slots(void)
     cost.list.rkeys     = rkeys;
     cost.comps          = comps;
     cost_measure(test, &cost_uct_driver, &cost.data);
-    cost_side_flush(&cost.initiator, &cost.target);
-    cost_side_flush(&cost.target, &cost.initiator);
+    cost_pair_disconnect(&cost.pair);
     memset(&cost.list, 0, sizeof(cost.list));
     cost.comps = NULL;
 }
 
-static void cost_uct_measure(const cost_domain_t *domain)
+static void cost_uct_measure(void)
 {
-    const unsigned access   = UCT_MD_MEM_ACCESS_RMA;
-    const cost_case_t *test = cost.test;
-    int is_get              = !strncmp(test->operation, "get_", 4);
-    char packed[COST_MAX_RKEY];
-    uct_rkey_bundle_t bundle;
-    uct_mem_h remote_memh;
-    unsigned i;
+    int is_get = !strncmp(cost.test->operation, "get_", 4);
 
-    cost.data   = cost_data_create(test);
+    cost.data   = cost_data_create(cost.test);
     cost.local  = is_get ? cost.data.target : cost.data.source;
     cost.remote = is_get ? cost.data.source : cost.data.target;
-    COST_CHECK(uct_md_mem_reg(domain->md, cost.local, cost.data.length, access,
-                              &cost.memh));
-    COST_CHECK(uct_md_mem_reg(domain->md, cost.remote, cost.data.length, access,
-                              &remote_memh));
-    COST_CHECK(uct_md_mkey_pack(domain->md, remote_memh, packed));
-    COST_CHECK(uct_rkey_unpack(domain->component, packed, &bundle));
-    cost.rkey = bundle.rkey;
-
-    cost.links = cost_alloc(test->endpoints * sizeof(*cost.links));
-    for (i = 0; i < test->endpoints; ++i) {
-        cost.links[i] = cost_link_create(&cost.initiator, &cost.target);
-    }
-
+    cost_pair_connect(&cost.pair, cost.local, cost.remote, cost.data.length);
     cost_uct_measure_slots();
-
-    for (i = 0; i < test->endpoints; ++i) {
-        cost_link_destroy(&cost.links[i]);
-    }
-
-    free(cost.links);
-    COST_CHECK(uct_rkey_release(domain->component, &bundle));
-    COST_CHECK(uct_md_mem_dereg(domain->md, remote_memh));
-    COST_CHECK(uct_md_mem_dereg(domain->md, cost.memh));
     cost_data_destroy(&cost.data);
 }
 
 void cost_uct(const cost_case_t *test)
 {
-    cost_domain_t domain = cost_domain_open(test);
-
     cost.test      = test;
     cost.operation = cost_operations;
     while (strcmp(cost.operation->name, test->operation) != 0) {
@@ -355,19 +321,13 @@ void cost_uct(const cost_case_t *test)
         }
     }
 
-    cost_side_open(&cost.initiator, &domain, test);
-    cost_side_open(&cost.target, &domain, test);
-    COST_CHECK(uct_iface_set_am_handler(cost.target.iface, COST_AM_ID,
-                                        callback_message, NULL, 0));
-
+    cost_pair_open(&cost.pair, test, callback_message);
     cost.list.max = cost_uct_max_pieces();
     if (cost.list.max > 0) {
-        cost_uct_measure(&domain);
+        cost_uct_measure();
     } else {
         printf("%s unsupported=1\n", test->name);
     }
 
-    cost_side_close(&cost.initiator);
-    cost_side_close(&cost.target);
-    uct_md_close(domain.md);
+    cost_pair_close(&cost.pair);
 }
