@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: BSD-3-Clause
-# Layout, includes, shell scripts and licence lines of every file in the repository.
+# Layout, includes, shell scripts, Python and licence lines of every file in the repository.
 # time-limit: 200
 # shellcheck source=test/lib/tap.sh
 . "$(dirname "$0")/../lib/tap.sh"
@@ -8,6 +8,7 @@ cd "$root" || exit
 
 mapfile -t c_files < <(git ls-files '*.[ch]' '*.cc' '*.inl')
 mapfile -t scripts < <(git grep -lE '^(#!/.*sh$|# shellcheck shell=)' -- ':!*.md')
+mapfile -t python_files < <(git ls-files '*.py' && git grep -l '^#!/.*python3$')
 
 # Prints the files that have none.
 have_licence_lines() {
@@ -44,5 +45,7 @@ check "the models share no header with the plugin" model_stands_alone
 check "the packages have the project's version" versions_agree
 check "clang-format" clang-format --dry-run --Werror "${c_files[@]}"
 check "shellcheck" shellcheck "${scripts[@]}"
+check "flake8" flake8 "${python_files[@]}"
+check "mypy" mypy --cache-dir="$build/mypy" "${python_files[@]}"
 check "licence lines" have_licence_lines
 finish
