@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * libuct has no call that tells its version, so its layouts are measured: by
- * the functions that it exports, by the sizes of its classes, by its built-in
- * component, and by which slot each of its dispatchers calls on a dummy object.
+ * libuct has no call that tells its version. libucp has, but not every program
+ * loads it. So the layouts are also measured: by the functions that libuct
+ * exports, by the sizes of its classes, by its built-in component, and by what
+ * its dispatchers and queries do to a dummy object.
  */
 
 #include "ucx/abi.h"
 
 #include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
 #include <string.h>
 
 /* Every slot of a dummy table but the one under test holds this function. */
@@ -57,6 +60,23 @@ uct_monarch_check_am(void *arg, void *data, size_t length, unsigned flags)
     return UCS_OK;
 }
 
+/* UCX's own answer to a query writes zero to the field that was asked for. */
+static int
+uct_monarch_check_field(uct_iface_h iface, uint64_t field, size_t offset)
+{
+    union {
+        uct_iface_attr_v2_t attr;
+        uint64_t words[UCT_MONARCH_CHECK_SLOTS];
+    } answer, expected;
+
+    memset(&answer, 0xff, sizeof(answer));
+    answer.attr.field_mask                    = field;
+    expected                                  = answer;
+    expected.words[offset / sizeof(uint64_t)] = 0;
+    return (uct_iface_base_query_v2(iface, &answer.attr) == UCS_OK) &&
+           !memcmp(answer.words, expected.words, sizeof(answer.words));
+}
+
 static const char *uct_monarch_check_dispatch(uct_component_t *self)
 {
     union {
@@ -103,18 +123,79 @@ static const char *uct_monarch_check_dispatch(uct_component_t *self)
         return "ep_is_connected has moved";
     }
 
+    if ((UCT_API >= UCT_VERSION(1, 22)) &&
+        !(uct_monarch_check_field(iface, UCT_IFACE_ATTR_FIELD_CAP_FLAGS,
+                                  offsetof(uct_iface_attr_v2_t, cap.flags)) &&
+          uct_monarch_check_field(
+                  iface, UCT_IFACE_ATTR_FIELD_MAX_PUT_SGL_ZCOPY_COUNT,
+                  offsetof(uct_iface_attr_v2_t, max_put_sgl_zcopy_count)))) {
+        return "the attributes of an iface have moved";
+    }
+
+    return NULL;
+}
+
+/* Searches that library and those that it needs, but no other UCX. */
+static void *
+uct_monarch_check_symbol(const struct link_map *library, const char *name)
+{
+    void *handle = dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD);
+    void *symbol = NULL;
+
+    if (handle != NULL) {
+        symbol = dlsym(handle, name);
+        dlclose(handle);
+    }
+
+    return symbol;
+}
+
+/* Asks each libucp that is loaded over this libuct. */
+static const char *uct_monarch_check_version(const struct link_map *libuct)
+{
+    static const char link[] = "uct_query_components";
+    static char verdict[32];
+    void (*get_version)(unsigned *, unsigned *, unsigned *);
+    const struct link_map *library = libuct;
+    unsigned major, minor, patch;
+
+    while (library->l_prev != NULL) {
+        library = library->l_prev;
+    }
+
+    for (; library != NULL; library = library->l_next) {
+        if ((strstr(library->l_name, "/libucp") == NULL) ||
+            (uct_monarch_check_symbol(library, link) !=
+             uct_monarch_check_symbol(libuct, link))) {
+            continue;
+        }
+
+        get_version = uct_monarch_check_symbol(library, "ucp_get_version");
+        if (get_version == NULL) {
+            continue;
+        }
+
+        get_version(&major, &minor, &patch);
+        if ((major != UCT_VERNO_MAJOR) || (minor != UCT_VERNO_MINOR)) {
+            snprintf(verdict, sizeof(verdict), "it is %u.%u", major, minor);
+            return verdict;
+        }
+    }
+
     return NULL;
 }
 
 /* Neighbouring releases can differ in nothing but a function's parameters. */
-static const char *uct_monarch_check_release(void)
+static const char *uct_monarch_check_exports(const struct link_map *libuct)
 {
     static const struct {
         long api;
         const char *new_function;
         const char *verdict;
     } releases[] = {
-            {UCT_VERSION(1, 22), "uct_ep_put_sgl_zcopy", "it is 1.22 or later"},
+            {UCT_VERSION(1, 23), "uct_ep_get_sgl_zcopy",
+             "it is newer than 1.22"},
+            {UCT_VERSION(1, 22), "uct_ep_put_sgl_zcopy", "it is 1.22"},
             {UCT_VERSION(1, 21), "uct_md_mem_elem_pack", "it is 1.21"},
             {UCT_VERSION(1, 20), "uct_ep_get_device_ep", "it is 1.20"},
             {UCT_VERSION(1, 19), "uct_rkey_unpack_v2", "it is 1.19"},
@@ -122,12 +203,28 @@ static const char *uct_monarch_check_release(void)
     size_t i;
 
     for (i = 0; i < ucs_static_array_size(releases); ++i) {
-        if (dlsym(RTLD_DEFAULT, releases[i].new_function) != NULL) {
+        if (uct_monarch_check_symbol(libuct, releases[i].new_function)) {
             return (releases[i].api == UCT_API) ? NULL : releases[i].verdict;
         }
     }
 
     return "it is older than 1.18";
+}
+
+static const char *uct_monarch_check_release(void)
+{
+    struct link_map *libuct;
+    const char *verdict;
+    Dl_info where;
+
+    /* A program may have a copy of the class, but not of its name. */
+    if (!dladdr1(uct_iface_t_class.name, &where, (void **)&libuct,
+                 RTLD_DL_LINKMAP)) {
+        return "a class has another layout";
+    }
+
+    verdict = uct_monarch_check_version(libuct);
+    return (verdict != NULL) ? verdict : uct_monarch_check_exports(libuct);
 }
 
 const char *uct_monarch_ucx_check(const char *component_name)
