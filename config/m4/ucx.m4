@@ -1,5 +1,22 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
+# MONARCH_SONAME(MACRO, LIBRARY, LDFLAGS)
+# Defines MACRO as the name that linking with -lLIBRARY records.
+AC_DEFUN([MONARCH_SONAME], [
+AC_MSG_CHECKING([the soname of lib$2])
+monarch_save_LIBS=$LIBS
+monarch_soname=
+LIBS="$3 -Wl,--no-as-needed -l$2 $LIBS"
+AC_LINK_IFELSE([AC_LANG_PROGRAM()],
+               [monarch_soname=$($OBJDUMP -p conftest$EXEEXT |
+                                 sed -n 's/^ *NEEDED *\(lib$2\)/\1/p')])
+LIBS=$monarch_save_LIBS
+AC_MSG_RESULT([${monarch_soname:-none}])
+AS_IF([test -z "$monarch_soname"],
+      [AC_MSG_ERROR([cannot link to lib$2; see config.log])])
+AC_DEFINE_UNQUOTED([$1], ["$monarch_soname"], [The soname of lib$2.])
+])
+
 # MONARCH_UCX
 # Sets UCX_PREFIX, UCX_VERSION, UCX_CPPFLAGS and UCX_LDFLAGS, and NEED_PRELOAD
 # if UCX has no plugin loader. The plugin depends on UCX's private layouts, so
@@ -24,11 +41,13 @@ AS_IF([test ! -r "$monarch_header"],
 UCX_VERSION=$(sed -n 's/.*define UCT_VERNO_STRING *"\(.*\)".*/\1/p' "$monarch_header")
 AC_MSG_RESULT([$UCX_VERSION])
 AS_CASE([$UCX_VERSION],
-        [1.18.*|1.19.*|1.20.*], [NEED_PRELOAD=yes],
-        [1.21.*], [NEED_PRELOAD=yes
-                   AC_MSG_WARN([the plugin is untested with UCX 1.21])],
+        [1.18.*|1.19.*|1.20.*|1.21.*], [NEED_PRELOAD=yes],
         [1.22.*], [NEED_PRELOAD=],
         [AC_MSG_ERROR([UCX $UCX_VERSION in $UCX_PREFIX is not supported; use --with-ucx=PREFIX to name one from 1.18 to 1.22])])
+
+# The loader tells a program's own UCX from this one by the name of its libucs.
+MONARCH_SONAME([UCT_MONARCH_UCS_SONAME], [ucs], [$UCX_LDFLAGS])
+
 AC_SUBST([UCX_VERSION])
 AC_SUBST([NEED_PRELOAD])
 AM_CONDITIONAL([NEED_PRELOAD], [test -n "$NEED_PRELOAD"])

@@ -1,7 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 bin_PROGRAMS = monarch_info
-dist_man_MANS = monarch_info.1
+bin_SCRIPTS = monarch_bundle
+dist_man_MANS = monarch_bundle.1 monarch_info.1
+EXTRA_DIST = monarch_bundle.in
+CLEANFILES = monarch_bundle
+
+monarch_bundle: monarch_bundle.in Makefile
+	$(AM_V_GEN)sed 's|[@]moduledir@|$(libdir)/ucx|' $(srcdir)/monarch_bundle.in >$@ && \
+	    chmod +x $@
 
 AM_CPPFLAGS = -I$(top_srcdir)/src/uct/ib/monarch -include config.h \
 	-DMODULE_DIRECTORY='"$(libdir)/ucx"' $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)

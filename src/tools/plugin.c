@@ -3,6 +3,7 @@
 /* Which UCX this is, whether it loads the plugin, and if not, why. */
 
 #include "info.h"
+#include "ucx/loader.h"
 
 #include <ucp/api/ucp.h>
 
@@ -85,12 +86,27 @@ static void plugin_advise(char *path)
                    (modules != NULL) ? "unset UCX_MODULES; " : "", path);
 }
 
+/* Opens the core itself: the loader beside it serves only UCX. */
+static int plugin_open(const char *path)
+{
+    char real[PATH_MAX], core[PATH_MAX];
+
+    if ((dlopen(path, RTLD_LAZY) == NULL) || (realpath(path, real) == NULL)) {
+        return 0;
+    }
+
+    *strrchr(real, '/') = '\0';
+    ucs_snprintf_safe(core, sizeof(core), "%s/" UCT_MONARCH_CORE_FILE, real);
+    return dlopen(core, RTLD_LAZY) != NULL;
+}
+
 /* UCX passes over a module that fails without a word, so try it again. */
 static void plugin_diagnose(info_t *info)
 {
     char path[PATH_MAX];
 
-    if (strstr(log_cause(""), INFO_NAME) == NULL) {
+    if ((strstr(log_cause(""), INFO_NAME) == NULL) ||
+        (strstr(log_cause(""), "cannot load the plugin") != NULL)) {
         log_forget();
         if (!plugin_search(path)) {
             finding_add(FINDING_ERROR, "plugin-not-found",
@@ -102,11 +118,9 @@ static void plugin_diagnose(info_t *info)
             return;
         }
 
-        if (dlopen(path, RTLD_LAZY) == NULL) {
+        if (!plugin_open(path)) {
             finding_add(FINDING_ERROR, "plugin-broken", "%s", dlerror());
-            finding_remedy("install the libraries that 'ldd %s' does not "
-                           "find, or " PLUGIN_REBUILD,
-                           path);
+            finding_remedy("install what that names, or " PLUGIN_REBUILD);
             return;
         }
 

@@ -6,7 +6,7 @@
 . "$(dirname "$0")/../lib/variants.sh"
 
 prefix=$scratch/prefix
-plugin=$prefix/lib/ucx/libuct_monarch.so.0
+plugin=("$prefix"/lib/ucx/lib{uct_monarch.so.0,monarch_core.so})
 quick=(--quiet --without-gtest --without-mpi CFLAGS=-O0)
 
 install_clone() {
@@ -36,13 +36,13 @@ tarball_is_complete() {
 # Prints those that UCX does not look up.
 exports_nothing_else() {
     local symbols
-    symbols=$(nm --dynamic --defined-only "$plugin") &&
+    symbols=$(nm --dynamic --defined-only -A "${plugin[@]}") &&
         ! grep -vE ' ucs_module_global_init$|^$' <<<"$symbols"
 }
 
 needs_no_stock_transport() {
     local headers
-    headers=$(readelf --dynamic "$plugin") && ! grep libuct_ib <<<"$headers"
+    headers=$(readelf --dynamic "${plugin[@]}") && ! grep libuct_ib <<<"$headers"
 }
 
 check "make install, from a clone" install_clone

@@ -11,7 +11,7 @@ plugin_directory=src/uct/ib/monarch/.libs
 # Calls are bound on first use, so a missing function would show only then.
 all_resolved() {
     local report
-    report=$(ldd -r "$1/$plugin_directory/libuct_monarch.so") &&
+    report=$(ldd -r "$1/$plugin_directory/libmonarch_core.so") &&
         ! grep -E 'undefined|not found' <<<"$report"
 }
 
@@ -51,7 +51,7 @@ check_fails "monarch_info finds that it runs in another UCX" 'id: ucx-version' \
 check_fails "monarch_info finds a plugin for another UCX" 'id: plugin-declined' \
     env UCX_PLUGIN_PATH="$MONARCH_BUILD/$plugin_directory" "$build/src/tools/monarch_info"
 check_prints "the system's rdma-core is the one tested" 'libibverbs.* => /(usr/)?lib' \
-    ldd "$MONARCH_BUILD/$plugin_directory/libuct_monarch.so"
+    ldd "$MONARCH_BUILD/$plugin_directory/libmonarch_core.so"
 check "the preload library leaves a program without UCX alone" \
     on host sh -c 'grep monarch_preload /proc/$$/maps && ! grep libuc /proc/$$/maps'
 
@@ -59,7 +59,7 @@ check "the preload library leaves a program without UCX alone" \
 declines() {
     local directory preload='' path=''
     directory=$(mktemp -d -p "$scratch")
-    cp "$1/$plugin_directory/libuct_monarch.so.0" "$directory"
+    cp "$1/$plugin_directory"/lib{uct_monarch.so.0,monarch_core.so} "$directory"
     if [[ $2 == "$build" ]]; then
         path=UCX_PLUGIN_PATH=$directory
     else

@@ -15,7 +15,7 @@ use_sanitizer() {
         --enable-sanitizer="$1" CFLAGS='-O1 -g1'
     use_variant "$2"
     check_prints "it is instrumented" "__${2}_" \
-        nm --dynamic "$MONARCH_BUILD/src/uct/ib/monarch/.libs/libuct_monarch.so"
+        nm --dynamic "$MONARCH_BUILD/src/uct/ib/monarch/.libs/libmonarch_core.so"
 
     # UCX's signal handlers and its patching of libc get in a sanitizer's way.
     export UCX_HANDLE_ERRORS=none UCX_MEM_EVENTS=no \

@@ -94,7 +94,7 @@ check_info "a limit of 64 KiB" 1 'finding("iface-failed").remedy == "ulimit -l u
 if [[ -z $need_preload ]]; then
     mkdir -p "$scratch"/{prefix/{bin,lib/ucx},broken}
     cp "$build/src/tools/monarch_info" "$scratch/prefix/bin"
-    cp "$plugin" "$scratch/prefix/lib/ucx"
+    cp "$plugin" "${plugin%/*}/libmonarch_core.so" "$scratch/prefix/lib/ucx"
     echo 'no library' >"$scratch/broken/${plugin##*/}"
 
     # The plugin may be installed on this machine.

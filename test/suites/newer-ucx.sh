@@ -18,7 +18,7 @@ library() {
 registers() {
     local settings
     # shellcheck disable=SC2016
-    settings=$(on host "${@:3}" sh -c 'LD_PRELOAD="$FIRST ${LD_PRELOAD-}" ucx_info -c') &&
+    settings=$(on host "${@:3}" sh -c 'LD_PRELOAD="${LD_PRELOAD-} $FIRST" ucx_info -c') &&
         { grep -E 'UCX +(WARN|ERROR)' <<<"$settings" || true; } &&
         test "$(grep -c ^UCX_MONARCH_ <<<"$settings")" "$1" 0 && (($(warnings) == $2))
 }

@@ -22,7 +22,7 @@ messages_exist() {
     quotes=$(sed -n 's/^| `\([^`]*\)`.*/\1/p' "$root/docs/troubleshooting.md")
     while read -r quote; do
         if [[ -z $quote ]] || ! grep -qF -- "$quote" \
-            "$build/src/uct/ib/monarch/.libs/libuct_monarch.so" \
+            "$build"/src/uct/ib/monarch/.libs/lib{uct_monarch,monarch_core}.so \
             "$root/src/uct/ib/monarch/ucx/preload.c" "$ucx_prefix"/lib*/libuc[ps].so; then
             echo "missing: $quote"
             status=1

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 moduledir = $(libdir)/ucx
-module_LTLIBRARIES = libuct_monarch.la
+module_LTLIBRARIES = libuct_monarch.la libmonarch_core.la
 
 # The plugin's parts, which monarch_info and the fuzzers link to as well.
 noinst_LTLIBRARIES = libmonarch.la
@@ -12,16 +12,21 @@ AM_CPPFLAGS = -I$(srcdir) -include config.h $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
 AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -Wno-missing-field-initializers \
 	-fvisibility=hidden -pthread
 
-libuct_monarch_la_SOURCES = component.c
-libuct_monarch_la_LIBADD = libmonarch.la
+libmonarch_core_la_SOURCES = component.c
+libmonarch_core_la_LIBADD = libmonarch.la
 # UCX keeps pointers into a component, so the library is never unloaded.
-libuct_monarch_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete \
+libmonarch_core_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete \
 	$(UCX_LDFLAGS) $(VERBS_LDFLAGS)
+
+# These two load the core, and must link to no part of UCX.
+libuct_monarch_la_SOURCES = ucx/loader.c ucx/loader.h ucx/module.c
+libuct_monarch_la_LDFLAGS = -version-info 0:0:0
+libuct_monarch_la_LIBADD = -ldl
 
 if NEED_PRELOAD
 module_LTLIBRARIES += libmonarch_preload.la
 endif
-libmonarch_preload_la_SOURCES = ucx/preload.c
+libmonarch_preload_la_SOURCES = ucx/loader.c ucx/preload.c
 libmonarch_preload_la_LDFLAGS = -module -avoid-version
 libmonarch_preload_la_LIBADD = -ldl
 
