@@ -56,6 +56,9 @@ static void host_report_memlock(void)
                    "systemd, or --ulimit memlock=-1 in Docker)");
 }
 
+/* Bits of uct_monarch_stock_t. */
+static unsigned host_excluded;
+
 static void host_report_settings(void)
 {
     const char *tls = getenv("UCX_TLS");
@@ -71,11 +74,32 @@ static void host_report_settings(void)
 
     report_close();
 
-    /* After a '^', the list is of those to leave out. */
-    if ((tls != NULL) && (strcmp(tls, "all") != 0) &&
-        ((strstr(tls, INFO_NAME) != NULL) == (tls[0] == '^'))) {
+    if ((tls != NULL) && (strcmp(tls, "all") != 0) && (tls[0] != '^') &&
+        (strstr(tls, INFO_NAME) == NULL)) {
         finding_add(FINDING_WARNING, "not-selected",
                     "UCX_TLS=%s leaves monarch out", tls);
+        finding_remedy("export UCX_TLS=" INFO_NAME);
+    }
+}
+
+void host_lift_exclusions(void)
+{
+    uct_monarch_stock_t stock;
+
+    for (stock = UCT_MONARCH_STOCK_RC_VERBS; stock <= UCT_MONARCH_STOCK_SRD;
+         ++stock) {
+        host_excluded |= uct_monarch_is_excluded(stock) << stock;
+    }
+
+    setenv("UCX_TLS", INFO_NAME, 1);
+}
+
+void host_check_exclusion(const char *path)
+{
+    if (host_excluded & UCS_BIT(transport_stock(path))) {
+        host_excluded &= ~UCS_BIT(transport_stock(path));
+        finding_add(FINDING_WARNING, "not-selected",
+                    "the list after the '^' in UCX_TLS keeps %s out", path);
         finding_remedy("export UCX_TLS=" INFO_NAME);
     }
 }

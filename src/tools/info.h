@@ -11,8 +11,9 @@
 
 #include "device/device.h"
 #include "finding.h"
+#include "ucx/offer.h"
 
-#define INFO_NAME "monarch"
+#define INFO_NAME UCT_MONARCH_NAME
 
 /* What makes UCX load the plugin, and what follows the directory in it. */
 #ifdef NEED_PRELOAD
@@ -37,6 +38,12 @@ typedef struct {
 
 void host_report(void);
 
+/* Notes what UCX_TLS excludes, then has the plugin show every transport. */
+void host_lift_exclusions(void);
+
+/* Tells if UCX_TLS excludes the transport that `monarch` is on a port. */
+void host_check_exclusion(const char *path);
+
 /* Whether a device can reach the memory of those that the host has. */
 void host_check_gpus(const char *device, const uct_md_attr_t *attr);
 
@@ -54,6 +61,9 @@ void port_report(info_t *info, uct_monarch_device_t *device, unsigned num,
                  uct_md_h md);
 
 /* transport.c */
+
+/* What a path stands in for; the memory domain if it is "". */
+uct_monarch_stock_t transport_stock(const char *path);
 
 /* The transport that `monarch` turns out to be on a port, or "". */
 void transport_find_path(uct_md_h md, const char *port,

@@ -52,6 +52,7 @@ static int run(info_t *info, int as_json)
     report_text("version", PACKAGE_VERSION);
     host_report();
     if (plugin_report(info)) {
+        host_lift_exclusions();
         devices_report(info);
     }
 

@@ -131,6 +131,12 @@ static void plugin_diagnose(info_t *info)
         }
     }
 
+    if (strstr(log_cause(""), "ENABLE") != NULL) {
+        finding_add(FINDING_ERROR, "plugin-disabled", "%s", log_cause(""));
+        finding_remedy("export UCX_MONARCH_ENABLE=y");
+        return;
+    }
+
     finding_add(FINDING_ERROR, "plugin-declined", "%s",
                 log_cause("the plugin loads, but registers nothing"));
     finding_remedy(PLUGIN_REBUILD);

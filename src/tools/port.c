@@ -4,6 +4,7 @@
 
 #include "device/port.h"
 #include "info.h"
+#include "ucx/inherit.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -27,6 +28,24 @@ port_interface_hint(const uct_monarch_gid_table_t *gids, char name[IF_NAMESIZE])
                    "INTERFACE";
 }
 
+typedef struct {
+    uct_monarch_port_t *port;
+    uct_monarch_device_t *device;
+    const char *name;
+} port_args_t;
+
+static ucs_status_t port_try(const void *config, void *arg)
+{
+    const port_args_t *args = arg;
+
+    return uct_monarch_port_init(args->port, args->device, args->name, config);
+}
+
+static void port_undo(void *arg)
+{
+    uct_monarch_port_cleanup(((port_args_t *)arg)->port);
+}
+
 /* Reads the settings as the transport `path` does, and chooses as it would. */
 static ucs_status_t port_init(uct_monarch_port_t *port,
                               uct_monarch_device_t *device, const char *name,
@@ -36,23 +55,44 @@ static ucs_status_t port_init(uct_monarch_port_t *port,
             {"MONARCH_", "", NULL, 0,
              UCS_CONFIG_TYPE_TABLE(uct_monarch_port_config_table)},
             {0}};
-    char prefix[UCT_TL_NAME_MAX + 1], *c;
-    ucs_config_global_list_entry_t entry = {
-            .name = "monarch port", .prefix = prefix, .table = table};
-    uct_monarch_port_config_t config;
+    static struct {
+        char prefix[UCT_TL_NAME_MAX + 1];
+        uct_monarch_heir_t heir;
+        ucs_config_global_list_entry_t entry;
+    } readers[UCT_MONARCH_STOCK_SRD + 1], *reader;
+    port_args_t args                  = {port, device, name};
+    const uct_monarch_opener_t opener = {port_try, port_undo, &args};
+    uct_monarch_stock_t stock         = transport_stock(path);
     ucs_status_t status;
+    void *config;
+    char *c;
 
-    ucs_snprintf_safe(prefix, sizeof(prefix), "%s_", *path ? path : INFO_NAME);
-    for (c = prefix; *c != '\0'; ++c) {
-        *c = toupper(*c);
+    reader = &readers[stock];
+    if (reader->entry.table == NULL) {
+        ucs_snprintf_safe(reader->prefix, sizeof(reader->prefix), "%s_",
+                          *path ? path : INFO_NAME);
+        for (c = reader->prefix; *c != '\0'; ++c) {
+            *c = toupper(*c);
+        }
+
+        reader->heir = (uct_monarch_heir_t){
+                .stock = *path ? stock : UCT_MONARCH_STOCK_RC_VERBS,
+                .own   = {.name   = "monarch port",
+                          .prefix = reader->prefix,
+                          .table  = table,
+                          .size   = sizeof(uct_monarch_port_config_t)}};
+        status = uct_monarch_heir_init(&reader->heir, &reader->entry);
+        if (status != UCS_OK) {
+            return status;
+        }
     }
 
-    entry.size = sizeof(config);
-    status     = ucs_config_parser_fill_opts(&config, &entry,
-                                             UCS_DEFAULT_ENV_PREFIX, 0);
+    config = memset(alloca(reader->entry.size), 0, reader->entry.size);
+    status = ucs_config_parser_fill_opts(config, &reader->entry,
+                                         UCS_DEFAULT_ENV_PREFIX, 0);
     if (status == UCS_OK) {
-        status = uct_monarch_port_init(port, device, name, &config);
-        ucs_config_parser_release_opts(&config, table);
+        status = uct_monarch_heir_open(&reader->heir, config, &opener);
+        ucs_config_parser_release_opts(config, reader->entry.table);
     }
 
     return status;

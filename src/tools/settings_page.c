@@ -7,7 +7,6 @@
 
 #include "ucx/util.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #define PREFIX       "MONARCH_"
@@ -15,24 +14,31 @@
 #define MAX_SETTINGS 256
 #define MAX_VALUE    64
 
-/* An owner is a transport, or the memory domain. */
+/* An owner is a transport, the memory domain, or the plugin. */
 typedef struct {
     const ucs_config_field_t *field;
     unsigned owners;
     char defaults[MAX_OWNERS][MAX_VALUE];
 } setting_t;
 
-static char owners[MAX_OWNERS][UCT_TL_NAME_MAX + 1];
+static char owners[MAX_OWNERS][MAX_VALUE];
 static unsigned num_owners;
 static setting_t settings[MAX_SETTINGS];
 static unsigned num_settings;
+
+/* Each owner has a copy of a field, with the same help text. */
+static int is_same(const ucs_config_field_t *a, const ucs_config_field_t *b)
+{
+    return !strcmp(a->name, b->name) && (a->doc != NULL) && (b->doc != NULL) &&
+           !strcmp(a->doc, b->doc);
+}
 
 static setting_t *find_setting(const ucs_config_field_t *field)
 {
     unsigned i;
 
     for (i = 0; i < num_settings; ++i) {
-        if (settings[i].field == field) {
+        if (is_same(settings[i].field, field)) {
             return &settings[i];
         }
     }
@@ -71,7 +77,7 @@ static void collect(const ucs_config_field_t *field, unsigned owner)
             setting->owners |= UCS_BIT(owner);
             ucs_strncpy_safe(setting->defaults[owner], field->dfl_value,
                              MAX_VALUE);
-        } else if (field->parser.arg != uct_iface_config_table) {
+        } else if (!is_same(field->parser.arg, uct_iface_config_table)) {
             collect(field->parser.arg, owner);
             override_defaults(field->dfl_value, owner);
         }
@@ -80,16 +86,17 @@ static void collect(const ucs_config_field_t *field, unsigned owner)
 
 static void add_owner(const ucs_config_global_list_entry_t *entry)
 {
-    char *c;
+    char *owner = owners[num_owners];
 
     if (num_owners == MAX_OWNERS) {
         abort();
     }
 
-    ucs_strncpy_safe(owners[num_owners], entry->prefix,
-                     ucs_min(strlen(entry->prefix), sizeof(owners[0])));
-    for (c = owners[num_owners]; *c != '\0'; ++c) {
-        *c = tolower(*c);
+    /* "monarch_x transport" is monarch_x; "monarch plugin" is the plugin. */
+    if (!strcmp(entry->prefix, PREFIX)) {
+        ucs_snprintf_safe(owner, MAX_VALUE, "The%s", strchr(entry->name, ' '));
+    } else {
+        ucs_strncpy_safe(owner, entry->name, strcspn(entry->name, " ") + 1);
     }
 
     collect(entry->table, num_owners++);
@@ -104,7 +111,7 @@ static void print_heading(unsigned mask)
         if (strchr(owners[owner], '_') != NULL) {
             printf("%s`%s`", separator, owners[owner]);
         } else {
-            printf("%sMemory registration", separator);
+            printf("%s%s", separator, owners[owner]);
         }
 
         separator = ", ";

@@ -64,6 +64,14 @@ static void transport_refuse(const char *port, ucs_status_t status)
     }
 }
 
+uct_monarch_stock_t transport_stock(const char *path)
+{
+    return !strcmp(path, "monarch_v") ? UCT_MONARCH_STOCK_RC_VERBS :
+           !strcmp(path, "monarch_x") ? UCT_MONARCH_STOCK_RC_MLX5 :
+           !strcmp(path, "monarch_e") ? UCT_MONARCH_STOCK_SRD :
+                                        UCT_MONARCH_STOCK_MD;
+}
+
 void transport_find_path(uct_md_h md, const char *port,
                          char path[UCT_TL_NAME_MAX])
 {
@@ -76,6 +84,10 @@ void transport_find_path(uct_md_h md, const char *port,
     status = transport_identify(md, INFO_NAME, port, &chosen);
     if (status != UCS_OK) {
         transport_refuse(port, status);
+    } else if (strstr(log_cause(""), "monarch ignores ") != NULL) {
+        finding_add(FINDING_WARNING, "setting-ignored", "%s", log_cause(""));
+        finding_remedy("correct or unset that variable, or set the plugin's "
+                       "own of the same name");
     } else if (log_has_warning()) {
         finding_add(FINDING_WARNING, "iface-warning", "%s", log_cause(""));
         finding_remedy(
@@ -97,6 +109,7 @@ void transport_find_path(uct_md_h md, const char *port,
         finding_remedy("see UCX_LOG_LEVEL=debug monarch_info");
     }
 
+    host_check_exclusion(path);
     uct_release_tl_resource_list(list);
 }
 

@@ -16,6 +16,11 @@ ucp_check_SOURCES  = \
 	ucp/peer.c \
 	ucp/peer.h
 
+check_PROGRAMS    += ucp_paths
+ucp_paths_CPPFLAGS = -I$(top_srcdir)/contrib/nicsim $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
+ucp_paths_LDADD    = $(UCX_LDFLAGS) -lucp -lucs -ldl
+ucp_paths_SOURCES  = check.h ucp_paths.c
+
 if HAVE_MPI
 check_PROGRAMS    += mpi_check mpi_passive
 mpi_check_CPPFLAGS = $(MPI_CPPFLAGS)

@@ -72,9 +72,9 @@ UCT_TEST(settings, bad_value_is_named_with_its_range, ONCE)
                  {"FC_WND_SIZE=100000", "1.."},
                  {"FC_HARD_THRESH=1", ".."},
                  {"FC_SOFT_THRESH=0.1", "0.25.."},
-                 {"TIMEOUT=1ns", ".."},
+                 {"TIMEOUT=-1s", "0.."},
                  {"RETRY_COUNT=8", "0..7"},
-                 {"RNR_TIMEOUT=10s", ".."},
+                 {"RNR_TIMEOUT=-1s", "0.."},
                  {"RNR_RETRY_COUNT=8", "0..7"},
                  {"MAX_RD_ATOMIC=0", "1.."},
                  {"MAX_RD_ATOMIC=1000", "1.."},
@@ -126,6 +126,14 @@ UCT_TEST(settings, reach_the_queue_pair, MODEL | RC)
         uint32_t info::*field;
         uint32_t expected;
     } cases[] = {{"TIMEOUT=67ms", &info::timeout, 14}, /* 4.096 us << 14 */
+                 {"TIMEOUT=0", &info::timeout, 1},
+                 {"TIMEOUT=inf", &info::timeout, 0},
+                 {"RETRY_COUNT=inf", &info::retry_count, 7},
+                 {"RNR_TIMEOUT=0", &info::min_rnr_timer, 1},
+                 {"RNR_TIMEOUT=inf", &info::min_rnr_timer, 0},
+                 {"SL=0x3", &info::sl, 3},
+                 {"SL=010", &info::sl, 10},
+                 {"PKEY=0x8022", &info::pkey_index, 2},
                  {"RETRY_COUNT=3", &info::retry_count, 3},
                  {"RNR_TIMEOUT=640us", &info::min_rnr_timer, 12},
                  {"RNR_TIMEOUT=655ms", &info::min_rnr_timer, 0},
@@ -146,6 +154,19 @@ UCT_TEST(settings, reach_the_queue_pair, MODEL | RC)
         CHECK_EQ(model::target_qp().*next.field, next.expected);
         release_owned();
     }
+}
+
+UCT_TEST(settings, endless_times, ONE_MODE)
+{
+    stream &traffic = open_stream(
+            current().is(RC) ?
+                    "CONNECT_TIMEOUT=inf PASSIVE_PROBE_INTERVAL=inf" :
+                    "CONNECT_TIMEOUT=inf PROBE_INTERVAL=inf "
+                    "PROBE_TIMEOUT=inf");
+
+    exercise(traffic);
+    CHECK_OK(uct_ep_check(traffic.ep.handle, 0, nullptr));
+    exercise(traffic);
 }
 
 UCT_TEST(settings, read_depth_is_the_smaller_of_the_two, MODEL | RC)

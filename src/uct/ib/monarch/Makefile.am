@@ -128,7 +128,15 @@ libmonarch_la_SOURCES = \
 	ucx/abi.h \
 	ucx/abi_v2.h \
 	ucx/check.c \
+	ucx/inherit.c \
+	ucx/inherit.h \
+	ucx/number.c \
+	ucx/number.h \
+	ucx/offer.c \
+	ucx/offer.h \
 	ucx/release.h \
+	ucx/stock.c \
+	ucx/stock.h \
 	ucx/util.c \
 	ucx/util.h
 

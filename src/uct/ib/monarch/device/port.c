@@ -43,8 +43,8 @@ ucs_config_field_t uct_monarch_port_config_table[] = {
    offsetof(uct_monarch_port_config_t, hop_limit), UCS_CONFIG_TYPE_UINT},
 
   {"PKEY", "auto",
-   "Partition to join, 0x1..0x7fff. 'auto' takes the first in which the port is a\n"
-   "full member.",
+   "Partition to join, 0x1..0x7fff, with or without the membership bit 0x8000.\n"
+   "'auto' takes the first in which the port is a full member.",
    offsetof(uct_monarch_port_config_t, pkey), UCS_CONFIG_TYPE_HEX},
 
   {"PATH_MTU", "default",
@@ -193,7 +193,8 @@ uct_monarch_port_choose_pkey(uct_monarch_port_t *port, unsigned wanted)
 
         pkey = be16toh(entry);
         ucs_string_buffer_appendf(&usable, "0x%x, ", pkey & 0x7fff);
-        if (((wanted == UCS_HEXUNITS_AUTO) || (wanted == (pkey & 0x7fff))) &&
+        if (((wanted == UCS_HEXUNITS_AUTO) ||
+             ((wanted | 0x8000) == (pkey | 0x8000))) &&
             ((best == 0) || (pkey & 0x8000))) {
             best             = pkey;
             port->pkey_index = index;

@@ -42,7 +42,8 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    UCT_MONARCH_RC_FIELD(max_passive_qps), UCS_CONFIG_TYPE_UINT},
 
   {"PASSIVE_PROBE_INTERVAL", "60s",
-   "How often accepted connections are probed, to free those of peers that crashed.",
+   "How often accepted connections are probed, to free those of peers that crashed.\n"
+   "'inf' is never.",
    UCT_MONARCH_RC_FIELD(passive_probe_interval), UCS_CONFIG_TYPE_TIME},
 
   {"SEG_SIZE", "8256",
@@ -141,7 +142,8 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    UCT_MONARCH_RC_FIELD(fence), UCS_CONFIG_TYPE_ENUM(uct_monarch_rc_fence_names)},
 
   {"TIMEOUT", "1s",
-   "How long the NIC waits for an acknowledgement before it sends again.",
+   "How long the NIC waits for an acknowledgement before it sends again, to the\n"
+   "nearest power of 2 times 4.096 us. With 'inf' it waits for ever.",
    UCT_MONARCH_RC_FIELD(timeout), UCS_CONFIG_TYPE_TIME},
 
   {"RETRY_COUNT", "6",
@@ -149,7 +151,8 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    UCT_MONARCH_RC_FIELD(retry_count), UCS_CONFIG_TYPE_UINT},
 
   {"RNR_TIMEOUT", "1ms",
-   "How long a sender is told to wait when no receive is posted.",
+   "How long a sender is told to wait when no receive is posted. The NIC takes the\n"
+   "nearest of its steps, from 10 us to 655 ms.",
    UCT_MONARCH_RC_FIELD(rnr_timeout), UCS_CONFIG_TYPE_TIME},
 
   {"RNR_RETRY_COUNT", "7",
@@ -184,6 +187,12 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
 };
 /* clang-format on */
 
+/* Resolves 'inf'. */
+static unsigned uct_monarch_rc_or_most(unsigned value, unsigned most)
+{
+    return (value == UINT_MAX) ? most : value;
+}
+
 ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
                                            const uct_monarch_device_t *device)
 {
@@ -203,6 +212,10 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
     if (s->max_rd_atomic == UCS_ULUNITS_AUTO) {
         s->max_rd_atomic = ucs_min(max_depth, 16);
     }
+
+    s->tm_list_size    = uct_monarch_rc_or_most(s->tm_list_size, INT16_MAX);
+    s->retry_count     = uct_monarch_rc_or_most(s->retry_count, 7);
+    s->rnr_retry_count = uct_monarch_rc_or_most(s->rnr_retry_count, 7);
 
     const struct {
         const char *name;
@@ -230,16 +243,13 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
                     {"FC_HARD_THRESH", s->fc_hard_thresh, 0.001, 0.999},
                     {"FC_SOFT_THRESH", s->fc_soft_thresh, s->fc_hard_thresh,
                      0.999},
-                    {"TIMEOUT", s->timeout, 8e-6, 8796},
+                    {"TIMEOUT", s->timeout, 0, INFINITY},
                     {"RETRY_COUNT", s->retry_count, 0, 7},
-                    {"RNR_TIMEOUT", s->rnr_timeout, 10e-6, 0.65536},
+                    {"RNR_TIMEOUT", s->rnr_timeout, 0, INFINITY},
                     {"RNR_RETRY_COUNT", s->rnr_retry_count, 0, 7},
                     {"MAX_RD_ATOMIC", s->max_rd_atomic, 1,
                      ucs_min(max_depth,
-                             (int)UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS))},
-                    {"CONNECT_TIMEOUT", s->connect_timeout, 1e-3, 86400},
-                    {"PASSIVE_PROBE_INTERVAL", s->passive_probe_interval, 1e-3,
-                     86400}};
+                             (int)UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS))}};
 
     ucs_carray_for_each(range, ranges, ucs_static_array_size(ranges))
     {
@@ -249,12 +259,20 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
         }
     }
 
-    return UCS_OK;
+    return (uct_monarch_bad_interval("CONNECT_TIMEOUT", s->connect_timeout,
+                                     86400) ||
+            uct_monarch_bad_interval("PASSIVE_PROBE_INTERVAL",
+                                     s->passive_probe_interval, 86400)) ?
+                   UCS_ERR_INVALID_PARAM :
+                   UCS_OK;
 }
 
+/* Codes 1 to 31 stand for 4.096 us times that power of 2; 0 is endless. */
 uint8_t uct_monarch_rc_ack_timeout(double seconds)
 {
-    return lround(log2(seconds / 4.096e-6));
+    double code = round(log2(seconds / 4.096e-6));
+
+    return (code > 31) ? 0 : (uint8_t)ucs_max(code, 1);
 }
 
 /* Codes 1 to 31 stand for 1, 2, 3, 4, 6, 8, 12, 16... times 10 us; 0 is 32. */

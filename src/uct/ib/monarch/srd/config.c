@@ -117,11 +117,10 @@ ucs_status_t uct_monarch_srd_settings_check(uct_monarch_srd_settings_t *s,
         uct_monarch_out_of_range("RNR_RETRY_COUNT", s->rnr_retry_count, 0, 7) ||
         uct_monarch_out_of_range("MAX_CHANNELS", s->max_channels, 0,
                                  UCS_MASK(UCT_MONARCH_SRD_CHANNEL_BITS)) ||
-        uct_monarch_out_of_range("CONNECT_TIMEOUT", s->connect_timeout, 1e-3,
+        uct_monarch_bad_interval("CONNECT_TIMEOUT", s->connect_timeout,
                                  86400) ||
-        uct_monarch_out_of_range("PROBE_INTERVAL", s->probe_interval, 1e-3,
-                                 86400) ||
-        uct_monarch_out_of_range("PROBE_TIMEOUT", s->probe_timeout, 1e-3,
+        uct_monarch_bad_interval("PROBE_INTERVAL", s->probe_interval, 86400) ||
+        uct_monarch_bad_interval("PROBE_TIMEOUT", s->probe_timeout,
                                  365 * 86400)) {
         return UCS_ERR_INVALID_PARAM;
     }

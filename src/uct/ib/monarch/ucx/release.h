@@ -5,6 +5,7 @@
 #ifndef UCT_MONARCH_UCX_RELEASE_H_
 #define UCT_MONARCH_UCX_RELEASE_H_
 
+#include <ucs/config/parser.h>
 #include <uct/api/version.h>
 
 #if (UCT_API < UCT_VERSION(1, 18)) || (UCT_API > UCT_VERSION(1, 22))
@@ -20,6 +21,22 @@
 
 #if UCT_API < UCT_VERSION(1, 22)
 #define UCT_IFACE_FLAG_PUT_AM_ORDER 0
+#endif
+
+/* How UCP reads UCX_NET_DEVICES, and its default limit of domains. */
+#ifdef UCS_CONFIG_TYPE_ALLOW_LIST_WITH_RANGES
+/* Weak, so that the load check can speak where UCX lacks them. */
+#pragma weak ucs_config_sscanf_allow_list_with_ranges
+#pragma weak ucs_config_help_allow_list_with_ranges
+#define UCT_MONARCH_CONFIG_TYPE_DEVICES UCS_CONFIG_TYPE_ALLOW_LIST_WITH_RANGES
+#else
+#define UCT_MONARCH_CONFIG_TYPE_DEVICES UCS_CONFIG_TYPE_ALLOW_LIST
+#endif
+
+#if UCT_API >= UCT_VERSION(1, 19)
+#define UCT_MONARCH_MAX_COMPONENT_MDS "16"
+#else
+#define UCT_MONARCH_MAX_COMPONENT_MDS "inf"
 #endif
 
 /* The second parameter of ep_invalidate. */

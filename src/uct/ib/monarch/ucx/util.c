@@ -2,10 +2,18 @@
 
 #include "ucx/util.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
+
+static __thread char *uct_monarch_refusal;
+
+void uct_monarch_catch_refusals(char *text)
+{
+    uct_monarch_refusal = text;
+}
 
 void uct_monarch_log_bad_setting(const char *name, const char *format, ...)
 {
@@ -15,7 +23,12 @@ void uct_monarch_log_bad_setting(const char *name, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof(text), format, args);
     va_end(args);
-    ucs_error("UCX_MONARCH_%s%s", name, text);
+    if (uct_monarch_refusal != NULL) {
+        ucs_snprintf_safe(uct_monarch_refusal, UCT_MONARCH_REFUSAL_MAX, "%s%s",
+                          name, text);
+    } else {
+        ucs_error("UCX_MONARCH_%s%s", name, text);
+    }
 }
 
 int uct_monarch_out_of_range(const char *name, double value, double min,
@@ -30,6 +43,12 @@ int uct_monarch_out_of_range(const char *name, double value, double min,
                                 "%.10g..%.10g",
                                 value, min, max);
     return 1;
+}
+
+int uct_monarch_bad_interval(const char *name, double seconds, double max)
+{
+    return (seconds != INFINITY) &&
+           uct_monarch_out_of_range(name, seconds, 1e-3, max);
 }
 
 void *uct_monarch_calloc_pages(size_t size)

@@ -63,9 +63,19 @@ uct_monarch_complete(uct_completion_t *comp, ucs_status_t status)
 void uct_monarch_log_bad_setting(const char *name, const char *format, ...)
         UCS_F_PRINTF(2, 3);
 
+/*
+ * Has this thread's refusals written to `text` and not to the log, until the
+ * call with NULL.
+ */
+#define UCT_MONARCH_REFUSAL_MAX 832
+void uct_monarch_catch_refusals(char *text);
+
 /* Returns nonzero, and says so, if a setting is outside its range. */
 int uct_monarch_out_of_range(const char *name, double value, double min,
                              double max);
+
+/* The same for seconds, from 1 ms, which may also be INFINITY. */
+int uct_monarch_bad_interval(const char *name, double seconds, double max);
 
 /*
  * For memory that is registered: ibv_fork_init hides each of its pages from a
