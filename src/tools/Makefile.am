@@ -20,6 +20,8 @@ AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -pthread
 monarch_info_LDFLAGS = $(UCX_LDFLAGS) $(VERBS_LDFLAGS)
 monarch_info_LDADD = $(top_builddir)/src/uct/ib/monarch/libmonarch.la -lucp
 monarch_info_SOURCES = \
+	assignments.c \
+	assignments.h \
 	atomics.c \
 	devices.c \
 	finding.c \
@@ -35,8 +37,10 @@ monarch_info_SOURCES = \
 	port.c \
 	report.c \
 	report.h \
+	selection.c \
 	self_test.c \
 	self_test.h \
+	settings.c \
 	tags.c \
 	transport.c
 

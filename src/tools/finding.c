@@ -22,16 +22,22 @@ static UCS_LIST_HEAD(findings);
 static pthread_mutex_t log_lock  = PTHREAD_MUTEX_INITIALIZER;
 static ucs_log_level_t log_level = UCS_LOG_LEVEL_LAST;
 static char log_text[FINDING_TEXT];
+static ucs_string_buffer_t log_history = UCS_STRING_BUFFER_INITIALIZER;
 
-void finding_add(finding_level_t level, const char *id, const char *format, ...)
+void *or_exit(void *memory)
 {
-    finding_t *finding = calloc(1, sizeof(*finding));
-    va_list args;
-
-    if (finding == NULL) {
+    if (memory == NULL) {
         perror("monarch_info");
         exit(EXIT_FAILURE);
     }
+
+    return memory;
+}
+
+void finding_add(finding_level_t level, const char *id, const char *format, ...)
+{
+    finding_t *finding = or_exit(calloc(1, sizeof(*finding)));
+    va_list args;
 
     finding->level = level;
     finding->id    = id;
@@ -49,6 +55,19 @@ void finding_remedy(const char *format, ...)
     va_start(args, format);
     vsnprintf(finding->remedy, sizeof(finding->remedy), format, args);
     va_end(args);
+}
+
+int finding_has(const char *id)
+{
+    const finding_t *finding;
+
+    ucs_list_for_each(finding, &findings, list) {
+        if (!strcmp(finding->id, id)) {
+            return 1;
+        }
+    }
+
+    return 0;
 }
 
 void finding_report_all(void)
@@ -75,14 +94,18 @@ static UCS_F_PRINTF(6, 0) ucs_log_func_rc_t
                    const ucs_log_component_config_t *config, const char *format,
                    va_list args)
 {
+    char text[FINDING_TEXT];
+
     if ((level == UCS_LOG_LEVEL_FATAL) || (level > UCS_LOG_LEVEL_DIAG)) {
         return UCS_LOG_FUNC_RC_CONTINUE;
     }
 
+    vsnprintf(text, sizeof(text), format, args);
     pthread_mutex_lock(&log_lock);
+    ucs_string_buffer_appendf(&log_history, "%s\n", text);
     if (level < log_level) {
         log_level = level;
-        vsnprintf(log_text, sizeof(log_text), format, args);
+        ucs_strncpy_safe(log_text, text, sizeof(log_text));
     }
 
     pthread_mutex_unlock(&log_lock);
@@ -114,6 +137,22 @@ const char *log_cause(const char *fallback)
                      sizeof(cause));
     pthread_mutex_unlock(&log_lock);
     return cause;
+}
+
+const char *log_find(const char *text)
+{
+    static char line[FINDING_TEXT];
+    const char *found;
+
+    pthread_mutex_lock(&log_lock);
+    found = strstr(ucs_string_buffer_cstr(&log_history), text);
+    if (found != NULL) {
+        ucs_snprintf_safe(line, sizeof(line), "%.*s", (int)strcspn(found, "\n"),
+                          found);
+    }
+
+    pthread_mutex_unlock(&log_lock);
+    return (found != NULL) ? line : NULL;
 }
 
 int log_has_warning(void)

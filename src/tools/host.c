@@ -2,6 +2,7 @@
 
 /* The kernel, this process's limits and settings, and GPUs. */
 
+#include "assignments.h"
 #include "device/error.h"
 #include "info.h"
 
@@ -61,7 +62,6 @@ static unsigned host_excluded;
 
 static void host_report_settings(void)
 {
-    const char *tls = getenv("UCX_TLS");
     char **variable;
 
     report_open("environment", REPORT_LIST);
@@ -73,13 +73,6 @@ static void host_report_settings(void)
     }
 
     report_close();
-
-    if ((tls != NULL) && (strcmp(tls, "all") != 0) && (tls[0] != '^') &&
-        (strstr(tls, INFO_NAME) == NULL)) {
-        finding_add(FINDING_WARNING, "not-selected",
-                    "UCX_TLS=%s leaves monarch out", tls);
-        finding_remedy("export UCX_TLS=" INFO_NAME);
-    }
 }
 
 void host_lift_exclusions(void)
@@ -92,6 +85,13 @@ void host_lift_exclusions(void)
     }
 
     setenv("UCX_TLS", INFO_NAME, 1);
+}
+
+void host_restore_exclusions(void)
+{
+    const assignment_t *tls = assignment_find("UCX_TLS");
+
+    setenv("UCX_TLS", (tls != NULL) ? tls->value : "all", 1);
 }
 
 void host_check_exclusion(const char *path)

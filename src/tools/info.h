@@ -24,12 +24,20 @@
 #define LOADER_FILE     ""
 #endif
 
+/* A port that is usable. */
+typedef struct {
+    char name[UCT_DEVICE_NAME_MAX];
+    char path[UCT_TL_NAME_MAX];
+} info_port_t;
+
 typedef struct {
     const char *only; /* a device or a port, or NULL */
     int self_test;
     uct_component_h component; /* NULL if the plugin cannot be loaded at all */
     int is_loaded;             /* by UCX, unaided */
     int needs_aux;
+    unsigned transports; /* that the ports have: bits of uct_monarch_stock_t */
+    info_port_t *ports;
     unsigned usable_ports;
     unsigned failed_tests;
 } info_t;
@@ -40,6 +48,8 @@ void host_report(void);
 
 /* Notes what UCX_TLS excludes, then has the plugin show every transport. */
 void host_lift_exclusions(void);
+
+void host_restore_exclusions(void);
 
 /* Tells if UCX_TLS excludes the transport that `monarch` is on a port. */
 void host_check_exclusion(const char *path);
@@ -59,6 +69,14 @@ void devices_report(info_t *info);
 
 void port_report(info_t *info, uct_monarch_device_t *device, unsigned num,
                  uct_md_h md);
+
+/* selection.c. Needs a usable port. Returns 0 if no job can work. */
+
+int selection_check(const info_t *info);
+
+/* settings.c. Needs the plugin, and comes after the devices. */
+
+void settings_report(const info_t *info);
 
 /* transport.c */
 

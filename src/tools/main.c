@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+#include "assignments.h"
 #include "info.h"
 
 #include <getopt.h>
@@ -52,12 +53,18 @@ static int run(info_t *info, int as_json)
     report_text("version", PACKAGE_VERSION);
     host_report();
     if (plugin_report(info)) {
+        assignments_read();
         host_lift_exclusions();
         devices_report(info);
+        host_restore_exclusions();
+    }
+
+    if (info->component != NULL) {
+        settings_report(info);
     }
 
     is_usable = info->is_loaded && (info->usable_ports > 0) &&
-                (info->failed_tests == 0);
+                selection_check(info) && (info->failed_tests == 0);
     finding_report_all();
     if (is_usable) {
         report_commands(info);

@@ -262,6 +262,18 @@ static int port_check_link(const uct_monarch_port_t *port)
 }
 
 static void
+port_remember(info_t *info, const uct_monarch_port_t *port, const char *path)
+{
+    info_port_t *entry;
+
+    info->ports = or_exit(
+            reallocarray(info->ports, info->usable_ports + 1, sizeof(*entry)));
+    entry = memset(&info->ports[info->usable_ports++], 0, sizeof(*entry));
+    ucs_strncpy_safe(entry->name, port->name, sizeof(entry->name));
+    ucs_strncpy_safe(entry->path, path, sizeof(entry->path));
+}
+
+static void
 port_report_active(info_t *info, const uct_monarch_port_t *found, uct_md_h md)
 {
     char path[UCT_TL_NAME_MAX] = "";
@@ -281,7 +293,7 @@ port_report_active(info_t *info, const uct_monarch_port_t *found, uct_md_h md)
 
     if (*path != '\0') {
         report_text("path", "%s", path);
-        ++info->usable_ports;
+        port_remember(info, found, path);
     }
 
     if (md != NULL) {

@@ -157,6 +157,7 @@ transport_report(info_t *info, uct_md_h md, const char *name, const char *port)
         return;
     }
 
+    info->transports |= UCS_BIT(transport_stock(name));
     report_number("max_short", loop.attr.cap.am.max_short);
     report_number("max_bcopy", loop.attr.cap.am.max_bcopy);
     transport_report_features("has", &loop.attr, 1);

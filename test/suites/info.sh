@@ -22,7 +22,7 @@ check_prints "the text has the line for Open MPI" \
 # Prints the ids that are not in both.
 findings_are_documented() {
     diff <(cat "$root"/src/tools/*.c | tr -d '\n' |
-        grep -oP 'finding_add\(FINDING_\w+,\s+"\K[^"]+' | sort -u) \
+        grep -oP 'finding_add\(\s*\w+,\s+"\K[^"]+' | sort -u) \
         <(sed -n '/^.SH FINDINGS/,/^.SH EXIT/ { /^.TP/ { n; s/\\//g; p } }' \
             "$root/src/tools/monarch_info.1" | grep -oP ' \K[a-z][a-z0-9-]+' | sort)
 }
@@ -82,6 +82,43 @@ check_info "too few receives to match tags" 1 'finding("iface-failed").remedy | 
 for tls in rc,sm ^monarch; do
     check_info "UCX_TLS=$tls" 0 'ids == ["not-selected"]' mlx5 UCX_TLS=$tls monarch_info
 done
+check_info "UCX_TLS names a transport that no port has" 1 "ids == [\"not-selected\"] and
+        (finding(\"not-selected\").problem | test(\"$best\"))" mlx5 UCX_TLS=monarch_e monarch_info
+check_info "UCX_NET_DEVICES names no device" 1 'ids == ["unknown-device"] and
+        (finding("unknown-device").remedy | test("mlx5_1:1"))' \
+    mlx5,devices=2 UCX_NET_DEVICES=mlx5-1:1 monarch_info
+check_info "UCX_NET_DEVICES names one too many" 0 'ids == ["unknown-device"]' \
+    mlx5 UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1 monarch_info
+check_info "UCX_NET_DEVICES names no RDMA port" 0 '
+        finding("not-selected").problem | test("NET_DEVICES=lo")' \
+    mlx5 UCX_NET_DEVICES=lo UCX_TLS=monarch,tcp monarch_info
+check_info "UCP refuses a setting" 1 'finding("ucp-failed").problem | test("RNDV_THRESH")' \
+    mlx5 UCX_RNDV_THRESH=high monarch_info
+check_info "more devices than UCP takes" 0 'ids == ["resource-limit"]' \
+    mlx5,devices=2 UCX_MAX_COMPONENT_MDS=1 monarch_info
+check_info "more resources than UCP takes" 1 'ids == ["resource-limit"]' \
+    mlx5,devices=32 UCX_MAX_COMPONENT_MDS=inf monarch_info -d mlx5_0
+
+mkdir "$scratch/site"
+printf '%s\n' UCX_IB_SL=3 UCX_MONARCH_HOP_LIMIT=8 UCX_MONARCH_PKYE=1 '[elsewhere]' \
+    'CPU model=none' UCX_MONARCH_RETRY_COUNT=1 UCX_MONARCH_NOTHING=1 >"$scratch/site/ucx.conf"
+check_info "names that set nothing" 0 'ids == ["unknown-setting"] and
+        ([.findings[] | select(.id == "unknown-setting") |
+            [.problem, .remedy | capture("(?<name>\\w*_\\w+)").name]] | sort) == [
+        ["MONARCH_SL", "UCX_MONARCH_SL"],
+        ["UCX_MONARCH_PKYE", "UCX_MONARCH_PKEY"],
+        ["UCX_MONARCH_TLS", "UCX_TLS"],
+        ["UCX_MONARCH_X_ENABLE", "UCX_MONARCH_ENABLE"],
+        ["UCX_MONARH_SL", "UCX_MONARCH_SL"]]' \
+    mlx5 UCX_CONFIG_DIR="$scratch/site" MONARCH_SL=1 UCX_MONARCH_X_ENABLE=n \
+    UCX_MONARCH_TLS=all UCX_MONARH_SL=1 UCX_MONARCH_V_INHERIT=y monarch_info
+check_info "the settings in effect" 0 '([.settings[] | select(.applies_to | index("monarch_v")) |
+        [.name, .value, .default, (.source | split("/")[-1])]] | sort) == [
+        ["UCX_IB_SL", "3", "auto", "ucx.conf"],
+        ["UCX_MONARCH_HOP_LIMIT", "9", "255", "environment"],
+        ["UCX_MONARCH_V_TRAFFIC_CLASS", "0x20", "auto", "environment"]]' \
+    mlx5 UCX_CONFIG_DIR="$scratch/site" UCX_MONARCH_HOP_LIMIT=9 UCX_MONARCH_FC_ENABLE=yes \
+    UCX_IB_TRAFFIC_CLASS=4 UCX_MONARCH_V_TRAFFIC_CLASS=0x20 UCX_RC_RETRY_COUNT=99 monarch_info
 
 # Root is exempt from the limit while it has CAP_IPC_LOCK.
 limited=(prlimit)
