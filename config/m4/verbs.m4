@@ -32,6 +32,16 @@ MONARCH_TRY_LINK([link speeds above NDR], [$VERBS_CPPFLAGS], [],
                             [Define if a port reports speeds above NDR.])])
 
 _MONARCH_PROVIDER([mlx5], [MLX5], [mlx5dv_create_qp(0, 0, 0)])
+MONARCH_TRY_LINK([placement out of order in libmlx5], [$VERBS_CPPFLAGS], [],
+                 [#include <infiniband/mlx5dv.h>],
+                 [return MLX5DV_QP_CREATE_OOO_DP;],
+                 [AC_DEFINE([HAVE_MLX5_OOO], [1],
+                            [Define if libmlx5 has MLX5DV_QP_CREATE_OOO_DP.])])
+MONARCH_TRY_LINK([ibv_query_qp_data_in_order], [$VERBS_CPPFLAGS],
+                 [$VERBS_LDFLAGS -libverbs], [#include <infiniband/verbs.h>],
+                 [ibv_query_qp_data_in_order(0, 0, 0);],
+                 [AC_DEFINE([HAVE_DATA_IN_ORDER], [1],
+                            [Define if libibverbs has ibv_query_qp_data_in_order.])])
 _MONARCH_PROVIDER([efa], [EFA], [efadv_create_qp_ex(0, 0, 0, 0)])
 AS_IF([test "$efa_summary" = yes],
       [_MONARCH_EFA_PART([WRITE], [RDMA write],

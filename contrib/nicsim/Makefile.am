@@ -80,6 +80,8 @@ libmodel_la_SOURCES = \
 	mlx5/device.c \
 	mlx5/doorbell.c \
 	mlx5/doorbell.h \
+	mlx5/firmware.c \
+	mlx5/firmware.h \
 	mlx5/rc.c \
 	mlx5/rc.h \
 	mlx5/recv.c \

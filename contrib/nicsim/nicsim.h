@@ -70,6 +70,9 @@ typedef struct {
     uint32_t flow_label;
     uint32_t udp_port; /* source port on RoCE v2, else 0 */
     uint8_t dgid[16];
+    uint32_t lag_port; /* from 1 on a bond, else 0 */
+    uint32_t ece;      /* the options that it connected with */
+    uint32_t is_ooo;   /* made with MLX5DV_QP_CREATE_OOO_DP */
 } nicsim_qp_info_t;
 
 typedef struct {

@@ -24,6 +24,7 @@ model_check_SOURCES = \
 	main.c \
 	memory.c \
 	network.c \
+	ordering.c \
 	outages.c \
 	sequence.c \
 	sequence.h \

@@ -265,3 +265,8 @@ void engine_resume(void)
         process_kick(self);
     }
 }
+
+bool engine_is_stepped(void)
+{
+    return is_stepped;
+}

@@ -16,6 +16,7 @@ void engine_forget_parent(void);
 /* See nicsim_step_t and nicsim_resume_t. */
 unsigned engine_step(void);
 void engine_resume(void);
+bool engine_is_stepped(void);
 
 /* Have the owner's engine look at the QP. */
 void engine_wake_qp(qp_t *qp);

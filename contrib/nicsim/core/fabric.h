@@ -41,6 +41,7 @@
     _(out_of_sequence) _(cuts) _(cuts_continued) _(lost_answers) \
     _(timeouts) _(delayed_outages) \
     _(tags_matched) _(tags_unexpected) _(prefetched_bytes) \
+    _(relaxed_mrs) _(overtaking_writes) \
     _(comp_events) _(async_events) _(control_calls) _(faults) \
     _(live_contexts) _(live_channels) _(live_uars) _(live_pds) _(live_mrs) \
     _(live_ahs) _(live_cqs) _(live_tags) _(live_srqs) _(live_qps) \
@@ -78,6 +79,7 @@ typedef struct {
     options_t options, launch_options;
     uint64_t random, serial;
     counters_t counters[MAX_DEVICES];
+    uint32_t lag_turns[MAX_DEVICES];
     uint32_t violation_count; /* not yet taken; may exceed what is kept */
     nicsim_violation_t violations[MAX_VIOLATIONS];
     uint32_t process_count;

@@ -79,7 +79,8 @@ static void change_device(unsigned device, const config_t *after)
         !CHANGED(gids)) {
         move_gids(fabric->options.device[device].gids);
     }
-    if (has_new_gids || CHANGED(pkeys) || CHANGED(vendor)) {
+    if (has_new_gids || CHANGED(pkeys) || CHANGED(vendor) || CHANGED(driver) ||
+        CHANGED(tclass)) {
         sysfs_write(device);
     }
 

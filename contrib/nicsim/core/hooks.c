@@ -182,7 +182,10 @@ static void describe_qp(const object_t *object, void *output)
                                .traffic_class      = attr->dest.traffic_class,
                                .hop_limit          = attr->dest.hop_limit,
                                .flow_label         = attr->dest.flow_label,
-                               .udp_port           = udp_port(qp)};
+                               .udp_port           = udp_port(qp),
+                               .lag_port           = qp->lag_port,
+                               .ece                = qp->ece,
+                               .is_ooo             = qp->is_ooo};
     memcpy(info->dgid, attr->dest.dgid, sizeof(info->dgid));
 }
 

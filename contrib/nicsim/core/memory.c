@@ -16,6 +16,7 @@
 
 #define MAX_POPULATED_LENGTH (4ul << 20)
 #define MAX_INDIRECTION      4
+#define REMOTE_ACCESS        (REMOTE_CHANGE | IBV_ACCESS_REMOTE_READ)
 #define REMOTE_CHANGE        (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
 static uint64_t page_offset(uint64_t address)
@@ -170,7 +171,11 @@ static bool translate(span_t *span, uint32_t pd, layout_entry_t range,
         return false;
     }
 
-    offset = range.address - mr->iova;
+    /* Omni-Path's driver takes the iova only for a peer's accesses. */
+    offset = range.address - (((CONFIG(mr)->driver == DRIVER_HFI1) &&
+                               !(access & REMOTE_ACCESS)) ?
+                                      mr->address :
+                                      mr->iova);
     if ((offset > mr->length) || (range.length > mr->length - offset)) {
         return false;
     }
@@ -251,7 +256,8 @@ mr_create_direct(context_t *context, uint32_t pd, const mr_t *request)
 
     if (mr != NULL) {
         mr->access  = request->access;
-        mr->iova    = request->iova;
+        mr->iova    = (CONFIG(mr)->driver == DRIVER_PVRDMA) ? request->address :
+                                                              request->iova;
         mr->address = request->address;
         mr->length  = request->length;
     }
@@ -294,6 +300,8 @@ int command_reg_mr(const command_t *command)
         }
     }
 
+    COUNTERS(mr)->relaxed_mrs +=
+            (error == 0) && (mr->access & IBV_ACCESS_RELAXED_ORDERING);
     out->mr_handle = mr->object.index;
     out->lkey = out->rkey = mr->key;
     return uverbs_finish(&mr->object, error);

@@ -70,6 +70,8 @@ typedef struct {
     void (*amend_device)(const command_t *command);
     void (*amend_port)(struct ib_uverbs_query_port_resp *attr);
     int (*create_mr)(mr_t *mr);
+    /* Before a QP takes a valid change of its attributes. */
+    int (*modify_qp)(qp_t *qp, uint32_t state, const command_t *command);
     /* In any process. */
     void (*fail_qp)(qp_t *qp);
     /* Look for what no doorbell announces. True while one seems overdue. */

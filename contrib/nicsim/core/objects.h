@@ -147,13 +147,16 @@ typedef struct {
     uint32_t expected_psn; /* by the responder */
     uint32_t cut_packets;  /* that it has of an unfinished request */
     uint32_t next_awake;
+    uint32_t ece;     /* the options that it connected with */
+    uint8_t lag_port; /* from 1, on a bond */
+    bool is_ooo;      /* its creator allowed placement out of order */
     bool is_awake, signals_all;
     bool owes_last_wqe; /* IBV_EVENT_QP_LAST_WQE_REACHED */
     uint64_t failed_at;
     struct ibv_qp_cap cap; /* as the creator asked */
     struct ib_uverbs_modify_qp attr;
     event_source_t events;
-    MODEL_STATE(656);
+    MODEL_STATE(1168);
 } qp_t;
 
 /* Returns a zeroed object, or NULL. A new context is its own `context`. */

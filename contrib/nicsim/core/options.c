@@ -59,7 +59,7 @@ static const option_t table[] = {
                "hole|ll1|ll2|ip4v1|ip4v2|ip6v1|ip6v2", LIST),
         SWITCH(srq, "1"),
         SWITCH(ud, "1"),
-        SWITCH(atomics, "1"),
+        CHOICE(atomics, "1", "0|1|global", 0),
         SWITCH(masked_atomics, "1"),
         SWITCH(bf, "1"),
         {"inline", offsetof(config_t, max_inline), "1024", NULL, 0, 1024, 0},
@@ -73,6 +73,14 @@ static const option_t table[] = {
         SWITCH(odp, "1"),
         SWITCH(devx, "1"),
         SWITCH(tm, "1"),
+        CHOICE(ooo, "0", "0|rw|all", 0),
+        SWITCH(relaxed, "0"),
+        SWITCH(ar_forced, "0"),
+        NUMBER(lag, "1", 1, 2, 0),
+        NUMBER(ece, "0", 0, UINT32_MAX, 0),
+        CHOICE(read_depth, "16", "16|32", LITERAL),
+        CHOICE(driver, "native", "native|hfi1|vmw_pvrdma", 0),
+        NUMBER(tclass, "0", 0, 255, 0),
 #ifdef __x86_64__
         CHOICE(doorbell, "sample", "sample|trap", 0),
 #else

@@ -67,6 +67,21 @@ enum {
     RDMA_READ,
     RDMA_WRITE
 };
+enum {
+    ATOMICS_NONE,
+    ATOMICS_DEVICE,
+    ATOMICS_GLOBAL
+};
+enum {
+    OOO_NONE,
+    OOO_RW,
+    OOO_ALL
+};
+enum {
+    DRIVER_NATIVE,
+    DRIVER_HFI1,
+    DRIVER_PVRDMA
+};
 
 typedef enum {
     GID_HOLE,
@@ -86,6 +101,7 @@ typedef struct {
     uint64_t srq, ud, atomics, masked_atomics, bf, max_inline, sge;
     uint64_t max_qp, max_mr, atomic_reply, vendor, wr_api;
     uint64_t dmabuf, odp, devx, tm;
+    uint64_t ooo, relaxed, ar_forced, lag, ece, read_depth, driver, tclass;
     uint64_t doorbell, srq_shuffle, defer_reads, delay_writes, late_events;
     uint64_t reuse_qpn, reuse_keys, ud_loss, ud_repeat, ud_reorder;
     uint64_t rdma, max_rdma, generation, notify, tx_batch, reorder, stragglers;

@@ -292,11 +292,14 @@ static bool check_values(const qp_t *qp, const struct ib_uverbs_modify_qp *in)
         uint32_t min   = !!(bit & (IBV_QP_PORT | IBV_QP_PATH_MTU));
         uint32_t value = attribute_value(
                 (const char *)in + attributes[i].offset, attributes[i].size);
+        uint32_t max =
+                (bit & (IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC)) ?
+                        CONFIG(qp)->read_depth :
+                        attributes[i].max;
 
-        if ((in->attr_mask & bit) &&
-            ((value < min) || (value > attributes[i].max))) {
+        if ((in->attr_mask & bit) && ((value < min) || (value > max))) {
             violation(&qp->object, "qp-attribute", "%s is %u, not %u to %u",
-                      attributes[i].name, value, min, attributes[i].max);
+                      attributes[i].name, value, min, max);
             return false;
         }
     }
@@ -396,6 +399,11 @@ int command_modify_qp(const command_t *command)
 
     if ((in->attr_mask & IBV_QP_AV) &&
         ((error = port_resolve(qp->object.device, &in->dest)) != 0)) {
+        return error;
+    }
+
+    if ((model->modify_qp != NULL) &&
+        ((error = model->modify_qp(qp, state, command)) != 0)) {
         return error;
     }
 

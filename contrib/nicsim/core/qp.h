@@ -7,7 +7,7 @@
 
 #include "model.h"
 
-#define MAX_READ_DEPTH 16
+#define MAX_READ_DEPTH 32
 #define PSN_MASK       0xffffff
 #define QPN_MASK       0xffffff
 

@@ -110,6 +110,9 @@ static void put_port(unsigned device, const char *directory)
     char name[NAME_SIZE];
     union ibv_gid gid;
 
+    /* As NVIDIA's own driver has it: empty unless an administrator sets it. */
+    put(directory, "tc/1/traffic_class",
+        config->tclass ? "Global tclass=%lu" : "", config->tclass);
     for (unsigned i = 0; i < MAX_LIST_LENGTH; ++i) {
         gid_kind_t kind = port_gid(device, i, &gid);
 
@@ -125,7 +128,8 @@ static void put_port(unsigned device, const char *directory)
 bool sysfs_write(unsigned device)
 {
     bool is_native = (fabric->options.device[device].vendor == VENDOR_NATIVE);
-    uint64_t guid  = htobe64(port_guid(device));
+    const char *const drivers[] = {model->name, "hfi1", "vmw_pvrdma"};
+    uint64_t guid               = htobe64(port_guid(device));
     char name[32], pci[64], ib[NAME_SIZE], verbs[NAME_SIZE];
 
     snprintf(name, sizeof(name), "%s_%u", model->name, device);
@@ -140,6 +144,8 @@ bool sysfs_write(unsigned device)
         model->pci_vendor, model->pci_device, model->pci_vendor);
     put(pci, "vendor", "0x%04x", is_native ? model->pci_vendor : OTHER_VENDOR);
     put(pci, "device", "0x%04x", model->pci_device);
+    put(pci, "uevent", "DRIVER=%s",
+        drivers[fabric->options.device[device].driver]);
     put(pci, "numa_node", "0");
     put(pci, "current_link_width", "16");
     put(pci, "current_link_speed", "32.0 GT/s PCIe");

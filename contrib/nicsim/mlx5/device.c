@@ -4,6 +4,7 @@
 
 #include "blueflame.h"
 #include "doorbell.h"
+#include "firmware.h"
 #include "recv.h"
 #include "sq.h"
 #include "tags.h"
@@ -29,6 +30,7 @@ static int open_context(context_t *context, const command_t *command)
 
     /* With no registers given out here, libmlx5 asks for each page itself. */
     struct mlx5_ib_alloc_ucontext_resp out = {
+            .comp_mask = config->ece ? MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_ECE : 0,
             .qp_tab_size     = 1 << 24,
             .bf_reg_size     = config->bf ? (2 * REGISTER_HALF_SIZE) : 0,
             .cache_line_size = 64,
@@ -66,10 +68,10 @@ static void query_device(const config_t *config,
                              IBV_DEVICE_RC_RNR_NAK_GEN;
     base->max_qp_wr           = MAX_QUEUE_SIZE;
     base->max_cqe             = (1 << 22) - 1;
-    base->max_qp_rd_atom      = MAX_READ_DEPTH;
-    base->max_qp_init_rd_atom = MAX_READ_DEPTH;
-    base->max_res_rd_atom     = MAX_READ_DEPTH * base->max_qp;
-    base->atomic_cap = config->atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE;
+    base->max_qp_rd_atom      = config->read_depth;
+    base->max_qp_init_rd_atom = config->read_depth;
+    base->max_res_rd_atom     = config->read_depth * base->max_qp;
+    base->atomic_cap          = config->atomics; /* in the same order */
     base->local_ca_ack_delay  = 16;
     attr->device_cap_flags_ex = base->device_cap_flags;
 
@@ -140,6 +142,11 @@ static int create_qp(qp_t *qp, const command_t *command)
     state->rq_stride  = 1 << in->rq_wqe_shift;
     state->user_index = in->uidx;
     state->flags      = in->flags;
+
+    if (in->ece_options != 0) {
+        ((struct mlx5_ib_create_qp_resp *)command->driver_out)->ece_options =
+                CONFIG(qp)->ece;
+    }
 
     if (CONFIG(qp)->doorbell == DOORBELL_TRAP) {
         doorbell_read_all();
@@ -216,6 +223,10 @@ static const method_t methods[] = {
          false},
         {MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE,
          method_devx_create, false},
+        {MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_QUERY,
+         method_devx_query, false},
+        {MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_MODIFY,
+         method_devx_modify, false},
         {MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY,
          method_devx_destroy, true},
         {0}};
@@ -242,6 +253,8 @@ const model_t mlx5_model = {.name            = "mlx5",
                             .create_qp       = create_qp,
                             .settle_qp       = settle_qp,
                             .reset_qp        = reset_qp,
+                            .amend_device    = firmware_amend_device,
+                            .modify_qp       = firmware_modify_qp,
                             .fail_qp         = recv_hold_entry,
                             .release         = release,
                             .read_doorbells  = doorbell_read_all,

@@ -170,6 +170,12 @@ transmit(qp_t *qp, int device, wqe_t *wqe, cqe_t *cqe, attempt_t *attempt)
         return outcome;
     }
 
+    if (qp->is_ooo != arrival.qp->is_ooo) {
+        violation(&qp->object, "ooo-mismatch",
+                  "only one end was made for placement out of order");
+        return responder_refuse(arrival.qp, SYNDROME(REMOTE_INVAL_REQ));
+    }
+
     /* A request that moves no data has to find out too that the peer is dead.
      */
     if ((wqe->length == 0) || (arrival.psn != arrival.qp->expected_psn)) {

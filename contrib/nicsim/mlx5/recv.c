@@ -116,9 +116,9 @@ static bool srq_fetch(srq_t *srq)
     return true;
 }
 
-static bool srq_is_ready(srq_t *srq)
+static bool srq_is_ready(srq_t *srq, bool is_ooo)
 {
-    unsigned depth = CONFIG(srq)->srq_shuffle ? SHUFFLE_DEPTH : 1;
+    unsigned depth = (CONFIG(srq)->srq_shuffle || is_ooo) ? SHUFFLE_DEPTH : 1;
 
     while ((mlx5_srq(srq)->ready_count < depth) && srq_fetch(srq)) {
     }
@@ -143,7 +143,8 @@ static bool rq_is_ready(qp_t *qp)
 
 bool recv_is_ready(qp_t *qp)
 {
-    return qp->srq ? srq_is_ready(&fabric->srqs[qp->srq]) : rq_is_ready(qp);
+    return qp->srq ? srq_is_ready(&fabric->srqs[qp->srq], qp->is_ooo) :
+                     rq_is_ready(qp);
 }
 
 /*

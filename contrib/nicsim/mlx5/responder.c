@@ -3,6 +3,7 @@
 #include "responder.h"
 #include "atomic.h"
 #include "recv.h"
+#include "sq.h"
 #include "tags.h"
 #include "writes.h"
 #include "../core/faults.h"
@@ -109,6 +110,7 @@ static outcome_t do_send(const arrival_t *arrival, uint32_t known)
 
     writes_push(qp->object.device);
     if ((qp->srq != 0) && (fabric->srqs[qp->srq].tag_cq != 0)) {
+        sq_run_list_operations(arrival->sender, &fabric->srqs[qp->srq]);
         return is_whole(arrival) ? tags_deliver(arrival->sender, qp, &cqe,
                                                 opcode, &wqe->local) :
                                    SUCCESS;

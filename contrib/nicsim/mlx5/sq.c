@@ -1,16 +1,32 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "sq.h"
+#include "doorbell.h"
 #include "rc.h"
 #include "retry.h"
 #include "tags.h"
 #include "ud.h"
 #include "umr.h"
+#include "writes.h"
 #include "../core/engine.h"
 #include "../core/faults.h"
 #include "../core/qp.h"
 
 #include <sys/param.h>
+
+/* Stock UCX knows this value of a WQE's fence mode; libmlx5 does not. */
+#define FENCE_MODE_MASK   (7 << 5)
+#define FENCE_MODE_STRONG (3 << 5)
+
+static bool is_strong(const wqe_t *wqe)
+{
+    return (wqe->ctrl.fm_ce_se & FENCE_MODE_MASK) == FENCE_MODE_STRONG;
+}
+
+static bool is_fenced(const wqe_t *wqe)
+{
+    return (wqe->ctrl.fm_ce_se & MLX5_WQE_CTRL_FENCE) || is_strong(wqe);
+}
 
 void sq_ring(qp_t *qp, uint16_t end)
 {
@@ -47,7 +63,7 @@ static void count(const qp_t *qp, const wqe_t *wqe)
     counters->wqes_nop += (wqe->class == WQE_NOP);
     counters->wqes_umr += (wqe->class == WQE_UMR);
     counters->wqes_tag += (wqe->class == WQE_TAG);
-    counters->wqes_fenced += !!(wqe->ctrl.fm_ce_se & MLX5_WQE_CTRL_FENCE);
+    counters->wqes_fenced += is_fenced(wqe);
     counters->wqes_signalled +=
             !!(wqe->ctrl.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE);
     counters->wqes_inline += wqe->has_inline_data;
@@ -130,7 +146,7 @@ static void complete(qp_t *qp, const wqe_t *wqe, cqe_t *cqe, uint8_t syndrome)
 static bool must_wait(const qp_t *qp, const wqe_t *wqe, unsigned open_fetches)
 {
     return (open_fetches > 0) &&
-           ((wqe->ctrl.fm_ce_se & MLX5_WQE_CTRL_FENCE) ||
+           (is_fenced(wqe) ||
             (wqe_fetches(wqe) && (open_fetches >= qp->attr.max_rd_atomic)));
 }
 
@@ -223,6 +239,10 @@ static bool start_next(qp_t *qp)
     wqe_read(qp, state->started, &wqe);
     if (must_wait(qp, &wqe, state->open_fetches)) {
         return false;
+    }
+
+    if (is_strong(&wqe)) {
+        writes_settle();
     }
 
     outcome = wqe_decode(qp, &wqe);
@@ -322,13 +342,19 @@ static bool finish_oldest(qp_t *qp)
 
 bool sq_run(qp_t *qp, unsigned *work_p)
 {
-    mlx5_qp_t *state = mlx5_qp(qp);
+    mlx5_qp_t *state  = mlx5_qp(qp);
+    uint16_t reported = state->reported;
     cqe_t cqe;
     wqe_t wqe;
 
     while ((qp->state == IBV_QPS_RTS) &&
            (start_next(qp) || finish_oldest(qp))) {
         ++*work_p;
+    }
+
+    /* What was posted in the same turn did not wait for these completions. */
+    if (state->reported != reported) {
+        writes_settle();
     }
 
     while ((qp->state == IBV_QPS_ERR) && (state->completed != state->rung)) {
@@ -338,4 +364,26 @@ bool sq_run(qp_t *qp, unsigned *work_p)
         ++*work_p;
     }
     return state->completed != state->rung;
+}
+
+void sq_run_list_operations(const qp_t *sender, const srq_t *srq)
+{
+    unsigned work = 0;
+    wqe_t wqe;
+
+    if (!object_is_local(&srq->object) || engine_is_stepped()) {
+        return;
+    }
+
+    doorbell_read_all();
+    for_each_object(qp_t, qp, KIND_QP, self)
+    {
+        if ((qp != sender) && (qp->srq == srq->object.index) &&
+            (mlx5_qp(qp)->started != mlx5_qp(qp)->rung)) {
+            wqe_read(qp, mlx5_qp(qp)->started, &wqe);
+            if (wqe.class == WQE_TAG) {
+                sq_run(qp, &work);
+            }
+        }
+    }
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "umr.h"
+#include "firmware.h"
 #include "../core/memory.h"
 #include "../core/uverbs.h"
 
@@ -12,11 +13,10 @@
 
 /* Firmware commands, and the places of their fields in big-endian words. */
 enum {
-    COMMAND_QUERY_HCA_CAP = 0x100,
-    COMMAND_CREATE_MKEY   = 0x200,
-    MKEY_IN_PD            = 7,
-    MKEY_IN_ENTRIES       = 17,
-    MKEY_OUT_INDEX        = 2
+    COMMAND_CREATE_MKEY = 0x200,
+    MKEY_IN_PD          = 7,
+    MKEY_IN_ENTRIES     = 17,
+    MKEY_OUT_INDEX      = 2
 };
 
 typedef struct {
@@ -24,26 +24,6 @@ typedef struct {
     struct mlx5_wqe_umr_ctrl_seg umr;
     struct mlx5_wqe_mkey_context_seg key;
 } umr_wqe_t;
-
-static bool
-is_command(const context_t *context, const uint32_t *in, uint16_t opcode)
-{
-    return mlx5_context(context)->has_devx &&
-           ((be32toh(in[0]) >> 16) == opcode);
-}
-
-/* The model claims no capability this way, so a caller keeps to verbs. */
-int method_devx_command(context_t *context, method_call_t *call)
-{
-    size_t size;
-
-    attr_output(call, MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT, &size);
-    return is_command(context,
-                      attr_input(call, MLX5_IB_ATTR_DEVX_OTHER_CMD_IN, &size),
-                      COMMAND_QUERY_HCA_CAP) ?
-                   0 :
-                   EOPNOTSUPP;
-}
 
 int method_devx_create(context_t *context, method_call_t *call)
 {
@@ -55,7 +35,7 @@ int method_devx_create(context_t *context, method_call_t *call)
     uint32_t pd;
     mr_t *mr;
 
-    if (!is_command(context, in, COMMAND_CREATE_MKEY)) {
+    if (!firmware_is_command(context, in, COMMAND_CREATE_MKEY)) {
         return EOPNOTSUPP;
     } else if ((in_size <= MKEY_IN_ENTRIES * sizeof(*in)) ||
                (out_size <= MKEY_OUT_INDEX * sizeof(*out))) {

@@ -7,7 +7,6 @@
 
 #include "wqe.h"
 
-int method_devx_command(context_t *context, method_call_t *call);
 int method_devx_create(context_t *context, method_call_t *call);
 int method_devx_destroy(context_t *context, method_call_t *call);
 

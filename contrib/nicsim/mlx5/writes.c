@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "writes.h"
+#include "firmware.h"
 #include "../core/engine.h"
 #include "../core/memory.h"
 
@@ -18,7 +19,7 @@ typedef struct {
 /* One for each target device. It starts afresh whenever it runs empty. */
 static struct {
     char *buffer;
-    size_t head, tail;
+    size_t head, settled, tail;
 } queues[MAX_DEVICES];
 
 static size_t room_for(uint64_t length)
@@ -34,7 +35,7 @@ static void land(const write_t *write)
     if ((mr != NULL) && (mr->object.serial == write->mr_serial)) {
         span_init(&target, &mr->object);
         if (mr_translate(&target, mr->pd, write->key, write->address,
-                         write->length, 0)) {
+                         write->length, IBV_ACCESS_REMOTE_WRITE)) {
             /*
              * The owner may be done with memory whose key it keeps in a cache.
              */
@@ -44,7 +45,7 @@ static void land(const write_t *write)
     }
 }
 
-static unsigned land_due(unsigned device, uint64_t delay)
+static unsigned land_due(unsigned device, uint64_t delay, size_t end)
 {
     unsigned count = 0;
 
@@ -53,7 +54,8 @@ static unsigned land_due(unsigned device, uint64_t delay)
         const write_t *write =
                 (void *)(queues[device].buffer + queues[device].head);
 
-        if (!engine_is_due(delay, write->since)) {
+        if ((queues[device].head >= end) ||
+            !engine_is_due(delay, write->since)) {
             return count;
         }
 
@@ -62,13 +64,20 @@ static unsigned land_due(unsigned device, uint64_t delay)
         ++count;
     }
 
-    queues[device].head = queues[device].tail = 0;
+    queues[device].head = queues[device].settled = queues[device].tail = 0;
     return count;
 }
 
 void writes_push(unsigned device)
 {
-    land_due(device, DELAY_NONE);
+    land_due(device, DELAY_NONE, QUEUE_SIZE);
+}
+
+void writes_settle(void)
+{
+    for (unsigned device = 0; device < fabric->options.all.devices; ++device) {
+        queues[device].settled = queues[device].tail;
+    }
 }
 
 unsigned writes_run(void)
@@ -76,7 +85,8 @@ unsigned writes_run(void)
     unsigned count = 0;
 
     for (unsigned device = 0; device < fabric->options.all.devices; ++device) {
-        count += land_due(device, fabric->options.device[device].delay_writes);
+        count += land_due(device, fabric->options.device[device].delay_writes,
+                          QUEUE_SIZE);
     }
     return count;
 }
@@ -84,7 +94,7 @@ unsigned writes_run(void)
 void writes_forget(void)
 {
     for (unsigned device = 0; device < MAX_DEVICES; ++device) {
-        queues[device].head = queues[device].tail = 0;
+        queues[device].head = queues[device].settled = queues[device].tail = 0;
     }
 }
 
@@ -96,8 +106,17 @@ dma_status_t writes_post(const qp_t *peer, uint32_t key, uint64_t address,
     bool is_delayed = (CONFIG(peer)->delay_writes != DELAY_NONE);
     write_t *write;
 
-    /* Relaxed ordering lets a write overtake those before it. */
-    if ((target->length == 0) || target->is_relaxed) {
+    if (target->length == 0) {
+        return dma_copy(target, payload);
+    }
+
+    if (!target->is_relaxed && firmware_reorders(peer)) {
+        land_due(device, DELAY_NONE, queues[device].settled);
+    }
+
+    if ((target->is_relaxed || firmware_reorders(peer)) &&
+        (queues[device].head != queues[device].tail)) {
+        ++COUNTERS(peer)->overtaking_writes;
         return dma_copy(target, payload);
     }
 
