@@ -45,7 +45,8 @@ for transport in rc_mlx5 rc_verbs; do
     check_stock $transport mlx5,link=roce,defer_reads=1 wqes_read -t get -D zcopy -s 65536
 done
 
-# Without DEVX objects, stock rc_mlx5 sends its atomics to a wrong address.
+# Without DEVX objects, stock rc_mlx5 would send its atomics to a wrong address.
+UCX_IB_INDIRECT_ATOMIC=n check_stock rc_mlx5 mlx5 wqes_atomic -t fadd
 check_stock rc_verbs mlx5 wqes_atomic -t fadd
 check_stock rc_verbs mlx5 wqes_atomic -t cswap
 
