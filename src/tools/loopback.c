@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "loopback.h"
+#include "device/address.h"
 
+#include <endian.h>
 #include <sched.h>
 
 /* Seconds: longer than the plugin's own time-outs, which tell more. */
@@ -137,6 +139,16 @@ static ucs_status_t loopback_join(const loopback_t *loop, uct_ep_h ep,
 
     return (status != UCS_OK) ? status :
                                 uct_ep_connect_to_ep(ep, device, address);
+}
+
+int loopback_is_limited_member(const loopback_t *loop)
+{
+    void *device = alloca(loop->attr.device_addr_len);
+
+    /* Only RC has partitions, and its device address starts with the port's. */
+    return (loop->attr.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_EP) &&
+           (uct_iface_get_device_address(loop->iface, device) == UCS_OK) &&
+           !(le16toh(((const uct_monarch_address_t *)device)->pkey) & 0x8000);
 }
 
 ucs_status_t loopback_connect(loopback_t *loop, uint64_t mode)

@@ -31,6 +31,10 @@ ucs_status_t loopback_open(loopback_t *loop, uct_md_h md, const char *transport,
 
 void loopback_close(loopback_t *loop);
 
+/* A limited member of a partition talks only to full members, so not to itself.
+ */
+int loopback_is_limited_member(const loopback_t *loop);
+
 /* `mode` is UCT_IFACE_FLAG_CONNECT_TO_IFACE or _TO_EP. */
 ucs_status_t loopback_connect(loopback_t *loop, uint64_t mode);
 

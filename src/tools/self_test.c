@@ -270,7 +270,13 @@ unsigned self_test_run(loopback_t *loop, const char *subject)
     test.mode    = connect_modes;
     log_forget();
     report_open("self_test", REPORT_OBJECT);
-    if (self_test_check_status(&test, self_test_set_up(&test, loop))) {
+    if (loopback_is_limited_member(loop)) {
+        finding_add(
+                FINDING_WARNING, "not-tested",
+                "%s cannot be tested here: as a limited member of its partition, the port reaches only full members, and not itself",
+                subject);
+        finding_remedy("run ucx_perftest against a host that is a full member");
+    } else if (self_test_check_status(&test, self_test_set_up(&test, loop))) {
         for (; test.mode->name != NULL; ++test.mode) {
             if (loop->attr.cap.flags & test.mode->flag) {
                 self_test_mode(&test);

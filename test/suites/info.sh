@@ -120,6 +120,9 @@ check_info "the settings in effect" 0 '([.settings[] | select(.applies_to | inde
     mlx5 UCX_CONFIG_DIR="$scratch/site" UCX_MONARCH_HOP_LIMIT=9 UCX_MONARCH_FC_ENABLE=yes \
     UCX_IB_TRAFFIC_CLASS=4 UCX_MONARCH_V_TRAFFIC_CLASS=0x20 UCX_RC_RETRY_COUNT=99 monarch_info
 
+check_info "a limited member of a partition is usable, and not tested" 0 \
+    'finding("not-tested").level == "warning"' mlx5,pkeys=0x0005 monarch_info -t
+
 # Root is exempt from the limit while it has CAP_IPC_LOCK.
 limited=(prlimit)
 ((EUID != 0)) || limited=(setpriv --bounding-set=-ipc_lock prlimit)
