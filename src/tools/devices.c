@@ -144,6 +144,9 @@ static int devices_check_obstacle(const struct ibv_device *verbs)
                        "param set pci/ADDRESS name enable_roce value true "
                        "cmode runtime");
         break;
+    case UCT_MONARCH_OBSTACLE_SMI:
+        report_text("use", "management only");
+        break;
     case UCT_MONARCH_OBSTACLE_NAME:
         finding_add(FINDING_ERROR, "device-name",
                     "the name %s is longer than the %d characters that UCX "

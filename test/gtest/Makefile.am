@@ -52,6 +52,7 @@ monarch_gtest_SOURCES = \
 	test_addressing.cc \
 	test_atomics.cc \
 	test_batches.cc \
+	test_connectx.cc \
 	test_devices.cc \
 	test_efa.cc \
 	test_events.cc \

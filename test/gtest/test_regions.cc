@@ -68,7 +68,7 @@ public:
                         UCT_MD_MEM_REG_FIELD_DMABUF_OFFSET,
                 (m_kind == kind::host) ? unsigned(UCT_MD_MEM_ACCESS_ALL) :
                                          NONBLOCK,
-                m_fd, offset};
+                m_fd, offset, UCS_MEMORY_TYPE_HOST};
         model::running unstepped;
 
         return uct_md_mem_reg_v2(memory.owner.md, memory.data + START, length,

@@ -84,7 +84,8 @@ uct_md_mkey_pack_v2(uct_md_h md, uct_mem_h memh, void *address, size_t length,
 enum {
     UCT_MD_MEM_REG_FIELD_FLAGS         = UCS_BIT(0),
     UCT_MD_MEM_REG_FIELD_DMABUF_FD     = UCS_BIT(1),
-    UCT_MD_MEM_REG_FIELD_DMABUF_OFFSET = UCS_BIT(2)
+    UCT_MD_MEM_REG_FIELD_DMABUF_OFFSET = UCS_BIT(2),
+    UCT_MD_MEM_REG_FIELD_MEM_TYPE      = UCS_BIT(3)
 };
 
 struct uct_md_mem_reg_params_t {
@@ -92,7 +93,29 @@ struct uct_md_mem_reg_params_t {
     uint64_t flags;
     int dmabuf_fd;
     size_t dmabuf_offset;
+    ucs_memory_type_t mem_type;
 };
+
+enum {
+    UCT_MD_ATTR_FIELD_REG_NONBLOCK_MEM_TYPES = UCS_BIT(4),
+    UCT_MD_ATTR_FIELD_REQUIRED_MEM_FLAGS     = UCS_BIT(18)
+};
+
+/* As UCX 1.22 has it. */
+struct uct_md_attr_v2_t {
+    uint64_t field_mask, max_alloc, max_reg, flags, reg_mem_types;
+    uint64_t reg_nonblock_mem_types, other_mem_types[6];
+    ucs_linear_func_t reg_cost;
+    char component_name[UCT_COMPONENT_NAME_MAX];
+    size_t rkey_packed_size;
+    ucs_cpu_set_t local_cpus;
+    size_t exported_mkey_packed_size;
+    char global_id[UCT_MD_GLOBAL_ID_MAX];
+    size_t reg_alignment;
+    uint8_t required_mem_flags;
+};
+
+ucs_status_t uct_md_query_v2(uct_md_h md, uct_md_attr_v2_t *attr);
 
 ucs_status_t uct_md_mem_reg_v2(uct_md_h md, void *address, size_t length,
                                const uct_md_mem_reg_params_t *params,

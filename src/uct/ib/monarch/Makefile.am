@@ -53,6 +53,8 @@ libmonarch_la_SOURCES = \
 	device/barrier.h \
 	device/datagram.c \
 	device/datagram.h \
+	device/connectx.c \
+	device/connectx.h \
 	device/device.c \
 	device/device.h \
 	device/error.c \
@@ -65,6 +67,8 @@ libmonarch_la_SOURCES = \
 	device/port.h \
 	device/routing.c \
 	device/routing.h \
+	device/smi.c \
+	device/smi.h \
 	md/caps.c \
 	md/md.c \
 	md/md.h \

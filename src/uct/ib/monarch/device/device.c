@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "device/device.h"
+#include "device/connectx.h"
 #include "device/error.h"
+#include "device/smi.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -15,6 +17,8 @@ uct_monarch_device_obstacle(const struct ibv_device *device)
 
     if (device->transport_type == IBV_TRANSPORT_IWARP) {
         return UCT_MONARCH_OBSTACLE_IWARP;
+    } else if (uct_monarch_device_is_smi(device)) {
+        return UCT_MONARCH_OBSTACLE_SMI;
     } else if (strlen(device->name) >= UCT_MD_NAME_MAX) {
         return UCT_MONARCH_OBSTACLE_NAME;
     }
@@ -143,6 +147,15 @@ void uct_monarch_async_remove(int fd, pthread_mutex_t *lock)
     pthread_mutex_unlock(lock);
 }
 
+void uct_monarch_device_read(const uct_monarch_device_t *device,
+                             const char *file, char *text, size_t size)
+{
+    if (ucs_read_file(text, size, 1, "%s/%s",
+                      device->context->device->ibdev_path, file) < 0) {
+        *text = '\0';
+    }
+}
+
 /* sysfs gives the mask in hexadecimal, with commas, highest CPU first. */
 static void uct_monarch_device_read_cpus(uct_monarch_device_t *device,
                                          const char *directory)
@@ -243,6 +256,7 @@ uct_monarch_device_open(uct_monarch_device_t *device, const char *name)
 
     device->attr = device->attr_ex.orig_attr;
     uct_monarch_device_locate(device);
+    uct_monarch_connectx_query(device);
     pthread_mutex_init(&device->lock, NULL);
     ucs_list_head_init(&device->watchers);
 

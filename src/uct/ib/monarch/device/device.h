@@ -32,10 +32,19 @@ typedef struct {
     ucs_list_link_t list;
 } uct_monarch_watcher_t;
 
+/* What libibverbs does not tell of a device. */
+typedef struct {
+    int may_reorder; /* it can place writes out of order, even if not asked */
+    int has_ooo;     /* a queue pair can ask for that */
+    int has_relaxed; /* PCI ordering */
+    unsigned num_links; /* of its bond: 1 without one, 0 if it does not say */
+} uct_monarch_device_features_t;
+
 typedef struct {
     struct ibv_context *context;
     struct ibv_device_attr_ex attr_ex;
     struct ibv_device_attr attr;
+    uct_monarch_device_features_t features;
     char name[IBV_SYSFS_NAME_MAX];
     ucs_sys_device_t sys_dev;
     double pci_bandwidth;
@@ -50,6 +59,7 @@ typedef struct {
 typedef enum {
     UCT_MONARCH_OBSTACLE_NONE,
     UCT_MONARCH_OBSTACLE_IWARP,
+    UCT_MONARCH_OBSTACLE_SMI,
     UCT_MONARCH_OBSTACLE_NAME, /* too long for UCX */
     UCT_MONARCH_OBSTACLE_ACCESS
 } uct_monarch_obstacle_t;
@@ -63,6 +73,10 @@ ucs_status_t uct_monarch_device_list(uct_md_resource_desc_t **resources_p,
 
 ucs_status_t
 uct_monarch_device_open(uct_monarch_device_t *device, const char *name);
+
+/* The start of a file in its sysfs directory, or "" if there is none. */
+void uct_monarch_device_read(const uct_monarch_device_t *device,
+                             const char *file, char *text, size_t size);
 
 void uct_monarch_device_close(uct_monarch_device_t *device);
 

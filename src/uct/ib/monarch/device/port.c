@@ -2,10 +2,15 @@
 
 #include "device/port.h"
 
+#include "device/connectx.h"
 #include "device/routing.h"
 #include "device/error.h"
 
+#include <ucs/sys/sock.h>
+
+#include <ctype.h>
 #include <endian.h>
+#include <net/if.h>
 #include <stdio.h>
 
 /* RoCE v2 takes its UDP source port from here, or from the flow label. */
@@ -14,6 +19,17 @@
 
 /* DSCP 26 with ECN, which lossless RoCE fabrics commonly use. */
 #define UCT_MONARCH_ROCE_TRAFFIC_CLASS 106
+
+/* Values of active_speed. */
+#define UCT_MONARCH_SPEED_NDR 128
+#define UCT_MONARCH_SPEED_XDR 256
+
+/* What one queue pair reads, as stock UCX has it: bytes per second, and share.
+ */
+#define UCT_MONARCH_NDR_READ_RATE  38e9
+#define UCT_MONARCH_NDR_READ_SHARE 0.95
+#define UCT_MONARCH_XDR_READ_RATE  35e9
+#define UCT_MONARCH_XDR_READ_SHARE 0.4
 
 /* In the order of enum ibv_mtu. */
 static const char *uct_monarch_mtu_names[] = {"default", "256",  "512", "1024",
@@ -35,7 +51,7 @@ ucs_config_field_t uct_monarch_port_config_table[] = {
 
   {"TRAFFIC_CLASS", "auto",
    "Traffic class of routed packets, 0..255; on RoCE v2, the DSCP and ECN bits.\n"
-   "'auto' is 106 on RoCE v2 and 0 elsewhere.",
+   "'auto' is there the port's global class in sysfs, or else 106; elsewhere it is 0.",
    offsetof(uct_monarch_port_config_t, traffic_class), UCS_CONFIG_TYPE_ULUNITS},
 
   {"HOP_LIMIT", "255",
@@ -55,8 +71,8 @@ ucs_config_field_t uct_monarch_port_config_table[] = {
 
   {"NUM_PATHS", "auto",
    "Connections that UCP may spread over between two ports. They differ in the UDP\n"
-   "source port on RoCE v2 and in the LID's path bits on InfiniBand. 'auto' is 2\n"
-   "from 400 Gb/s and 1 below.",
+   "source port on RoCE v2 and in the LID's path bits on InfiniBand. 'auto' is the\n"
+   "number of links of a RoCE bond; otherwise 2 from NDR on, and 1 below.",
    offsetof(uct_monarch_port_config_t, num_paths), UCS_CONFIG_TYPE_ULUNITS},
 
   {"IS_GLOBAL", "n",
@@ -168,8 +184,56 @@ double uct_monarch_port_bandwidth(const uct_monarch_port_t *port)
     double headers = uct_monarch_port_is_roce(port) ? 82 : 26;
     double mtu     = uct_monarch_mtu_bytes(port->address.mtu);
 
-    return ucs_min(uct_monarch_port_rate(port) * mtu / (mtu + headers),
+    return ucs_min(port->num_links * uct_monarch_port_rate(port) * mtu /
+                           (mtu + headers),
                    port->device->pci_bandwidth);
+}
+
+double uct_monarch_port_op_bandwidth(const uct_monarch_port_t *port, int is_get)
+{
+    int is_short = is_get && (uct_monarch_port_speed(&port->attr) ==
+                              UCT_MONARCH_SPEED_XDR);
+
+    return uct_monarch_port_bandwidth(port) *
+           (is_short ?
+                    ucs_min(1, port->num_paths * UCT_MONARCH_XDR_READ_SHARE) :
+                    1);
+}
+
+double
+uct_monarch_port_path_bandwidth(const uct_monarch_port_t *port, int is_get)
+{
+    unsigned speed = uct_monarch_port_speed(&port->attr);
+    double total   = uct_monarch_port_bandwidth(port);
+
+    if (port->num_links > 1) {
+        return total / port->num_paths;
+    } else if (is_get && (speed == UCT_MONARCH_SPEED_NDR)) {
+        return ucs_min(total * UCT_MONARCH_NDR_READ_SHARE,
+                       UCT_MONARCH_NDR_READ_RATE);
+    } else if (is_get && (speed == UCT_MONARCH_SPEED_XDR)) {
+        return ucs_min(total * UCT_MONARCH_XDR_READ_SHARE,
+                       UCT_MONARCH_XDR_READ_RATE);
+    }
+
+    return total;
+}
+
+/* The kernel deals out links in turn, so two paths might get the same one. */
+void uct_monarch_port_tie(const uct_monarch_port_t *port, struct ibv_qp *qp,
+                          unsigned path_index)
+{
+    int error;
+
+    if ((port->num_links == 1) || (port->num_paths == 1)) {
+        return;
+    }
+
+    error = uct_monarch_connectx_set_link(qp, path_index % port->num_links);
+    if (error != 0) {
+        ucs_debug("%s: QP 0x%x keeps the link that the kernel chose: %s",
+                  port->name, qp->qp_num, strerror(error));
+    }
 }
 
 double uct_monarch_port_latency(const uct_monarch_port_t *port)
@@ -212,6 +276,42 @@ uct_monarch_port_choose_pkey(uct_monarch_port_t *port, unsigned wanted)
     return UCS_OK;
 }
 
+static unsigned uct_monarch_port_count_links(uct_monarch_port_t *port)
+{
+    const struct ibv_gid_entry *entry = NULL;
+    uct_monarch_route_t route;
+    char name[IF_NAMESIZE];
+
+    if (!uct_monarch_port_is_roce(port)) {
+        return 1;
+    } else if (port->device->features.num_links > 0) {
+        return port->device->features.num_links;
+    }
+
+    if (uct_monarch_address_route(&port->address, &port->address, &route) ==
+        NULL) {
+        entry = uct_monarch_gid_table_find(&port->gids, &route);
+    }
+
+    return ((entry != NULL) && (entry->ndev_ifindex != 0) &&
+            if_indextoname(entry->ndev_ifindex, name)) ?
+                   ucs_netif_bond_ad_num_ports(name) :
+                   1;
+}
+
+static size_t uct_monarch_port_roce_class(const uct_monarch_port_t *port)
+{
+    static const char label[] = "Global tclass=";
+    char file[32], text[64];
+
+    snprintf(file, sizeof(file), "tc/%u/traffic_class", port->num);
+    uct_monarch_device_read(port->device, file, text, sizeof(text));
+    return (!strncmp(text, label, strlen(label)) &&
+            isdigit(text[strlen(label)])) ?
+                   strtoul(text + strlen(label), NULL, 10) :
+                   UCT_MONARCH_ROCE_TRAFFIC_CLASS;
+}
+
 static size_t uct_monarch_or_auto(size_t value, size_t automatic)
 {
     return (value == UCS_ULUNITS_AUTO) ? automatic : value;
@@ -223,17 +323,18 @@ uct_monarch_port_configure(uct_monarch_port_t *port,
 {
     int is_v2 = port->address.flags &
                 (UCT_MONARCH_ADDRESS_IPV4_V2 | UCT_MONARCH_ADDRESS_GID_V2);
-    size_t sl            = uct_monarch_or_auto(config->sl, 0);
-    size_t traffic_class = uct_monarch_or_auto(
-            config->traffic_class, is_v2 ? UCT_MONARCH_ROCE_TRAFFIC_CLASS : 0);
-    size_t num_paths = uct_monarch_or_auto(
-            config->num_paths, (uct_monarch_port_rate(port) >= 50e9) ? 2 : 1);
+    size_t sl = uct_monarch_or_auto(config->sl, 0);
+    size_t traffic_class =
+            uct_monarch_or_auto(config->traffic_class,
+                                is_v2 ? uct_monarch_port_roce_class(port) : 0);
     unsigned mtu = config->path_mtu ? config->path_mtu : port->attr.active_mtu;
+    ucs_status_t status;
 
     if (uct_monarch_out_of_range("SL", sl, 0, 15) ||
         uct_monarch_out_of_range("TRAFFIC_CLASS", traffic_class, 0, 255) ||
         uct_monarch_out_of_range("HOP_LIMIT", config->hop_limit, 1, 255) ||
-        uct_monarch_out_of_range("NUM_PATHS", num_paths, 1,
+        uct_monarch_out_of_range("NUM_PATHS",
+                                 uct_monarch_or_auto(config->num_paths, 1), 1,
                                  UCT_MONARCH_PORT_MAX_PATHS) ||
         uct_monarch_out_of_range(
                 "PATH_MTU", uct_monarch_mtu_bytes(mtu), 256,
@@ -244,7 +345,6 @@ uct_monarch_port_configure(uct_monarch_port_t *port,
     port->sl            = sl;
     port->traffic_class = traffic_class;
     port->hop_limit     = config->hop_limit;
-    port->num_paths     = num_paths;
     port->first_flow    = uct_monarch_random() % UCT_MONARCH_ROCE_FLOWS;
     port->check_route   = config->reachability;
     port->address.mtu   = mtu;
@@ -255,7 +355,19 @@ uct_monarch_port_configure(uct_monarch_port_t *port,
         }
     }
 
-    return uct_monarch_port_choose_pkey(port, config->pkey);
+    status = uct_monarch_port_choose_pkey(port, config->pkey);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    port->num_links = uct_monarch_port_count_links(port);
+    port->num_paths = uct_monarch_or_auto(
+            config->num_paths,
+            ucs_max(port->num_links, (uct_monarch_port_speed(&port->attr) >=
+                                      UCT_MONARCH_SPEED_NDR) ?
+                                             2u :
+                                             1u));
+    return UCS_OK;
 }
 
 ucs_status_t

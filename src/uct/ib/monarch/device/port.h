@@ -32,6 +32,7 @@ typedef struct {
     uint8_t hop_limit;
     uint16_t pkey_index;
     unsigned num_paths;
+    unsigned num_links;  /* of a RoCE bond, or 1 */
     unsigned first_flow; /* random, so that processes spread over the links */
     int check_route;
     size_t gid_index; /* as configured */
@@ -68,11 +69,21 @@ const char *uct_monarch_port_path(uct_monarch_port_t *port,
                                   unsigned path_index,
                                   struct ibv_ah_attr *attr);
 
-/* Bytes per second on the wire. */
+/* Ties a queue pair in RTS to its path's link, if the port is a bond. */
+void uct_monarch_port_tie(const uct_monarch_port_t *port, struct ibv_qp *qp,
+                          unsigned path_index);
+
+/* Bytes per second on the wire, of one link. */
 double uct_monarch_port_rate(const uct_monarch_port_t *port);
 
 /* Bytes of payload per second. */
 double uct_monarch_port_bandwidth(const uct_monarch_port_t *port);
+
+/* The same for gets or for other operations, on all paths and on one. */
+double
+uct_monarch_port_op_bandwidth(const uct_monarch_port_t *port, int is_get);
+double
+uct_monarch_port_path_bandwidth(const uct_monarch_port_t *port, int is_get);
 
 /* Seconds for a small message, one way. */
 double uct_monarch_port_latency(const uct_monarch_port_t *port);
@@ -80,6 +91,14 @@ double uct_monarch_port_latency(const uct_monarch_port_t *port);
 static inline int uct_monarch_port_is_roce(const uct_monarch_port_t *port)
 {
     return port->attr.link_layer == IBV_LINK_LAYER_ETHERNET;
+}
+
+/* A limited member of a partition talks only to full members, so not to itself.
+ */
+static inline int
+uct_monarch_port_reaches_itself(const uct_monarch_port_t *port)
+{
+    return le16toh(port->address.pkey) & 0x8000;
 }
 
 static inline size_t uct_monarch_mtu_bytes(unsigned mtu)

@@ -66,6 +66,31 @@ static int uct_monarch_md_has_paging(const uct_monarch_md_t *md)
            ((odp->per_transport_caps.rc_odp_caps & needed) == needed);
 }
 
+/* Drivers that do not give a region the address that it asks for. */
+static void uct_monarch_md_find_epochs(uct_monarch_md_t *md)
+{
+    static const struct {
+        const char *line;
+        int honours_remote;
+    } drivers[] = {{"DRIVER=hfi1\n", 1},
+                   {"DRIVER=hfi2\n", 1},
+                   {"DRIVER=ib_qib\n", 1},
+                   {"DRIVER=vmw_pvrdma\n", 0}};
+    char text[256];
+    size_t i;
+
+    md->caps.local_epochs  = UCT_MONARCH_EPOCH_MASK;
+    md->caps.remote_epochs = UCT_MONARCH_EPOCH_MASK;
+    uct_monarch_device_read(&md->device, "device/uevent", text, sizeof(text));
+    for (i = 0; i < ucs_static_array_size(drivers); ++i) {
+        if (strstr(text, drivers[i].line) != NULL) {
+            md->caps.local_epochs = 0;
+            md->caps.remote_epochs =
+                    drivers[i].honours_remote ? UCT_MONARCH_EPOCH_MASK : 0;
+        }
+    }
+}
+
 void uct_monarch_md_find_caps(uct_monarch_md_t *md,
                               const uct_monarch_md_config_t *config)
 {
@@ -82,8 +107,12 @@ void uct_monarch_md_find_caps(uct_monarch_md_t *md,
     caps->max_region =
             ucs_min(md->device.attr.max_mr_size, config->max_region_size);
     caps->has_dmabuf = uct_monarch_md_has_dmabuf(md);
-    caps->has_paging = config->odp_enable && uct_monarch_md_has_paging(md);
-    caps->mem_types  = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    caps->paged_mem_types =
+            (config->odp_enable && uct_monarch_md_has_paging(md)) ?
+                    config->odp_mem_types :
+                    0;
+    uct_monarch_md_find_epochs(md);
+    caps->mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     for (i = 0; i < ucs_static_array_size(uct_monarch_md_peers); ++i) {
         if (uct_monarch_md_sysfs_has(md, uct_monarch_md_peers[i].path)) {
             caps->mem_types |= UCS_BIT(uct_monarch_md_peers[i].type);

@@ -28,6 +28,20 @@ ucs_config_field_t uct_monarch_md_config_table[] = {
    "Have the device start to fetch the pages of such a registration at once.",
    offsetof(uct_monarch_md_config_t, odp_prefetch), UCS_CONFIG_TYPE_BOOL},
 
+  {"ODP_MEM_TYPES", "host",
+   "Memory types to offer such registrations for.",
+   offsetof(uct_monarch_md_config_t, odp_mem_types),
+   UCS_CONFIG_TYPE_BITMAP(ucs_memory_type_names)},
+
+  {"REG_MT_THRESH", "4G",
+   "On a ConnectX, register a range of this size or more in pieces, with a thread\n"
+   "for each processor that the caller may run on.",
+   offsetof(uct_monarch_md_config_t, mt_thresh), UCS_CONFIG_TYPE_MEMUNITS},
+
+  {"REG_MT_CHUNK", "2G",
+   "Size of those pieces, 1M to 2G. They are larger if one key cannot join so many.",
+   offsetof(uct_monarch_md_config_t, mt_chunk), UCS_CONFIG_TYPE_MEMUNITS},
+
   {NULL}
 };
 /* clang-format on */
@@ -37,9 +51,8 @@ static ucs_status_t uct_monarch_md_query(uct_md_h tl_md, uct_md_attr_v2_t *attr)
     const uct_monarch_md_t *md = uct_monarch_md(tl_md);
 
     uct_md_base_md_query(attr);
-    attr->flags = UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_MEMH |
-                  UCT_MD_FLAG_NEED_RKEY | UCT_MD_FLAG_INVALIDATE |
-                  UCT_MD_FLAG_INVALIDATE_RMA | UCT_MD_FLAG_INVALIDATE_AMO;
+    attr->flags =
+            UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_MEMH | UCT_MD_FLAG_NEED_RKEY;
     attr->max_reg          = uct_monarch_region_max_length(&md->caps);
     attr->reg_mem_types    = md->caps.mem_types;
     attr->cache_mem_types  = md->caps.mem_types;
@@ -47,6 +60,11 @@ static ucs_status_t uct_monarch_md_query(uct_md_h tl_md, uct_md_attr_v2_t *attr)
     attr->reg_cost         = md->reg_cost;
     attr->rkey_packed_size = sizeof(uint64_t);
     attr->local_cpus       = md->device.local_cpus;
+    uct_monarch_md_attr_require_registrable(attr);
+    if (md->caps.remote_epochs != 0) {
+        attr->flags |= UCT_MD_FLAG_INVALIDATE | UCT_MD_FLAG_INVALIDATE_RMA |
+                       UCT_MD_FLAG_INVALIDATE_AMO;
+    }
 
     /*
      * UCP then adds each type whose driver exports dma-bufs. Naming one here
@@ -57,9 +75,10 @@ static ucs_status_t uct_monarch_md_query(uct_md_h tl_md, uct_md_attr_v2_t *attr)
         attr->cache_mem_types = UCS_MASK(UCS_MEMORY_TYPE_LAST);
     }
 
-    if (md->caps.has_paging) {
+    if (md->caps.paged_mem_types != 0) {
         attr->flags |= UCT_MD_FLAG_ADVISE;
-        attr->reg_nonblock_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+        attr->reg_nonblock_mem_types = md->caps.paged_mem_types;
+        attr->cache_mem_types |= md->caps.paged_mem_types;
     }
 
     return UCS_OK;
@@ -89,6 +108,11 @@ static ucs_status_t uct_monarch_md_add_flush_mr(uct_monarch_md_t *md)
 ucs_status_t uct_monarch_md_flush_key(uct_monarch_md_t *md, uint32_t *rkey_p)
 {
     ucs_status_t status = UCS_OK;
+
+    if (md->caps.remote_epochs == 0) {
+        *rkey_p = 0;
+        return UCS_OK;
+    }
 
     pthread_mutex_lock(&md->device.lock);
     if (md->flush_mr == NULL) {
@@ -204,6 +228,11 @@ ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
                                        config->max_region_size);
     }
 
+    if (uct_monarch_out_of_range("REG_MT_CHUNK", config->mt_chunk, UCS_MBYTE,
+                                 2 * UCS_GBYTE)) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
     md = calloc(1, sizeof(*md));
     if (md == NULL) {
         return UCS_ERR_NO_MEMORY;
@@ -227,6 +256,8 @@ ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
     md->reg_cost =
             ucs_linear_func_make(config->reg_overhead, config->reg_growth);
     md->prefetches = config->odp_prefetch;
+    md->mt_thresh  = config->mt_thresh;
+    md->mt_chunk   = config->mt_chunk;
     uct_monarch_md_find_caps(md, config);
     *md_p = &md->super;
     return UCS_OK;

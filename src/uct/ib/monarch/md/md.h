@@ -23,6 +23,9 @@ typedef struct {
     size_t max_region_size;
     int odp_enable;
     int odp_prefetch;
+    uint64_t odp_mem_types;
+    size_t mt_thresh;
+    size_t mt_chunk;
 } uct_monarch_md_config_t;
 
 extern ucs_config_field_t uct_monarch_md_config_table[];
@@ -32,9 +35,10 @@ typedef struct uct_monarch_md_vendor uct_monarch_md_vendor_t;
 
 /* It has either a region, or an indirect key over parts. */
 struct uct_monarch_memh {
-    uint64_t epoch;
+    uint64_t epoch; /* as local requests add it */
     uint32_t lkey;
     uint32_t rkey;
+    uint64_t remote_epoch;
     void *address;
     size_t length;
     unsigned access; /* IBV_ACCESS_ flags */
@@ -50,7 +54,9 @@ typedef struct {
     unsigned access;    /* the IBV_ACCESS_ rights that a region can have */
     uint64_t mem_types; /* that can be registered by their addresses */
     int has_dmabuf;
-    int has_paging;
+    uint64_t paged_mem_types; /* that it can page on demand */
+    uint64_t local_epochs;    /* masks: what of an epoch the driver honours */
+    uint64_t remote_epochs;
     int pages_any_iova; /* on-demand paging works in every epoch */
     size_t max_region;
     size_t max_part;    /* of an indirect key */
@@ -64,6 +70,8 @@ typedef struct {
     uct_monarch_md_caps_t caps;
     const uct_monarch_md_vendor_t *vendor; /* NULL if verbs say it all */
     int prefetches;                        /* each on-demand registration */
+    size_t mt_thresh;
+    size_t mt_chunk;
     uint64_t epoch;
     uint32_t cookie; /* tells this domain from all others, past and present */
     unsigned refcount;
@@ -87,7 +95,10 @@ void uct_monarch_md_find_caps(uct_monarch_md_t *md,
 void uct_monarch_md_hold(uct_monarch_md_t *md);
 void uct_monarch_md_release(uct_monarch_md_t *md);
 
-/* The key of eight bytes at address 0, which peers read to flush writes. */
+/*
+ * The key of eight bytes at address 0, which peers read to flush writes; or 0,
+ * if the driver cannot put a region there.
+ */
 ucs_status_t uct_monarch_md_flush_key(uct_monarch_md_t *md, uint32_t *rkey_p);
 
 ucs_status_t uct_monarch_mem_reg(uct_md_h md, void *address, size_t length,
@@ -123,7 +134,7 @@ UCT_MONARCH_INLINE uint64_t uct_monarch_remote_address(uint64_t address,
 
 static inline uct_rkey_t uct_monarch_memh_rkey(const uct_monarch_memh_t *memh)
 {
-    return memh->epoch | memh->rkey;
+    return memh->remote_epoch | memh->rkey;
 }
 
 static inline uct_monarch_md_t *uct_monarch_md(uct_md_h md)

@@ -91,6 +91,8 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
                                     DMABUF_OFFSET, 0);
     int is_quiet  = flags & UCT_MD_MEM_FLAG_HIDE_ERRORS;
     int is_dmabuf = (fd != UCT_DMABUF_FD_INVALID);
+    uint64_t type = UCS_BIT(uct_monarch_reg_mem_type(params));
+    uint64_t host = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     uct_monarch_memh_t *memh;
     ucs_status_t status;
     int error;
@@ -110,20 +112,21 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
     memh->address = address;
     memh->length  = length;
     memh->access  = uct_monarch_mem_access(md, flags);
-    memh->is_host = !is_dmabuf && uct_monarch_reg_is_host(params) &&
+    memh->is_host = !is_dmabuf && (type == host) &&
                     ((params->field_mask & UCT_MD_MEM_REG_FIELD_MEM_TYPE) ||
-                     (md->caps.mem_types == UCS_BIT(UCS_MEMORY_TYPE_HOST)));
+                     ((md->caps.mem_types | md->caps.paged_mem_types) == host));
     memh->may_invalidate = !(flags & (UCT_MD_MEM_ACCESS_REMOTE_PUT |
                                       UCT_MD_MEM_ACCESS_REMOTE_GET |
                                       UCT_MD_MEM_ACCESS_REMOTE_ATOMIC));
     if (memh->access & UCT_MONARCH_ACCESS_REMOTE) {
-        memh->epoch = __atomic_load_n(&md->epoch, __ATOMIC_RELAXED) &
-                      UCT_MONARCH_EPOCH_MASK;
+        memh->remote_epoch = __atomic_load_n(&md->epoch, __ATOMIC_RELAXED) &
+                             md->caps.remote_epochs;
+        memh->epoch = memh->remote_epoch & md->caps.local_epochs;
     }
 
-    if ((flags & UCT_MD_MEM_FLAG_NONBLOCK) && md->caps.has_paging &&
-        ((memh->epoch == 0) || md->caps.pages_any_iova) && !is_dmabuf &&
-        uct_monarch_reg_is_host(params)) {
+    if ((flags & UCT_MD_MEM_FLAG_NONBLOCK) &&
+        (md->caps.paged_mem_types & type) &&
+        ((memh->remote_epoch == 0) || md->caps.pages_any_iova) && !is_dmabuf) {
         memh->access |= IBV_ACCESS_ON_DEMAND;
     }
 
@@ -186,6 +189,10 @@ uct_monarch_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
 
     if ((memh == NULL) || (invalidate && (comp == NULL))) {
         return UCS_ERR_INVALID_PARAM;
+    }
+
+    if (invalidate && (md->caps.remote_epochs == 0)) {
+        return UCS_ERR_UNSUPPORTED;
     }
 
     /* It would work here, but not on stock. */

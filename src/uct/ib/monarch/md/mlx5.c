@@ -135,7 +135,9 @@ static int uct_monarch_mlx5_join(uct_monarch_md_t *md, uct_monarch_memh_t *memh)
     memh->lkey     = key->lkey;
     memh->rkey     = key->rkey;
 
-    qp = uct_monarch_mlx5_create_binder(md, md->caps.max_parts);
+    qp = uct_monarch_mlx5_create_binder(
+            md, uct_monarch_align_up(memh->num_parts,
+                                     UCT_MONARCH_MLX5_BLOCK_PARTS));
     if (qp == NULL) {
         return errno;
     }
@@ -202,6 +204,7 @@ static int uct_monarch_mlx5_claim(uct_monarch_md_t *md)
 }
 
 const uct_monarch_md_vendor_t uct_monarch_md_mlx5 = {
-        .claim  = uct_monarch_mlx5_claim,
-        .join   = uct_monarch_mlx5_join,
-        .unjoin = uct_monarch_mlx5_unjoin};
+        .claim     = uct_monarch_mlx5_claim,
+        .max_parts = uct_monarch_mlx5_max_parts,
+        .join      = uct_monarch_mlx5_join,
+        .unjoin    = uct_monarch_mlx5_unjoin};

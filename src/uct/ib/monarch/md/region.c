@@ -2,11 +2,24 @@
 
 /*
  * A range that is too long for one region is cut into parts behind an indirect
- * key. If there are too many parts for one key, each is such a key in turn.
+ * key. If there are too many parts for one key, each is such a key in turn. A
+ * very long range is cut too, so that several threads can pin it.
  */
 
 #include "md/region.h"
 #include "md/vendor.h"
+
+#include <sched.h>
+
+/* The parts of one range, for the threads that register them. */
+typedef struct {
+    uct_monarch_md_t *md;
+    uct_monarch_memh_t *memh;
+    int fd;
+    size_t offset;
+    unsigned next;
+    int error;
+} uct_monarch_region_job_t;
 
 /* Whole pages, so that no atomic's word lies across a seam. */
 static size_t
@@ -33,7 +46,7 @@ static int uct_monarch_region_register(uct_monarch_md_t *md,
                                        uct_monarch_memh_t *memh, int fd,
                                        size_t offset)
 {
-    uint64_t iova = uct_monarch_local_address(memh, memh->address);
+    uint64_t iova = (uintptr_t)memh->address + memh->remote_epoch;
 
     memh->mr = (fd == UCT_DMABUF_FD_INVALID) ?
                        ibv_reg_mr_iova2(md->pd, memh->address, memh->length,
@@ -49,22 +62,15 @@ static int uct_monarch_region_register(uct_monarch_md_t *md,
     return 0;
 }
 
-static int uct_monarch_region_open_parts(uct_monarch_md_t *md,
-                                         uct_monarch_memh_t *memh, int fd,
-                                         size_t offset)
+/* Cuts the range into parts of `step` bytes, which are not yet registered. */
+static int uct_monarch_region_cut(uct_monarch_memh_t *memh, size_t step)
 {
-    const uct_monarch_md_caps_t *caps = &md->caps;
     size_t lead = (uintptr_t)memh->address % sysconf(_SC_PAGESIZE);
-    size_t step = uct_monarch_region_part(caps, 1);
     uct_monarch_memh_t *part;
     size_t done, end;
-    int error;
 
-    if (lead + memh->length > caps->max_parts * step) {
-        step = uct_monarch_region_part(caps, caps->max_parts);
-    }
-
-    memh->parts = calloc(caps->max_parts, sizeof(*memh->parts));
+    memh->parts =
+            calloc(((lead + memh->length) / step) + 1, sizeof(*memh->parts));
     if (memh->parts == NULL) {
         return ENOMEM;
     }
@@ -72,25 +78,147 @@ static int uct_monarch_region_open_parts(uct_monarch_md_t *md,
     for (done = 0; done < memh->length; done = end) {
         part  = &memh->parts[memh->num_parts++];
         end   = ucs_min((memh->num_parts * step) - lead, memh->length);
-        *part = (uct_monarch_memh_t){.epoch   = memh->epoch,
-                                     .access  = memh->access,
+        *part = (uct_monarch_memh_t){.epoch        = memh->epoch,
+                                     .remote_epoch = memh->remote_epoch,
+                                     .access       = memh->access,
                                      .address = (char *)memh->address + done,
                                      .length  = end - done};
-        error = uct_monarch_region_open(md, part, fd, offset + done);
+    }
+
+    return 0;
+}
+
+static int uct_monarch_region_open_whole(uct_monarch_md_t *md,
+                                         uct_monarch_memh_t *memh, int fd,
+                                         size_t offset);
+
+/* Takes parts until none is left, or one has failed. */
+static void *uct_monarch_region_work(void *arg)
+{
+    uct_monarch_region_job_t *job  = arg;
+    const uct_monarch_memh_t *memh = job->memh;
+    uct_monarch_memh_t *part;
+    unsigned index;
+    int error;
+
+    while (!__atomic_load_n(&job->error, __ATOMIC_RELAXED) &&
+           ((index = __atomic_fetch_add(&job->next, 1, __ATOMIC_RELAXED)) <
+            memh->num_parts)) {
+        part  = &memh->parts[index];
+        error = uct_monarch_region_open_whole(
+                job->md, part, job->fd,
+                job->offset + UCS_PTR_BYTE_DIFF(memh->address, part->address));
         if (error != 0) {
-            return error;
+            __atomic_store_n(&job->error, error, __ATOMIC_RELAXED);
         }
     }
 
-    return md->vendor->join(md, memh);
+    return NULL;
+}
+
+/* The caller is one of the threads, so the work gets done if no other starts.
+ */
+static int uct_monarch_region_open_parts(uct_monarch_region_job_t *job,
+                                         size_t step, unsigned num_threads)
+{
+    int error        = uct_monarch_region_cut(job->memh, step);
+    unsigned started = 0;
+    pthread_t *threads;
+
+    if (error != 0) {
+        return error;
+    }
+
+    num_threads = ucs_min(num_threads, job->memh->num_parts);
+    threads     = alloca(num_threads * sizeof(*threads));
+    while ((started + 1 < num_threads) &&
+           (pthread_create(&threads[started], NULL, uct_monarch_region_work,
+                           job) == 0)) {
+        ++started;
+    }
+
+    if (started > 0) {
+        ucs_debug("%s: %u threads register %zu bytes in %u parts",
+                  job->md->device.name, started + 1, job->memh->length,
+                  job->memh->num_parts);
+    }
+
+    uct_monarch_region_work(job);
+    while (started > 0) {
+        pthread_join(threads[--started], NULL);
+    }
+
+    return (job->error != 0) ? job->error :
+                               job->md->vendor->join(job->md, job->memh);
+}
+
+/* In as few regions as the device allows. */
+static int uct_monarch_region_open_whole(uct_monarch_md_t *md,
+                                         uct_monarch_memh_t *memh, int fd,
+                                         size_t offset)
+{
+    const uct_monarch_md_caps_t *caps = &md->caps;
+    size_t lead = (uintptr_t)memh->address % sysconf(_SC_PAGESIZE);
+    uct_monarch_region_job_t job = {md, memh, fd, offset};
+    size_t step;
+
+    if (memh->length <= caps->max_region) {
+        return uct_monarch_region_register(md, memh, fd, offset);
+    }
+
+    step = uct_monarch_region_part(caps, 1);
+    if (lead + memh->length > caps->max_parts * step) {
+        step = uct_monarch_region_part(caps, caps->max_parts);
+    }
+
+    return uct_monarch_region_open_parts(&job, step, 1);
+}
+
+/* Returns whether it has. Pinning pages takes the time, so others gain nothing.
+ */
+static int uct_monarch_region_open_by_threads(uct_monarch_md_t *md,
+                                              uct_monarch_memh_t *memh, int fd)
+{
+    size_t page                  = sysconf(_SC_PAGESIZE);
+    uct_monarch_region_job_t job = {md, memh, fd};
+    unsigned max_parts;
+    cpu_set_t cpus;
+    size_t step;
+
+    if ((memh->length < md->mt_thresh) || (memh->length <= md->mt_chunk) ||
+        (md->caps.max_part == 0) || (fd != UCT_DMABUF_FD_INVALID) ||
+        (memh->access & IBV_ACCESS_ON_DEMAND) ||
+        (sched_getaffinity(0, sizeof(cpus), &cpus) != 0) ||
+        (CPU_COUNT(&cpus) < 2)) {
+        return 0;
+    }
+
+    max_parts = md->vendor->max_parts(md);
+    if (max_parts == 0) {
+        return 0;
+    }
+
+    step = uct_monarch_align_up(
+            ucs_max(md->mt_chunk, ((page + memh->length) / max_parts) + 1),
+            page);
+    if (step > uct_monarch_region_part(&md->caps, 1)) {
+        return 0;
+    } else if (uct_monarch_region_open_parts(&job, step, CPU_COUNT(&cpus)) ==
+               0) {
+        return 1;
+    }
+
+    /* One region may still do, as when no port is up for binding a key. */
+    uct_monarch_region_close(md, memh);
+    return 0;
 }
 
 int uct_monarch_region_open(uct_monarch_md_t *md, uct_monarch_memh_t *memh,
                             int fd, size_t offset)
 {
-    int error = (memh->length <= md->caps.max_region) ?
-                        uct_monarch_region_register(md, memh, fd, offset) :
-                        uct_monarch_region_open_parts(md, memh, fd, offset);
+    int error = uct_monarch_region_open_by_threads(md, memh, fd) ?
+                        0 :
+                        uct_monarch_region_open_whole(md, memh, fd, offset);
 
     if (error != 0) {
         uct_monarch_region_close(md, memh);

@@ -14,8 +14,11 @@ struct uct_monarch_md_vendor {
      */
     int (*claim)(uct_monarch_md_t *md);
 
+    /* If it sets caps.max_part: tries how many parts one key takes. */
+    unsigned (*max_parts)(const uct_monarch_md_t *md);
+
     /*
-     * If it sets caps.max_parts: puts memh->parts behind one key, which has
+     * If that is not 0: puts memh->parts behind one key, which has
      * their addresses, and destroys that key. Both return 0 or an errno.
      */
     int (*join)(uct_monarch_md_t *md, uct_monarch_memh_t *memh);

@@ -144,6 +144,12 @@ typedef struct {
     char component_name[UCT_COMPONENT_NAME_MAX];
     size_t rkey_packed_size;
     ucs_cpu_set_t local_cpus;
+#if UCT_API >= UCT_VERSION(1, 22)
+    size_t exported_mkey_packed_size;
+    char global_id[UCT_MD_GLOBAL_ID_MAX];
+    size_t reg_alignment;
+    uint8_t required_mem_flags;
+#endif
 } uct_md_attr_v2_t;
 
 enum {
@@ -165,13 +171,24 @@ typedef struct {
 #define UCT_MD_MEM_REG_FIELD_MEM_TYPE UCS_BIT(3)
 
 /* Memory is the host's unless UCX says otherwise, as older releases cannot. */
-static inline int uct_monarch_reg_is_host(const uct_md_mem_reg_params_t *params)
+static inline ucs_memory_type_t
+uct_monarch_reg_mem_type(const uct_md_mem_reg_params_t *params)
 {
 #if UCT_API >= UCT_VERSION(1, 22)
-    return !(params->field_mask & UCT_MD_MEM_REG_FIELD_MEM_TYPE) ||
-           (params->mem_type == UCS_MEMORY_TYPE_HOST);
-#else
-    return 1;
+    if (params->field_mask & UCT_MD_MEM_REG_FIELD_MEM_TYPE) {
+        return params->mem_type;
+    }
+#endif
+
+    return UCS_MEMORY_TYPE_HOST;
+}
+
+/* UCP then copies through the host what a GPU does not let a NIC register. */
+static inline void
+uct_monarch_md_attr_require_registrable(uct_md_attr_v2_t *attr)
+{
+#if UCT_API >= UCT_VERSION(1, 22)
+    attr->required_mem_flags = UCS_MEM_FLAG_REGISTRABLE;
 #endif
 }
 
