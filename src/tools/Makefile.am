@@ -31,8 +31,14 @@ monarch_info_SOURCES = \
 	loopback.c \
 	loopback.h \
 	main.c \
+	measure.c \
 	operations.c \
 	operations.h \
+	pair.c \
+	pair.h \
+	peer.c \
+	peer_link.c \
+	peer_link.h \
 	plugin.c \
 	port.c \
 	report.c \
@@ -42,7 +48,9 @@ monarch_info_SOURCES = \
 	self_test.h \
 	settings.c \
 	tags.c \
-	transport.c
+	transport.c \
+	trial.c \
+	trial.h
 
 check_PROGRAMS = settings_page
 settings_page_LDFLAGS = -no-install $(UCX_LDFLAGS)

@@ -50,38 +50,45 @@ static void atomic_store(const atomic_t *atomic, uint8_t *words, unsigned index,
     }
 }
 
-ucs_status_t atomic_post(trial_t *trial)
+/*
+ * Applies `atomics[trial->variant]` to the start of `target`. The operand, and
+ * the value to compare with, are the first two words of `source`; what is
+ * fetched goes to the second word of `target`.
+ */
+static ucs_status_t atomic_post(trial_t *trial)
 {
     const atomic_t *atomic = &atomics[trial->variant];
     uint64_t value         = atomic_load(atomic, trial->source, 0);
     uint64_t compare       = atomic_load(atomic, trial->source, 1);
-    uint64_t address       = (uintptr_t)trial->target;
+    uint64_t address       = trial_remote(trial, trial->target);
     void *result           = trial->target + sizeof(uint64_t);
     uct_ep_h ep            = trial->loop->ep;
     int is_64              = (atomic->bits == 64);
 
     if (atomic->opcode == UCT_ATOMIC_OP_CSWAP) {
         return is_64 ? uct_ep_atomic_cswap64(ep, compare, value, address,
-                                             trial->rkey, result,
+                                             trial->rkey.rkey, result,
                                              &trial->comp) :
                        uct_ep_atomic_cswap32(ep, compare, value, address,
-                                             trial->rkey, result, &trial->comp);
+                                             trial->rkey.rkey, result,
+                                             &trial->comp);
     } else if (atomic->is_fetching) {
         return is_64 ? uct_ep_atomic64_fetch(ep, atomic->opcode, value, result,
-                                             address, trial->rkey,
+                                             address, trial->rkey.rkey,
                                              &trial->comp) :
                        uct_ep_atomic32_fetch(ep, atomic->opcode, value, result,
-                                             address, trial->rkey,
+                                             address, trial->rkey.rkey,
                                              &trial->comp);
     }
 
     return is_64 ? uct_ep_atomic64_post(ep, atomic->opcode, value, address,
-                                        trial->rkey) :
+                                        trial->rkey.rkey) :
                    uct_ep_atomic32_post(ep, atomic->opcode, value, address,
-                                        trial->rkey);
+                                        trial->rkey.rkey);
 }
 
-void atomic_emulate(const trial_t *trial, uint8_t *target)
+/* Does the same to `target` on the processor. */
+static void atomic_emulate(const trial_t *trial, uint8_t *target)
 {
     const atomic_t *atomic   = &atomics[trial->variant];
     uint64_t value           = atomic_load(atomic, trial->source, 0);
@@ -99,4 +106,21 @@ void atomic_emulate(const trial_t *trial, uint8_t *target)
     if (atomic->is_fetching) {
         atomic_store(atomic, target, 1, old);
     }
+}
+
+/* Twice, so that a compare-swap both fails and succeeds. */
+int atomic_try(trial_t *trial, const atomic_t *atomic)
+{
+    int is_equal;
+
+    trial->variant = atomic - atomics;
+    for (is_equal = 0; is_equal <= 1; ++is_equal) {
+        trial_prepare(trial, 2 * sizeof(uint64_t), is_equal);
+        atomic_emulate(trial, trial->expected + TRIAL_GUARD);
+        if (!trial_run(trial, atomic_post)) {
+            return 0;
+        }
+    }
+
+    return 1;
 }

@@ -73,25 +73,22 @@ static void devices_refuse(const char *name, ucs_status_t status)
                    name);
 }
 
-static uct_md_h devices_open_md(uct_component_h component, const char *name)
+ucs_status_t
+devices_open_md(uct_component_h component, const char *name, uct_md_h *md_p)
 {
     uct_md_config_t *config;
-    ucs_status_t status;
-    uct_md_h md;
+    ucs_status_t status = uct_md_config_read(component, NULL, NULL, &config);
 
-    log_forget();
-    status = uct_md_config_read(component, NULL, NULL, &config);
     if (status == UCS_OK) {
-        status = uct_md_open(component, name, config, &md);
+        status = uct_md_open(component, name, config, md_p);
         uct_config_release(config);
     }
 
     if (status != UCS_OK) {
-        devices_refuse(name, status);
-        return NULL;
+        *md_p = NULL;
     }
 
-    return md;
+    return status;
 }
 
 /* Returns the number of its ports that are wanted. */
@@ -100,13 +97,18 @@ static unsigned devices_report_open(info_t *info, uct_monarch_device_t *device)
     char port[UCT_DEVICE_NAME_MAX];
     unsigned num, count = 0;
     uct_md_h md = NULL;
+    ucs_status_t status;
 
     report_text("id", "vendor 0x%x, part %u", device->attr.vendor_id,
                 device->attr.vendor_part_id);
     report_text("firmware", "%s", device->attr.fw_ver);
     devices_report_position(device);
     if (info->component != NULL) {
-        md = devices_open_md(info->component, device->name);
+        log_forget();
+        status = devices_open_md(info->component, device->name, &md);
+        if (status != UCS_OK) {
+            devices_refuse(device->name, status);
+        }
     }
 
     if (md != NULL) {

@@ -28,11 +28,19 @@
 typedef struct {
     char name[UCT_DEVICE_NAME_MAX];
     char path[UCT_TL_NAME_MAX];
+    uint16_t mtu;
 } info_port_t;
 
 typedef struct {
     const char *only; /* a device or a port, or NULL */
     int self_test;
+    struct {
+        int is_wanted;
+        const char *host; /* NULL to listen */
+        const char *bind; /* NULL for all addresses */
+        const char *port;
+        unsigned seconds;
+    } peer;
     uct_component_h component; /* NULL if the plugin cannot be loaded at all */
     int is_loaded;             /* by UCX, unaided */
     int needs_aux;
@@ -61,7 +69,17 @@ void host_check_gpus(const char *device, const uct_md_attr_t *attr);
 
 int plugin_report(info_t *info);
 
+/* The first call makes UCX load its modules. Returns NULL if there is none. */
+uct_component_h plugin_find_component(const char *name);
+
+/* peer.c. Returns the number of failures. */
+
+unsigned peer_report(const info_t *info);
+
 /* devices.c */
+
+ucs_status_t
+devices_open_md(uct_component_h component, const char *name, uct_md_h *md_p);
 
 void devices_report(info_t *info);
 

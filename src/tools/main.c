@@ -4,26 +4,38 @@
 #include "info.h"
 
 #include <getopt.h>
+#include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #define EXIT_USAGE 2
 
+#define PEER_PORT "13338"
+
+/* A year. */
+#define PEER_MAX_SECONDS (365 * 24 * 3600)
+
+/* clang-format off */
 static const char usage[] =
-        "Usage: monarch_info [OPTION]...\n"
-        "Tells whether the monarch plugin for UCX will work here, and if not, "
-        "why.\n"
-        "\n"
-        "  -d, --device=NAME  look only at this device or port: mlx5_0, "
-        "mlx5_0:1\n"
-        "  -j, --json         print the report as JSON\n"
-        "  -t, --self-test    run every advertised operation over loopback\n"
-        "  -h, --help         print this text\n"
-        "  -V, --version      print the version\n"
-        "\n"
-        "Run it as the user of your jobs, with their environment and limits.\n"
-        "Exit status: 0 if UCX loads the plugin, a port is usable and no "
-        "self-test\n"
-        "fails; 2 for a bad command line; else 1. See monarch_info(1).\n";
+    "Usage: monarch_info [OPTION]...\n"
+    "       monarch_info [OPTION]... --peer [HOST]\n"
+    "Tells whether the monarch plugin for UCX will work here, and if not, why.\n"
+    "\n"
+    "  -d, --device=NAME    look only at this device or port: mlx5_0, mlx5_0:1\n"
+    "  -j, --json           print the report as JSON\n"
+    "  -t, --self-test      run every advertised operation over loopback\n"
+    "      --peer           test and measure with another host: listen for it,\n"
+    "                       or join HOST, which listens\n"
+    "      --port=NUMBER    the listener's TCP port (" PEER_PORT ")\n"
+    "      --bind=ADDRESS   listen only on this address\n"
+    "      --duration=TIME  repeat the test for so long: 90s, 30m, 12h\n"
+    "  -h, --help           print this text\n"
+    "  -V, --version        print the version\n"
+    "\n"
+    "Run it as the user of your jobs, with their environment and limits.\n"
+    "Exit status: 0 if UCX loads the plugin, a port is usable and no test fails;\n"
+    "2 for a bad command line; else 1. See monarch_info(1).\n";
+/* clang-format on */
 
 /*
  * Open MPI takes UCX only for the transports and devices on a list of its own.
@@ -56,6 +68,10 @@ static int run(info_t *info, int as_json)
         assignments_read();
         host_lift_exclusions();
         devices_report(info);
+        if (info->peer.is_wanted) {
+            info->failed_tests += peer_report(info);
+        }
+
         host_restore_exclusions();
     }
 
@@ -80,16 +96,83 @@ static int run(info_t *info, int as_json)
     return is_usable ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+static UCS_F_PRINTF(1, 2) UCS_F_NORETURN void refuse(const char *format, ...)
+{
+    va_list args;
+
+    fputs("monarch_info: ", stderr);
+    va_start(args, format);
+    vfprintf(stderr, format, args);
+    va_end(args);
+    fprintf(stderr, "\n%s", usage);
+    exit(EXIT_USAGE);
+}
+
+static long
+parse_number(const char *option, const char *text, long least, long most)
+{
+    char *end;
+    long number = strtol(text, &end, 10);
+
+    if ((end == text) || (*end != '\0') || (number < least) ||
+        (number > most)) {
+        refuse("%s takes a number from %ld to %ld, not '%s'", option, least,
+               most, text);
+    }
+
+    return number;
+}
+
+static unsigned parse_duration(const char *text)
+{
+    char *unit;
+    double seconds = strtod(text, &unit);
+
+    seconds *= (!strcmp(unit, "") || !strcmp(unit, "s")) ? 1 :
+               !strcmp(unit, "m")                        ? 60 :
+               !strcmp(unit, "h")                        ? 3600 :
+                                                           0;
+    if (!(seconds > 0) || (seconds > PEER_MAX_SECONDS)) {
+        refuse("--duration takes a time such as 90s, 30m or 12h, not '%s'",
+               text);
+    }
+
+    return ceil(seconds);
+}
+
+/* Takes the arguments that are no options. */
+static void parse_rest(info_t *info, char **rest)
+{
+    if (info->peer.is_wanted && (*rest != NULL) && (info->peer.host == NULL)) {
+        info->peer.host = *rest++;
+    }
+
+    if (*rest != NULL) {
+        refuse("unexpected argument '%s'", *rest);
+    } else if (!info->peer.is_wanted &&
+               (info->peer.bind || info->peer.port || info->peer.seconds)) {
+        refuse("--bind, --port and --duration need --peer");
+    } else if (info->peer.bind && info->peer.host) {
+        refuse("--bind is for the listener, which names no host");
+    }
+
+    info->peer.port = info->peer.port ?: PEER_PORT;
+}
+
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
             {"device", required_argument, NULL, 'd'},
             {"json", no_argument, NULL, 'j'},
             {"self-test", no_argument, NULL, 't'},
+            {"peer", optional_argument, NULL, 'P'},
+            {"port", required_argument, NULL, 'N'},
+            {"bind", required_argument, NULL, 'B'},
+            {"duration", required_argument, NULL, 'D'},
             {"help", no_argument, NULL, 'h'},
             {"version", no_argument, NULL, 'V'},
             {0}};
-    info_t info = {0};
+    static info_t info;
     int as_json = 0;
     int option;
 
@@ -104,6 +187,20 @@ int main(int argc, char **argv)
         case 't':
             info.self_test = 1;
             break;
+        case 'P':
+            info.peer.is_wanted = 1;
+            info.peer.host      = optarg;
+            break;
+        case 'N':
+            parse_number("--port", optarg, 0, UINT16_MAX);
+            info.peer.port = optarg;
+            break;
+        case 'B':
+            info.peer.bind = optarg;
+            break;
+        case 'D':
+            info.peer.seconds = parse_duration(optarg);
+            break;
         case 'h':
             fputs(usage, stdout);
             return EXIT_SUCCESS;
@@ -116,11 +213,6 @@ int main(int argc, char **argv)
         }
     }
 
-    if (optind < argc) {
-        fprintf(stderr, "%s: unexpected argument '%s'\n%s", argv[0],
-                argv[optind], usage);
-        return EXIT_USAGE;
-    }
-
+    parse_rest(&info, argv + optind);
     return run(&info, as_json);
 }

@@ -2,50 +2,9 @@
 
 #include "operations.h"
 
-#include <math.h>
-#include <poll.h>
-
 #define OPERATION_MAX_IOV 16
 
 #define OPERATION_MOST(_field) offsetof(uct_iface_attr_t, cap._field)
-
-ucs_status_t trial_post(trial_t *trial, trial_post_t post)
-{
-    ucs_status_t status;
-
-    while ((status = post(trial)) == UCS_ERR_NO_RESOURCE) {
-        status = loopback_progress(trial->loop);
-        if (status != UCS_OK) {
-            break;
-        }
-    }
-
-    return status;
-}
-
-size_t trial_pack(void *destination, void *arg)
-{
-    const trial_t *trial = arg;
-
-    memcpy(destination, trial->source, trial->length);
-    return trial->length;
-}
-
-/* A wrong length shows as wrong bytes; the target has room to spare. */
-static void operation_unpack(void *arg, const void *data, size_t length)
-{
-    const trial_t *trial = arg;
-
-    memcpy(trial->target, data, ucs_min(length, trial->length + 1));
-}
-
-ucs_status_t
-operation_receive(void *arg, void *data, size_t length, unsigned flags)
-{
-    operation_unpack(arg, data, length);
-    --((trial_t *)arg)->awaited;
-    return UCS_OK;
-}
 
 /* For a call that sends a message, and returns a status or a length. */
 static ucs_status_t operation_sent(trial_t *trial, ssize_t result)
@@ -120,13 +79,15 @@ static ucs_status_t operation_am_zcopy(trial_t *trial)
 static ucs_status_t operation_put_short(trial_t *trial)
 {
     return uct_ep_put_short(trial->loop->ep, trial->source, trial->length,
-                            (uintptr_t)trial->target, trial->rkey);
+                            trial_remote(trial, trial->target),
+                            trial->rkey.rkey);
 }
 
 static ucs_status_t operation_put_bcopy(trial_t *trial)
 {
     ssize_t result = uct_ep_put_bcopy(trial->loop->ep, trial_pack, trial,
-                                      (uintptr_t)trial->target, trial->rkey);
+                                      trial_remote(trial, trial->target),
+                                      trial->rkey.rkey);
 
     return (result >= 0) ? UCS_OK : result;
 }
@@ -138,8 +99,8 @@ static ucs_status_t operation_put_zcopy(trial_t *trial)
                                  trial->loop->attr.cap.put.max_iov, iov);
 
     return uct_ep_put_zcopy(trial->loop->ep, iov, count,
-                            (uintptr_t)trial->target, trial->rkey,
-                            &trial->comp);
+                            trial_remote(trial, trial->target),
+                            trial->rkey.rkey, &trial->comp);
 }
 
 static ucs_status_t operation_put_sgl_zcopy(trial_t *trial)
@@ -157,9 +118,9 @@ static ucs_status_t operation_put_sgl_zcopy(trial_t *trial)
         buffers[i]   = iov[i].buffer;
         lengths[i]   = iov[i].length;
         memhs[i]     = trial->memh;
-        addresses[i] = (uintptr_t)trial->target +
+        addresses[i] = trial_remote(trial, trial->target) +
                        UCS_PTR_BYTE_DIFF(trial->source, buffers[i]);
-        rkeys[i] = trial->rkey;
+        rkeys[i] = trial->rkey.rkey;
     }
 
     return loopback_internal_ops(trial->loop)
@@ -170,9 +131,9 @@ static ucs_status_t operation_put_sgl_zcopy(trial_t *trial)
 
 static ucs_status_t operation_get_bcopy(trial_t *trial)
 {
-    return uct_ep_get_bcopy(trial->loop->ep, operation_unpack, trial,
-                            trial->length, (uintptr_t)trial->source,
-                            trial->rkey, &trial->comp);
+    return uct_ep_get_bcopy(trial->loop->ep, trial_unpack, trial, trial->length,
+                            trial_remote(trial, trial->source),
+                            trial->rkey.rkey, &trial->comp);
 }
 
 static ucs_status_t operation_get_zcopy(trial_t *trial)
@@ -182,8 +143,8 @@ static ucs_status_t operation_get_zcopy(trial_t *trial)
                                  trial->loop->attr.cap.get.max_iov, iov);
 
     return uct_ep_get_zcopy(trial->loop->ep, iov, count,
-                            (uintptr_t)trial->source, trial->rkey,
-                            &trial->comp);
+                            trial_remote(trial, trial->source),
+                            trial->rkey.rkey, &trial->comp);
 }
 
 static ucs_status_t operation_fence(trial_t *trial)
@@ -231,28 +192,106 @@ static ucs_status_t operation_pending(trial_t *trial)
 /* The event descriptor must wake a receiver that does not poll. */
 static ucs_status_t operation_wakeup(trial_t *trial)
 {
-    loopback_t *loop     = trial->loop;
-    struct pollfd wakeup = {.events = POLLIN};
-    ucs_status_t status  = uct_iface_event_fd_get(loop->iface, &wakeup.fd);
-
-    if (status == UCS_OK) {
-        status = uct_iface_event_arm(loop->iface, UCT_EVENT_RECV);
-    }
+    ucs_status_t status = trial_at_target(trial, TRIAL_STEP_ARM);
 
     if (status == UCS_OK) {
         status = operation_am_bcopy(trial);
     }
 
     if (status != UCS_OK) {
-        return (status == UCS_ERR_BUSY) ? UCS_ERR_NO_RESOURCE : status;
+        return status;
     }
 
     /* With TX_BATCH, the message would wait for the next progress. */
-    uct_ep_flush(loop->ep, 0, NULL);
-    return (poll(&wakeup, 1, 1000 * fabs(loop->deadline - uct_monarch_now())) >
-            0) ?
-                   UCS_OK :
-                   UCS_ERR_TIMED_OUT;
+    uct_ep_flush(trial->loop->ep, 0, NULL);
+    return trial_at_target(trial, TRIAL_STEP_SLEEP);
+}
+
+static size_t operation_pack_wrong(void *destination, void *arg)
+{
+    const trial_t *trial = arg;
+
+    memset(destination, 0xee, trial->length);
+    return trial->length;
+}
+
+static ucs_status_t operation_spoil(trial_t *trial, const uint8_t *buffer)
+{
+    ssize_t result =
+            uct_ep_put_bcopy(trial->loop->ep, operation_pack_wrong, trial,
+                             trial_remote(trial, buffer), trial->rkey.rkey);
+
+    return (result >= 0) ? UCS_OK : result;
+}
+
+static ucs_status_t operation_spoil_source(trial_t *trial)
+{
+    return operation_spoil(trial, trial->source);
+}
+
+static ucs_status_t operation_spoil_target(trial_t *trial)
+{
+    return operation_spoil(trial, trial->target);
+}
+
+/* Only `first` may have a completion. */
+static ucs_status_t
+operation_fenced(trial_t *trial, trial_post_t first, trial_post_t second)
+{
+    ucs_status_t status, posted = first(trial);
+
+    if (UCS_STATUS_IS_ERR(posted)) {
+        return posted;
+    }
+
+    status = uct_ep_fence(trial->loop->ep, 0);
+    if (status == UCS_OK) {
+        status = trial_post(trial, second);
+    }
+
+    return (status != UCS_OK) ? status : posted;
+}
+
+static ucs_status_t operation_get_fence_put(trial_t *trial)
+{
+    return operation_fenced(trial, operation_get_zcopy, operation_spoil_source);
+}
+
+static ucs_status_t operation_put_fence_put(trial_t *trial)
+{
+    return operation_fenced(trial, operation_spoil_target, operation_put_bcopy);
+}
+
+/* The n-th piece has n % 128 + 1 bytes, and `variant` of them have gone. */
+static size_t operation_pack_piece(void *destination, void *arg)
+{
+    trial_t *trial = arg;
+    size_t length =
+            ucs_min((trial->awaited % 128) + 1, trial->length - trial->variant);
+
+    memcpy(destination, trial->source + trial->variant, length);
+    trial->variant += length;
+    return length;
+}
+
+static ucs_status_t operation_send_piece(trial_t *trial)
+{
+    return operation_sent(trial,
+                          uct_ep_am_bcopy(trial->loop->ep, TRIAL_STREAM_AM_ID,
+                                          operation_pack_piece, trial, 0));
+}
+
+/* A thousand messages, as fast as they go. */
+static ucs_status_t operation_stream(trial_t *trial)
+{
+    ucs_status_t status = UCS_OK;
+
+    trial->variant = 0;
+    while ((status == UCS_OK) && (trial->variant < trial->length)) {
+        status = trial_post(trial, operation_send_piece);
+    }
+
+    return status;
 }
 
 const operation_t operations[] = {
@@ -292,8 +331,52 @@ const operation_t operations[] = {
         {"wakeup", UCT_IFACE_FLAG_AM_BCOPY, 0, 8, operation_wakeup},
         {0}};
 
+const operation_t orderings[] = {
+        {"get_fence_put", UCT_IFACE_FLAG_GET_ZCOPY | UCT_IFACE_FLAG_PUT_BCOPY,
+         OPERATION_MOST(put.max_bcopy), 1, operation_get_fence_put},
+        {"put_fence_put", UCT_IFACE_FLAG_PUT_BCOPY,
+         OPERATION_MOST(put.max_bcopy), 1, operation_put_fence_put},
+        {"am_stream", UCT_IFACE_FLAG_AM_BCOPY, 0, TRIAL_MAX_LENGTH,
+         operation_stream},
+        {0}};
+
 int operation_is_advertised(const operation_t *operation,
                             const uct_iface_attr_t *attr)
 {
     return ucs_test_all_flags(attr->cap.flags, operation->flag);
+}
+
+static size_t operation_next_length(size_t length, const size_t *limits)
+{
+    size_t next = (3 * length) + 2;
+
+    for (; *limits != 0; ++limits) {
+        if (length <= *limits) {
+            next = ucs_min(next, ucs_max(length + 1, *limits - 1));
+        }
+    }
+
+    return next;
+}
+
+int operation_try(trial_t *trial, const operation_t *operation,
+                  const size_t *limits)
+{
+    size_t most = operation->least, length = operation->least;
+
+    if (operation->most_offset != 0) {
+        memcpy(&most, (char *)&trial->loop->attr + operation->most_offset,
+               sizeof(most));
+        most = ucs_min(most, TRIAL_MAX_LENGTH);
+    }
+
+    for (;; length = ucs_min(operation_next_length(length, limits), most)) {
+        trial_prepare(trial, length, 0);
+        memcpy(trial->expected + TRIAL_GUARD, trial->source, length);
+        if (!trial_run(trial, operation->post)) {
+            return 0;
+        } else if (length >= most) {
+            return 1;
+        }
+    }
 }

@@ -5,39 +5,7 @@
 #ifndef MONARCH_INFO_OPERATIONS_H_
 #define MONARCH_INFO_OPERATIONS_H_
 
-#include "loopback.h"
-
-/* The most that one operation moves: many packets, and little locked memory. */
-#define TRIAL_MAX_LENGTH (64 * UCS_KBYTE)
-#define TRIAL_AM_ID      7
-
-/* One use of an operation, which must copy `source` to `target`. */
-typedef struct {
-    loopback_t *loop;
-    uct_mem_h memh;
-    uct_rkey_t rkey;
-    uint8_t *source;
-    uint8_t *target;
-    size_t length;
-    unsigned variant;
-    uct_completion_t comp;
-    unsigned awaited; /* callbacks, other than the completion's */
-    uct_pending_req_t pending;
-    struct {
-        uct_tag_context_t context;
-        ucs_status_t status;
-        void *rendezvous;
-    } tag;
-} trial_t;
-
-/* Returns as the UCT call does. */
-typedef ucs_status_t (*trial_post_t)(trial_t *trial);
-
-/* Calls `post` until it has the resources, or the time is up. */
-ucs_status_t trial_post(trial_t *trial, trial_post_t post);
-
-/* Packs the source of the trial `arg`. */
-size_t trial_pack(void *destination, void *arg);
+#include "trial.h"
 
 typedef struct {
     const char *name;
@@ -52,12 +20,18 @@ typedef struct {
 /* Ends with a NULL name. */
 extern const operation_t operations[];
 
+/* Series of operations whose order shows in the target. Ends likewise. */
+extern const operation_t orderings[];
+
 int operation_is_advertised(const operation_t *operation,
                             const uct_iface_attr_t *attr);
 
-/* The handler of TRIAL_AM_ID, whose argument is the trial. */
-ucs_status_t
-operation_receive(void *arg, void *data, size_t length, unsigned flags);
+/*
+ * Runs it at lengths from the shortest to the longest, and next to each of
+ * `limits`, which end with 0. Returns whether all passed.
+ */
+int operation_try(trial_t *trial, const operation_t *operation,
+                  const size_t *limits);
 
 /* tags.c */
 
@@ -81,14 +55,7 @@ extern const atomic_t atomics[];
 
 int atomic_is_advertised(const atomic_t *atomic, const uct_iface_attr_t *attr);
 
-/*
- * Applies `atomics[trial->variant]` to the start of `target`. The operand, and
- * the value to compare with, are the first two words of `source`; what is
- * fetched goes to the second word of `target`.
- */
-ucs_status_t atomic_post(trial_t *trial);
-
-/* Does the same to `target` on the processor. */
-void atomic_emulate(const trial_t *trial, uint8_t *target);
+/* Returns whether it passed. */
+int atomic_try(trial_t *trial, const atomic_t *atomic);
 
 #endif

@@ -24,8 +24,7 @@ static const char *plugin_file_of(const void *address)
     return dladdr(address, &where) ? where.dli_fname : "unknown";
 }
 
-/* The first call makes UCX load its modules. */
-static uct_component_h plugin_find_component(void)
+uct_component_h plugin_find_component(const char *name)
 {
     uct_component_h *components, found = NULL;
     unsigned count;
@@ -35,7 +34,7 @@ static uct_component_h plugin_find_component(void)
     }
 
     while (count-- > 0) {
-        if (!strcmp(components[count]->name, INFO_NAME)) {
+        if (!strcmp(components[count]->name, name)) {
             found = components[count];
         }
     }
@@ -124,7 +123,7 @@ static void plugin_diagnose(info_t *info)
             return;
         }
 
-        info->component = plugin_find_component();
+        info->component = plugin_find_component(INFO_NAME);
         if (info->component != NULL) {
             plugin_advise(path);
             return;
@@ -158,7 +157,7 @@ int plugin_report(info_t *info)
         finding_remedy(PLUGIN_REBUILD);
     } else {
         log_forget();
-        info->component = plugin_find_component();
+        info->component = plugin_find_component(INFO_NAME);
         info->is_loaded = (info->component != NULL);
         if (!info->is_loaded) {
             plugin_diagnose(info);

@@ -271,6 +271,7 @@ port_remember(info_t *info, const uct_monarch_port_t *port, const char *path)
     entry = memset(&info->ports[info->usable_ports++], 0, sizeof(*entry));
     ucs_strncpy_safe(entry->name, port->name, sizeof(entry->name));
     ucs_strncpy_safe(entry->path, path, sizeof(entry->path));
+    entry->mtu = uct_monarch_mtu_bytes(port->attr.active_mtu);
 }
 
 static void

@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define REPORT_MAX_DEPTH 12
 
@@ -16,6 +17,7 @@ typedef struct {
 static report_level_t levels[REPORT_MAX_DEPTH];
 static int depth;
 static int is_json;
+static int is_line_ended; /* on a terminal, by a line of progress */
 
 static int report_is_list(report_kind_t kind)
 {
@@ -85,6 +87,7 @@ static void report_start(const char *key)
     }
 
     ++level->count;
+    is_line_ended = 0;
 }
 
 static void report_start_value(const char *key)
@@ -163,4 +166,28 @@ void report_flag(const char *key, int value)
 
     report_start_value(key);
     fputs(words[!!is_json][!!value], stdout);
+}
+
+void report_progress(const char *format, ...)
+{
+    va_list args;
+
+    fflush(stdout);
+    if (!is_line_ended && isatty(STDOUT_FILENO)) {
+        fputc('\n', stderr);
+    }
+
+    is_line_ended = 1;
+    fputs("monarch_info: ", stderr);
+    va_start(args, format);
+    vfprintf(stderr, format, args);
+    va_end(args);
+    fputc('\n', stderr);
+}
+
+void report_make_plain(char *text, size_t size)
+{
+    for (text[size - 1] = '\0'; *text != '\0'; ++text) {
+        *text = ((*text < ' ') || (*text > '~')) ? '?' : *text;
+    }
 }

@@ -27,4 +27,10 @@ void report_text(const char *key, const char *format, ...) UCS_F_PRINTF(2, 3);
 void report_number(const char *key, double value);
 void report_flag(const char *key, int value);
 
+/* A line on the standard error, between two of the report's. */
+void report_progress(const char *format, ...) UCS_F_PRINTF(1, 2);
+
+/* Ends a text from another process, and leaves only printable ASCII in it. */
+void report_make_plain(char *text, size_t size);
+
 #endif

@@ -40,44 +40,75 @@ static uct_iov_t tag_iov(const trial_t *trial, uint8_t *buffer)
     return (uct_iov_t){buffer, trial->length, trial->memh, 0, 1};
 }
 
-static ucs_status_t tag_receive(trial_t *trial)
+void tag_cancel(trial_t *trial)
+{
+    if (trial->tag.status == UCS_INPROGRESS) {
+        uct_iface_tag_recv_cancel(trial->loop->iface, &trial->tag.context, 1);
+        trial->tag.status = UCS_ERR_CANCELED;
+    }
+}
+
+ucs_status_t tag_expect(trial_t *trial)
 {
     uct_iov_t iov = tag_iov(trial, trial->target);
+    ucs_status_t status;
 
+    if (!(trial->loop->attr.cap.flags & UCT_IFACE_FLAG_TAG_EAGER_BCOPY)) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    tag_cancel(trial);
+    trial->loop->unexpected = 0;
     trial->tag.context = (uct_tag_context_t){.tag_consumed_cb = tag_on_consumed,
                                              .completed_cb = tag_on_completed,
                                              .rndv_cb      = tag_on_request};
-    return uct_iface_tag_recv_zcopy(trial->loop->iface, TAG_VALUE, UINT64_MAX,
-                                    &iov, 1, &trial->tag.context);
+    status = uct_iface_tag_recv_zcopy(trial->loop->iface, TAG_VALUE, UINT64_MAX,
+                                      &iov, 1, &trial->tag.context);
+    trial->tag.status = (status == UCS_OK) ? UCS_INPROGRESS : status;
+    return status;
+}
+
+ucs_status_t tag_await(trial_t *trial)
+{
+    ucs_status_t status = UCS_OK;
+
+    while ((status == UCS_OK) && (trial->tag.status == UCS_INPROGRESS) &&
+           (trial->loop->unexpected == 0)) {
+        status = loopback_progress(trial->loop);
+    }
+
+    if (trial->tag.status != UCS_INPROGRESS) {
+        return trial->tag.status;
+    }
+
+    tag_cancel(trial);
+    return (status != UCS_OK) ? status : UCS_ERR_NO_RESOURCE;
 }
 
 /* Returns UCS_ERR_NO_RESOURCE if the message overtook the receive. */
 static ucs_status_t tag_exchange(trial_t *trial, trial_post_t send)
 {
+    ucs_status_t status = trial_at_target(trial, TRIAL_STEP_EXPECT_TAG), sent;
     loopback_t *loop    = trial->loop;
-    ucs_status_t status = trial_post(trial, tag_receive), sent;
 
     if (status != UCS_OK) {
         return status;
     }
 
-    loop->unexpected      = 0;
     trial->comp.count     = 1;
-    trial->tag.status     = UCS_INPROGRESS;
     trial->tag.rendezvous = NULL;
     sent                  = trial_post(trial, send);
-    status                = UCS_STATUS_IS_ERR(sent) ? sent : UCS_OK;
-    while ((status == UCS_OK) && (trial->tag.status == UCS_INPROGRESS) &&
-           (loop->unexpected == 0)) {
-        status = loopback_progress(loop);
+    if (UCS_STATUS_IS_ERR(sent)) {
+        return sent;
     }
 
-    if (trial->tag.status != UCS_INPROGRESS) {
-        return (trial->tag.status != UCS_OK) ? trial->tag.status : sent;
+    status = trial_at_target(trial, TRIAL_STEP_AWAIT_TAG);
+    if (status != UCS_ERR_NO_RESOURCE) {
+        return (status != UCS_OK) ? status : sent;
     }
 
-    uct_iface_tag_recv_cancel(loop->iface, &trial->tag.context, 1);
-    if ((status == UCS_OK) && (trial->tag.rendezvous != NULL)) {
+    status = UCS_OK;
+    if (trial->tag.rendezvous != NULL) {
         status = uct_ep_tag_rndv_cancel(loop->ep, trial->tag.rendezvous);
     }
 

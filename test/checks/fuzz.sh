@@ -26,4 +26,5 @@ for device in mlx5,link=ib,lmc=2 mlx5,link=roce,srq=0; do
 done
 [[ -z $have_efa ]] ||
     check_prints "addresses, notes and packets on efa" 'executed_units' fuzz efa srd 15000
+check_prints "the messages of monarch_info --peer" 'executed_units' fuzz host peer 10000
 finish

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 plugin = $(top_srcdir)/src/uct/ib/monarch
+tools = $(top_srcdir)/src/tools
 plugin_library = $(top_builddir)/src/uct/ib/monarch/libmonarch.la
 
-AM_CPPFLAGS = -I$(plugin) -I$(top_srcdir)/contrib/nicsim \
+AM_CPPFLAGS = -I$(plugin) -I$(tools) -I$(top_srcdir)/contrib/nicsim \
 	-include $(top_builddir)/config.h $(UCX_CPPFLAGS) \
 	$(VERBS_CPPFLAGS)
 AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -pthread
@@ -40,6 +41,12 @@ fuzz_srd: $(libtargets_a_SOURCES) $(plugin_library)
 	    $(plugin)/srd/handshake.c $(plugin)/srd/progress.c $(plugin)/srd/query.c \
 	    $(plugin)/component.c $(plugin_library) \
 	    -Wl,--wrap=uct_monarch_srd_control_send
+
+libtargets_a_SOURCES += peer.c
+targets += fuzz_peer
+fuzz_peer: $(libtargets_a_SOURCES) $(tools)/peer_link.c $(plugin_library)
+	$(link_fuzzer) $(srcdir)/peer.c $(tools)/peer_link.c $(tools)/report.c \
+	    $(plugin_library)
 
 fuzzers: $(targets)
 .PHONY: fuzzers
