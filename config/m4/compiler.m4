@@ -21,6 +21,11 @@ AC_ARG_ENABLE([werror],
 WARN_FLAGS="-Wall -Wextra"
 AS_IF([test "$enable_werror" != no], [WARN_FLAGS="$WARN_FLAGS -Werror"])
 AC_SUBST([WARN_FLAGS])
+
+AC_ARG_ENABLE([assertions],
+    [AS_HELP_STRING([--enable-assertions], [check the plugin's invariants at run time])])
+AS_IF([test "x$enable_assertions" = xyes],
+    [AC_DEFINE([ENABLE_ASSERT], [1], [Check the plugin's invariants])])
 ])
 
 # MONARCH_SANITIZER

@@ -96,7 +96,8 @@ configure_build() {
     ucx=$(find_ucx) || exit
     locked "$deps/.lock" generate_configure || die "autogen.sh failed"
     mkdir -p "$build"
-    (cd "$build" && quietly "$root/configure" --quiet --with-ucx="$ucx" "$@") ||
+    (cd "$build" && quietly "$root/configure" --quiet --enable-assertions \
+        --with-ucx="$ucx" "$@") ||
         die "configure failed; see $build/config.log"
 }
 

@@ -69,7 +69,8 @@ ucs_status_t trial_open(trial_t *trial, loopback_t *loop)
 
     memset(trial, 0, sizeof(*trial));
     trial->loop   = loop;
-    trial->memory = or_exit(uct_monarch_calloc_pages(sizeof(*trial->memory)));
+    trial->memory = or_exit(
+            uct_monarch_calloc_pages(sizeof(*trial->memory), "monarch_trial"));
     trial->source = trial->memory->source + TRIAL_GUARD;
     trial->target = trial->memory->target + TRIAL_GUARD;
 
@@ -94,7 +95,7 @@ void trial_close(trial_t *trial)
         uct_md_mem_dereg(trial->loop->md, trial->memh);
     }
 
-    free(trial->memory);
+    ucs_free(trial->memory);
 }
 
 ucs_status_t

@@ -11,16 +11,16 @@ AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -pthread
 
 # Any compiler checks the targets; `make fuzzers` links them, with clang.
 check_LIBRARIES = libtargets.a
-libtargets_a_SOURCES = address.c fuzz.h handshake.c iface.h
+libtargets_a_SOURCES = address.c fuzz.h iface.h
 targets = fuzz_address fuzz_handshake
 
 if HAVE_EFA
-libtargets_a_SOURCES += srd.c
+
 targets += fuzz_srd
 endif
 
 # The parsers are compiled again, with coverage, and hide the library's copies.
-parsers = $(plugin)/device/address.c $(plugin)/rc/wire.c
+parsers = $(plugin)/device/address.c $(plugin)/rc/proto/wire.c
 # UCS computes offsets from a null pointer.
 link_fuzzer = $(AM_V_CCLD)$(LIBTOOL) --silent --tag=CC --mode=link clang -no-install \
 	-g -O1 -Xcompiler -fsanitize=fuzzer,address,undefined \

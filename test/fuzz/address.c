@@ -3,7 +3,7 @@
 /* Any bytes as a peer's device, iface and endpoint addresses. */
 
 #include "fuzz.h"
-#include "rc/wire.h"
+#include "rc/proto/wire.h"
 
 /* Longer than any address, ours or rdmacm's. */
 #define MAX_DEVICE_ADDR 40
@@ -71,7 +71,7 @@ static void check_device(const uct_monarch_address_t *local, const void *device,
 {
     const uct_monarch_rc_device_addr_t *ours = device;
     int is_ours = *(const uint8_t *)device & UCT_MONARCH_ADDRESS_OURS;
-    uct_monarch_rc_peer_t peer;
+    uct_monarch_peer_t peer;
 
     if (uct_monarch_rc_unpack_peer(&peer, local, device, iface) == NULL) {
         REQUIRE(!is_ours || (ours->version == UCT_MONARCH_RC_VERSION));
@@ -79,7 +79,7 @@ static void check_device(const uct_monarch_address_t *local, const void *device,
     }
 
     /* A handshake goes only to a peer whose iface address was read. */
-    REQUIRE((is_ours && (iface != NULL)) || (peer.handshake_qpn == 0));
+    REQUIRE((is_ours && (iface != NULL)) || (peer.control_qpn == 0));
     check_text(&peer.port);
 }
 

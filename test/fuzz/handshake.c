@@ -11,8 +11,8 @@
 #include "device/datagram.h"
 #include "iface.h"
 #include "nicsim.h"
-#include "rc/handshake.h"
-#include "rc/qp.h"
+#include "rc/conn/handshake.h"
+#include "rc/queue/qp.h"
 
 #define MAX_PASSIVE  3
 #define MAX_QPS      8

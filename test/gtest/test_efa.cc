@@ -472,6 +472,9 @@ UCT_TEST(efa, target_restarts_with_the_same_numbers, EFA)
 
         while ((*settings == '\0') && (try_send(traffic.ep, {}) == UCS_OK)) {
         }
+        if (*settings != '\0') {
+            CHECK_OK(uct_ep_check(traffic.ep.handle, 0, nullptr));
+        }
         CHECK_STATUS(traffic.ep.wait_error(), UCS_ERR_ENDPOINT_TIMEOUT);
         CHECK_EQ(reborn.inbox[0].size(), 0);
         exercise(open_stream(traffic.ep.owner, reborn));
@@ -503,8 +506,9 @@ UCT_TEST(efa, sender_restarts_with_the_same_numbers, EFA)
 
 UCT_TEST(efa, packets_for_a_channel_that_is_gone_are_dropped, EFA)
 {
-    entity &target = open_entity("PROBE_INTERVAL=20ms PROBE_TIMEOUT=200ms");
-    stream &old    = open_fragile(open_entity(), target);
+    entity &target = open_entity(
+            "PROBE_INTERVAL=20ms PROBE_TIMEOUT=200ms MAX_CHANNELS=1");
+    stream &old = open_fragile(open_entity(), target);
 
     model::set("outage=long");
     WAIT_FOR(vfs_number(target, "num_channels") == 0);
@@ -569,7 +573,7 @@ UCT_TEST(efa, crashed_peer_is_reclaimed, EFA)
     peer.ping(1);
     CHECK_EQ(vfs_number(side, "num_channels"), 1);
     peer.process.kill();
-    CHECK_STATUS(peer.ep.wait_error(), UCS_ERR_ENDPOINT_TIMEOUT);
+    CHECK_STATUS(peer.ep.check_until_error(), UCS_ERR_ENDPOINT_TIMEOUT);
     peer.ep.destroy();
     WAIT_FOR(model::counter("live_ahs") == 0);
     CHECK_EQ(vfs_number(side, "num_channels"), 0);

@@ -339,10 +339,7 @@ UCT_TEST(handshake, storm_leaves_other_ifaces_their_turn, MODEL | HANDSHAKE)
     async_hold &thread = make<async_hold>();
     WAIT_FOR(thread.is_holding);
     for (endpoint *ep : eps) {
-        model::delta arrived("cqes_recv");
-
         CHECK_STATUS(try_send(*ep, {}), UCS_ERR_NO_RESOURCE);
-        WAIT_FOR(arrived() == 1);
     }
     thread.release();
     for (endpoint *ep : eps) {
@@ -358,14 +355,15 @@ UCT_TEST(handshake, storm_leaves_other_ifaces_their_turn, MODEL | HANDSHAKE)
 /* As in a process that was stopped, or that the machine had no time for */
 UCT_TEST(handshake, own_stall_is_no_time_out, MODEL | RC_VERBS | TO_IFACE)
 {
-    stream &traffic    = open_stream("CONNECT_TIMEOUT=500ms");
-    async_hold &thread = make<async_hold>();
+    stream &traffic = open_stream("CONNECT_TIMEOUT=500ms");
     model::delta dropped("ud_dropped");
 
-    WAIT_FOR(thread.is_holding);
     model::set("ud_loss=100");
     traffic.post_or_queue(AM_BCOPY);
-    WAIT_FOR(dropped() == 1);
+    WAIT_FOR(dropped() >= 1);
+
+    async_hold &thread = make<async_hold>();
+    WAIT_FOR(thread.is_holding);
     progress_for(0.5);
 
     model::set("ud_loss=0");

@@ -255,8 +255,9 @@ UCT_TEST(device, fatal_error_leaves_the_async_thread_idle,
     CHECK_LE(events(), 4);
 }
 
-/* UCP signals its wire-up request, and has no keepalive until the reply */
-UCT_TEST(peer_death, after_a_signalled_message, MODEL | RC | TO_IFACE)
+/* From then on it is probed, unless its peer takes leave */
+UCT_TEST(peer_death, after_a_message_that_checks_the_peer,
+         MODEL | RC | TO_IFACE)
 {
     entity_params params(impatient());
     operation request(shape(AM_BCOPY, 8));
@@ -265,7 +266,7 @@ UCT_TEST(peer_death, after_a_signalled_message, MODEL | RC | TO_IFACE)
         args.field_mask |= UCT_IFACE_PARAM_FIELD_KEEPALIVE_INTERVAL;
         ucs_config_sscanf_time_units("50ms", &args.keepalive_interval, nullptr);
     };
-    request.am_flags = UCT_SEND_FLAG_SIGNALED;
+    request.am_flags = UCT_SEND_FLAG_PEER_CHECK;
 
     entity &sender = open_entity(params), &leaving = open_entity();
     endpoint &quiet = connect(sender, leaving);

@@ -3,12 +3,13 @@
 # Run in the plugin's directory, on relative names.
 
 BEGIN {
-    split("ucx device md base rc", order)
+    split("ucx device md base rc/proto rc/queue rc/conn rc/uct rc/tag", order)
     for (i in order) {
         rank[order[i]] = i + 0
     }
-    rank["rc/verbs"] = rank["rc/mlx5"] = rank["srd"] = 6
-    rank["."] = 7
+    rank["rc/verbs"] = rank["rc/mlx5"] = 10
+    rank["srd"] = rank["rc/proto"]
+    rank["."] = 11
 
     for (i = 1; i < ARGC; i++) {
         is_ours[ARGV[i]] = 1
@@ -50,7 +51,7 @@ FNR == 1 {
         if (name ~ /\.\.\//) {
             complain(name " is outside the plugin")
         }
-    } else if (to != from && rank[to] >= rank[from]) {
+    } else if (to != from && (rank[to] >= rank[from] || to == "srd" && from != ".")) {
         complain(from " must not include from " to)
     }
 }

@@ -21,7 +21,7 @@ build_variant() {
     mkdir -p "$variants/$1"
     cd "$variants/$1" || return
     [[ -e Makefile ]] || "$root/configure" --quiet --without-gtest --without-mpi \
-        --with-ucx="$ucx_prefix" "${@:2}" || return
+        --enable-assertions --with-ucx="$ucx_prefix" "${@:2}" || return
     make --silent -C src/uct/ib/monarch && make --silent -C test/apps ucp_check
 }
 

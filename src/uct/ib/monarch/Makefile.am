@@ -35,24 +35,40 @@ libmonarch_la_LIBADD = -luct -lucs -libverbs -ldl -lm
 libmonarch_la_SOURCES = \
 	base/alarm.c \
 	base/alarm.h \
+	base/conn.c \
+	base/conn.h \
+	base/control.c \
+	base/control.h \
 	base/copy.h \
+	base/deadline.c \
+	base/deadline.h \
 	base/ep.c \
+	base/ep.h \
+	base/handshake.c \
+	base/handshake.h \
 	base/iface.c \
 	base/iface.h \
+	base/outbox.c \
+	base/outbox.h \
 	base/pending.c \
 	base/pending.h \
 	base/pool.c \
 	base/pool.h \
+	base/progress.c \
+	base/progress.h \
 	base/receive.c \
 	base/receive.h \
+	base/sync.c \
+	base/sync.h \
 	base/trace.c \
 	base/trace.h \
+	base/types.h \
 	base/unsupported.c \
 	device/address.c \
 	device/address.h \
+	device/ah.c \
+	device/ah.h \
 	device/barrier.h \
-	device/datagram.c \
-	device/datagram.h \
 	device/connectx.c \
 	device/connectx.h \
 	device/device.c \
@@ -76,59 +92,74 @@ libmonarch_la_SOURCES = \
 	md/region.c \
 	md/region.h \
 	md/vendor.h \
-	rc/batch.c \
-	rc/batch.h \
-	rc/complete.c \
-	rc/complete.h \
-	rc/config.c \
-	rc/config.h \
-	rc/control.c \
-	rc/credits.c \
-	rc/credits.h \
-	rc/ep.c \
-	rc/ep.h \
-	rc/failure.c \
-	rc/flush.c \
-	rc/gate.c \
-	rc/handshake.c \
-	rc/handshake.h \
-	rc/iface.c \
-	rc/iface.h \
-	rc/loop.c \
-	rc/loop.h \
-	rc/probe.c \
-	rc/progress.c \
-	rc/qp.c \
-	rc/qp.h \
-	rc/query.c \
-	rc/short.c \
-	rc/short.h \
-	rc/split.c \
-	rc/split.h \
-	rc/table.c \
-	rc/table.h \
-	rc/tag.c \
-	rc/tag.h \
-	rc/tag_list.c \
-	rc/tag_poll.c \
-	rc/tag_send.c \
-	rc/template.h \
-	rc/template_am.h \
-	rc/template_atomic.h \
-	rc/template_list.h \
-	rc/template_post.h \
-	rc/template_rma.h \
-	rc/types.h \
-	rc/verbs/batch.c \
+	rc/conn/close.c \
+	rc/conn/close.h \
+	rc/conn/complete.c \
+	rc/conn/complete.h \
+	rc/conn/conn.c \
+	rc/conn/conn.h \
+	rc/conn/connect.c \
+	rc/conn/connect.h \
+	rc/conn/credits.c \
+	rc/conn/credits.h \
+	rc/conn/ctrl.c \
+	rc/conn/ctrl.h \
+	rc/conn/gate.c \
+	rc/conn/gate.h \
+	rc/conn/handshake.c \
+	rc/conn/handshake.h \
+	rc/conn/types.h \
+	rc/proto/config.c \
+	rc/proto/config.h \
+	rc/proto/fc.c \
+	rc/proto/fc.h \
+	rc/proto/wire.c \
+	rc/proto/wire.h \
+	rc/queue/batch.h \
+	rc/queue/probe.c \
+	rc/queue/probe.h \
+	rc/queue/qp.c \
+	rc/queue/qp.h \
+	rc/queue/table.c \
+	rc/queue/table.h \
+	rc/queue/types.h \
+	rc/queue/ud.c \
+	rc/queue/ud.h \
+	rc/tag/list.c \
+	rc/tag/poll.c \
+	rc/tag/send.c \
+	rc/tag/tag.c \
+	rc/tag/tag.h \
+	rc/tag/types.h \
+	rc/uct/ep.c \
+	rc/uct/ep.h \
+	rc/uct/flush.c \
+	rc/uct/iface.c \
+	rc/uct/iface.h \
+	rc/uct/list.c \
+	rc/uct/loop.c \
+	rc/uct/loop.h \
+	rc/uct/progress.c \
+	rc/uct/progress.h \
+	rc/uct/query.c \
+	rc/uct/short.c \
+	rc/uct/short.h \
+	rc/uct/split.c \
+	rc/uct/split.h \
+	rc/uct/template.h \
+	rc/uct/template_am.h \
+	rc/uct/template_atomic.h \
+	rc/uct/template_list.h \
+	rc/uct/template_post.h \
+	rc/uct/template_rma.h \
+	rc/uct/vfs.c \
+	rc/verbs/batch.h \
 	rc/verbs/classic.c \
 	rc/verbs/extended.c \
 	rc/verbs/iface.c \
 	rc/verbs/poll.c \
 	rc/verbs/verbs.h \
 	rc/verbs/wqe.h \
-	rc/vfs.c \
-	rc/wire.c \
-	rc/wire.h \
 	ucx/abi.h \
 	ucx/abi_v2.h \
 	ucx/check.c \
@@ -138,17 +169,19 @@ libmonarch_la_SOURCES = \
 	ucx/number.h \
 	ucx/offer.c \
 	ucx/offer.h \
+	ucx/queue.h \
 	ucx/release.h \
 	ucx/stock.c \
 	ucx/stock.h \
 	ucx/util.c \
-	ucx/util.h
+	ucx/util.h \
+	ucx/wireup.h
 
 if HAVE_MLX5
 libmonarch_la_LIBADD += -lmlx5
 libmonarch_la_SOURCES += \
 	md/mlx5.c \
-	rc/mlx5/batch.c \
+	rc/mlx5/batch.h \
 	rc/mlx5/blueflame.c \
 	rc/mlx5/doorbell.c \
 	rc/mlx5/iface.c \
@@ -172,15 +205,17 @@ libmonarch_la_SOURCES += \
 	srd/complete.h \
 	srd/config.c \
 	srd/config.h \
-	srd/control.c \
-	srd/control.h \
+	srd/conn.c \
+	srd/conn.h \
 	srd/ep.c \
 	srd/ep.h \
 	srd/failure.c \
 	srd/failure.h \
 	srd/flush.c \
+	srd/flush.h \
 	srd/formats.h \
 	srd/gate.c \
+	srd/gate.h \
 	srd/handshake.c \
 	srd/handshake.h \
 	srd/iface.c \

@@ -2,7 +2,7 @@
 
 /* Registers the component and its transports with UCX. */
 
-#include "rc/iface.h"
+#include "rc/uct/iface.h"
 #include "rc/verbs/verbs.h"
 #include "ucx/inherit.h"
 #include "ucx/offer.h"

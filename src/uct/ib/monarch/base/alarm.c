@@ -8,20 +8,20 @@ static void
 uct_monarch_alarm_ring(int fd, ucs_event_set_types_t events, void *arg)
 {
     uct_monarch_alarm_t *alarm = arg;
+    double never               = INFINITY;
     uint64_t expirations;
 
-    pthread_mutex_lock(alarm->lock);
     if (read(fd, &expirations, sizeof(expirations)) > 0) {
-        alarm->when = INFINITY;
-        alarm->cb(alarm, uct_monarch_now());
+        pthread_mutex_lock(alarm->lock);
+        __atomic_store(&alarm->when, &never, __ATOMIC_SEQ_CST);
+        pthread_mutex_unlock(alarm->lock);
+        alarm->cb(alarm);
     }
-
-    pthread_mutex_unlock(alarm->lock);
 }
 
 ucs_status_t uct_monarch_alarm_init(uct_monarch_alarm_t *alarm,
                                     pthread_mutex_t *lock,
-                                    void (*cb)(uct_monarch_alarm_t *, double))
+                                    uct_monarch_alarm_cb_t cb)
 {
     ucs_status_t status;
 
@@ -43,20 +43,40 @@ ucs_status_t uct_monarch_alarm_init(uct_monarch_alarm_t *alarm,
     return status;
 }
 
-void uct_monarch_alarm_cleanup(uct_monarch_alarm_t *alarm)
+void uct_monarch_alarm_stop(uct_monarch_alarm_t *alarm)
 {
     if (alarm->cb != NULL) {
         uct_monarch_async_remove(alarm->fd, alarm->lock);
+    }
+}
+
+void uct_monarch_alarm_cleanup(uct_monarch_alarm_t *alarm)
+{
+    if (alarm->cb != NULL) {
         close(alarm->fd);
     }
 }
 
-void uct_monarch_alarm_set(uct_monarch_alarm_t *alarm, double when)
+int uct_monarch_alarm_set(uct_monarch_alarm_t *alarm, double when)
+{
+    if (when >= alarm->when) {
+        return 0;
+    }
+
+    __atomic_store(&alarm->when, &when, __ATOMIC_SEQ_CST);
+    return 1;
+}
+
+void uct_monarch_alarm_program(uct_monarch_alarm_t *alarm)
 {
     struct itimerspec spec = {.it_interval = {0}};
+    double when, programmed = NAN;
 
-    if (when < alarm->when) {
-        alarm->when           = when;
+    /* Of two threads that are here at once, the later may have an old value. */
+    for (__atomic_load(&alarm->when, &when, __ATOMIC_SEQ_CST);
+         (when != programmed) && !isinf(when);
+         __atomic_load(&alarm->when, &when, __ATOMIC_SEQ_CST)) {
+        programmed            = when;
         spec.it_value.tv_sec  = (time_t)when;
         spec.it_value.tv_nsec = (long)((when - floor(when)) * 1e9);
         timerfd_settime(alarm->fd, TFD_TIMER_ABSTIME, &spec, NULL);

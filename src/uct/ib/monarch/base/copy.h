@@ -11,7 +11,7 @@
  * memcpy for the few bytes of an inline message. A call would make its caller
  * save registers, which costs more than the copy.
  */
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_copy(void *target, const void *source, size_t length)
 {
     const char *from = source;
@@ -45,13 +45,13 @@ uct_monarch_copy(void *target, const void *source, size_t length)
     }
 }
 
-UCT_MONARCH_INLINE size_t uct_monarch_piece_length(const uct_iov_t *iov)
+static UCS_F_ALWAYS_INLINE size_t uct_monarch_piece_length(const uct_iov_t *iov)
 {
     return iov->length * iov->count;
 }
 
-UCT_MONARCH_INLINE size_t uct_monarch_iov_length(const uct_iov_t *iov,
-                                                 size_t count)
+static UCS_F_ALWAYS_INLINE size_t uct_monarch_iov_length(const uct_iov_t *iov,
+                                                         size_t count)
 {
     size_t length = 0;
 
@@ -63,8 +63,9 @@ UCT_MONARCH_INLINE size_t uct_monarch_iov_length(const uct_iov_t *iov,
 }
 
 /* Copies small pieces one after the other, and returns their length. */
-UCT_MONARCH_INLINE size_t uct_monarch_gather(void *target, const uct_iov_t *iov,
-                                             size_t count)
+static UCS_F_ALWAYS_INLINE size_t uct_monarch_gather(void *target,
+                                                     const uct_iov_t *iov,
+                                                     size_t count)
 {
     size_t length = 0;
 

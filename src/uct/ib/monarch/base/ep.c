@@ -1,47 +1,174 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What all transports' endpoints do alike. */
+#include "base/ep.h"
 
-#include "base/iface.h"
-
-void uct_monarch_ep_init(uct_monarch_ep_t *ep, uct_monarch_iface_t *iface)
+void uct_monarch_ep_init(uct_monarch_ep_t *ep, const uct_ep_params_t *params)
 {
-    ep->super.iface = &iface->super.super;
-    ep->head        = NULL;
+    uct_monarch_iface_t *iface = uct_monarch_iface(params->iface);
+
+    ep->super.iface = params->iface;
+    ep->path_index  = UCS_PARAM_VALUE(UCT_EP_PARAM_FIELD, params, path_index,
+                                      PATH_INDEX, 0);
+    uct_monarch_queue_init(&ep->pending);
     ucs_list_head_init(&ep->turn);
 
-    pthread_mutex_lock(&iface->lock);
+    uct_monarch_iface_lock(iface);
     ucs_list_add_tail(&iface->eps, &ep->list);
-    pthread_mutex_unlock(&iface->lock);
+    uct_monarch_iface_unlock(iface);
+}
+
+/* Stops the connection, and has the device stop with it. */
+static void uct_monarch_ep_stop(uct_monarch_ep_t *ep, const char *cause)
+{
+    uct_monarch_conn_t *conn = ep->conn;
+
+    if (conn == NULL) {
+        return;
+    }
+
+    uct_monarch_conn_stop(conn,
+                          &(uct_monarch_failure_t){.status = UCS_ERR_CANCELED,
+                                                   .cause  = cause});
+    if (conn->state == UCT_MONARCH_CONN_STOPPING) {
+        conn->iface->conn_ops->drain(conn);
+    }
 }
 
 void uct_monarch_ep_cleanup(uct_monarch_ep_t *ep)
 {
     uct_monarch_iface_t *iface = uct_monarch_iface(ep->super.iface);
 
-    uct_monarch_pending_forget(&iface->scheduler, ep);
+    uct_monarch_pending_forget(ep);
+    uct_monarch_ep_set_status(ep, UCS_ERR_CANCELED);
+    uct_monarch_ep_stop(ep, "its endpoint was destroyed");
 
-    pthread_mutex_lock(&iface->lock);
+    uct_monarch_iface_lock(iface);
     ucs_list_del(&ep->list);
-    pthread_mutex_unlock(&iface->lock);
+    if (ep->conn != NULL) {
+        ep->conn->ep = NULL;
+        uct_monarch_conn_post(ep->conn, UCT_MONARCH_CONN_EVENT_QUEUE);
+    }
+
+    uct_monarch_iface_unlock(iface);
 }
 
-ucs_status_t uct_monarch_ep_pending_add(uct_monarch_ep_t *ep,
-                                        uct_pending_req_t *req,
-                                        uct_monarch_verdict_func_t verdict)
+static int uct_monarch_ep_add_conn(uct_monarch_ep_t *ep)
 {
-    uct_monarch_iface_t *iface = uct_monarch_iface(ep->super.iface);
-    int is_first               = (ep->head == NULL);
+    if (ep->conn == NULL) {
+        ep->conn = uct_monarch_iface(ep->super.iface)->conn_ops->create(ep);
+    }
 
-    if (is_first && (verdict(ep, 1) == UCT_MONARCH_MAY_SEND)) {
+    return ep->conn != NULL;
+}
+
+/* Has a failure reported that has been harmless so far. */
+static void uct_monarch_ep_want_report(uct_monarch_ep_t *ep)
+{
+    if (uct_monarch_conn_has_stopped(ep->conn) &&
+        ep->conn->failure.is_harmless) {
+        ep->conn->failure.is_harmless = 0;
+        uct_monarch_conn_notify(ep->conn, UCT_MONARCH_CONN_EVENT_FAILURE);
+    }
+}
+
+ucs_status_t uct_monarch_ep_use(uct_monarch_ep_t *ep)
+{
+    if (ep->status != UCS_OK) {
+        return ep->status;
+    } else if (!uct_monarch_ep_add_conn(ep)) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    switch (ep->conn->state) {
+    case UCT_MONARCH_CONN_IDLE:
+        uct_monarch_conn_start(ep->conn);
+        break;
+    case UCT_MONARCH_CONN_CONNECTING:
+        uct_monarch_conn_check_reply(ep->conn);
+        break;
+    default:
+        uct_monarch_ep_want_report(ep);
+    }
+
+    return uct_monarch_conn_is_ready(ep->conn) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+}
+
+void uct_monarch_ep_watch(uct_monarch_ep_t *ep)
+{
+    if ((ep->conn != NULL) && !ep->conn->is_watched) {
+        ep->conn->is_watched = 1;
+        uct_monarch_conn_notify(ep->conn, UCT_MONARCH_CONN_EVENT_WATCH);
+    }
+}
+
+ucs_status_t uct_monarch_ep_begin_flush(uct_monarch_ep_t *ep, unsigned flags)
+{
+    const uct_monarch_conn_t *conn = ep->conn;
+
+    if ((flags & UCT_FLUSH_FLAG_CANCEL) || ep->is_canceled) {
+        ep->is_canceled = 1;
+        uct_monarch_ep_set_status(ep, UCS_ERR_CANCELED);
+        uct_monarch_ep_stop(ep, "it was canceled");
+        return (conn != NULL) ? UCS_INPROGRESS : UCS_OK;
+    } else if ((ep->status != UCS_OK) || (conn == NULL)) {
+        return ep->status;
+    } else if (uct_monarch_pending_blocks(ep)) {
+        return UCS_ERR_NO_RESOURCE;
+    } else if (uct_monarch_conn_has_stopped(conn)) {
+        return (conn->failure.is_harmless && !(flags & UCT_FLUSH_FLAG_REMOTE)) ?
+                       UCS_OK :
+                       uct_monarch_ep_use(ep);
+    }
+
+    return UCS_INPROGRESS;
+}
+
+ucs_status_t uct_monarch_ep_begin_check(uct_monarch_ep_t *ep, unsigned flags,
+                                        const uct_completion_t *comp)
+{
+    ucs_status_t status;
+
+    if (flags != 0) {
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = uct_monarch_ep_use(ep);
+    if ((status != UCS_OK) && (status != UCS_ERR_NO_RESOURCE)) {
+        return status;
+    }
+
+    /*
+     * A stopped connection takes no operation that it would have to complete.
+     * UCP passes no completion, and a refusal would stall all its keepalives.
+     */
+    if (uct_monarch_conn_has_stopped(ep->conn)) {
+        return (comp != NULL) ? UCS_ERR_NO_RESOURCE : UCS_OK;
+    }
+
+    uct_monarch_ep_watch(ep);
+    return UCS_INPROGRESS;
+}
+
+ucs_status_t uct_monarch_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
+                                        unsigned flags)
+{
+    uct_monarch_iface_t *iface         = uct_monarch_iface(tl_ep->iface);
+    uct_monarch_verdict_func_t verdict = iface->conn_ops->verdict;
+    uct_monarch_ep_t *ep               = uct_monarch_ep(tl_ep);
+    int is_first                       = !uct_monarch_ep_has_pending(ep);
+    ucs_status_t status                = uct_monarch_ep_use(ep);
+
+    /* After a failure, the operation itself has the status to tell. */
+    if (((status != UCS_OK) && (status != UCS_ERR_NO_RESOURCE)) ||
+        (is_first && (verdict(ep, 1) == UCT_MONARCH_MAY_SEND))) {
         return UCS_ERR_BUSY;
     }
 
-    uct_monarch_pending_push(&iface->scheduler, ep, req);
+    uct_monarch_pending_push(ep, req);
 
     /* It may be a put, which a lack of credits must not hold up. */
     if (is_first && (verdict(ep, 0) != UCT_MONARCH_EP_IS_BLOCKED)) {
-        uct_monarch_pending_schedule(&iface->scheduler, ep);
+        uct_monarch_pending_schedule(ep);
         uct_monarch_iface_attend(iface);
     }
 
@@ -52,37 +179,23 @@ void uct_monarch_ep_pending_purge(uct_ep_h ep, uct_pending_purge_callback_t cb,
                                   void *arg)
 {
     /* The next operation finds the gate closed, and opens it. */
-    uct_monarch_pending_purge(&uct_monarch_iface(ep->iface)->scheduler,
-                              ucs_derived_of(ep, uct_monarch_ep_t), cb, arg);
+    uct_monarch_pending_purge(uct_monarch_ep(ep), cb, arg);
 }
 
-void uct_monarch_ep_report(uct_monarch_ep_t *ep, ucs_status_t status,
-                           const char *text)
+ucs_status_t
+uct_monarch_ep_invalidate(uct_ep_h tl_ep, uct_monarch_invalidate_arg_t arg)
 {
-    uct_base_iface_t *iface = &uct_monarch_iface(ep->super.iface)->super;
-    ucs_log_level_t level   = iface->config.failure_level;
-    int is_handled;
+    uct_monarch_ep_t *ep = uct_monarch_ep(tl_ep);
 
-    is_handled = (iface->err_handler != NULL) &&
-                 (iface->err_handler(iface->err_handler_arg, &ep->super,
-                                     status) == UCS_OK);
-
-    /*
-     * UCP claims every failure, so one that no peer explains is an error
-     * anyway, unless FAILURE asks for less than its default.
-     */
-    if (!is_handled ||
-        ((status == UCS_ERR_IO_ERROR) && (level <= UCS_LOG_LEVEL_DIAG))) {
-        level = UCS_LOG_LEVEL_ERROR;
+    if (ep->status != UCS_OK) {
+        return UCS_OK;
+    } else if (!uct_monarch_ep_add_conn(ep)) {
+        return UCS_ERR_NO_MEMORY;
     }
 
-    ucs_log(level, "%s", text);
-}
-
-ucs_status_t uct_monarch_refuse(const char *what, size_t value, size_t max)
-{
-    ucs_error("invalid %s %zu: at most %zu is allowed", what, value, max);
-    return UCS_ERR_INVALID_PARAM;
+    uct_monarch_ep_stop(ep, "it was invalidated");
+    uct_monarch_ep_want_report(ep);
+    return UCS_OK;
 }
 
 ucs_status_t uct_monarch_ep_query(uct_ep_h ep, uct_ep_attr_t *attr)

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "base/iface.h"
+#include "base/handshake.h"
+#include "base/progress.h"
 #include "device/error.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <math.h>
-#include <sys/epoll.h>
+
 #include <sys/eventfd.h>
 
 /* clang-format off */
@@ -43,21 +44,20 @@ ucs_config_field_t uct_monarch_iface_config_table[] = {
 
 static void uct_monarch_iface_close_events(uct_monarch_iface_t *iface)
 {
-    if (iface->event_fd >= 0) {
-        close(iface->event_fd);
+    if (iface->event_set != NULL) {
+        ucs_event_set_cleanup(iface->event_set);
     }
 
     if (iface->wake_fd >= 0) {
         close(iface->wake_fd);
     }
 
-    uct_monarch_destroyed(iface->port.device, "ibv_destroy_comp_channel",
-                          ibv_destroy_comp_channel(iface->channel));
+    uct_monarch_destroy(iface->port.device, ibv_destroy_comp_channel,
+                        iface->channel);
 }
 
 static ucs_status_t uct_monarch_iface_open_events(uct_monarch_iface_t *iface)
 {
-    struct epoll_event event = {.events = EPOLLIN};
     ucs_status_t status;
 
     iface->channel = ibv_create_comp_channel(iface->port.device->context);
@@ -66,26 +66,55 @@ static ucs_status_t uct_monarch_iface_open_events(uct_monarch_iface_t *iface)
                                        "ibv_create_comp_channel");
     }
 
-    iface->wake_fd  = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    iface->event_fd = epoll_create1(EPOLL_CLOEXEC);
-    if ((iface->wake_fd < 0) || (iface->event_fd < 0) ||
-        fcntl(iface->channel->fd, F_SETFL, O_NONBLOCK) ||
-        epoll_ctl(iface->event_fd, EPOLL_CTL_ADD, iface->wake_fd, &event) ||
-        epoll_ctl(iface->event_fd, EPOLL_CTL_ADD, iface->channel->fd, &event)) {
+    iface->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if ((iface->wake_fd < 0) ||
+        fcntl(iface->channel->fd, F_SETFL, O_NONBLOCK)) {
         status = uct_monarch_call_failed(iface->port.device,
                                          "making the event descriptor");
-        uct_monarch_iface_close_events(iface);
-        return status;
+    } else {
+        status = ucs_event_set_create(&iface->event_set);
     }
 
-    return UCS_OK;
+    if (status == UCS_OK) {
+        status = ucs_event_set_add(iface->event_set, iface->wake_fd,
+                                   UCS_EVENT_SET_EVREAD, NULL);
+    }
+
+    if (status == UCS_OK) {
+        status = ucs_event_set_add(iface->event_set, iface->channel->fd,
+                                   UCS_EVENT_SET_EVREAD, NULL);
+    }
+
+    if (status != UCS_OK) {
+        uct_monarch_iface_close_events(iface);
+    }
+
+    return status;
+}
+
+static double uct_monarch_keepalive_interval(const uct_iface_params_t *params)
+{
+    ucs_time_t second = 0;
+
+    /* UCS installs no other way to learn the unit of its clock. */
+    ucs_config_sscanf_time_units("1s", &second, NULL);
+    return (params->field_mask & UCT_IFACE_PARAM_FIELD_KEEPALIVE_INTERVAL) ?
+                   ((double)params->keepalive_interval / (double)second) :
+                   INFINITY;
+}
+
+static void uct_monarch_iface_on_fatal(uct_monarch_listener_t *listener,
+                                       enum ibv_event_type event)
+{
+    uct_monarch_iface_break(
+            ucs_container_of(listener, uct_monarch_iface_t, watcher.listener));
 }
 
 ucs_status_t
 uct_monarch_iface_init(uct_monarch_iface_t *iface, const uct_iface_ops_t *ops,
                        const uct_iface_internal_ops_t *internal_ops,
-                       uct_md_h md, uct_worker_h worker,
-                       const uct_iface_params_t *params,
+                       const uct_monarch_conn_ops_t *conn_ops, uct_md_h md,
+                       uct_worker_h worker, const uct_iface_params_t *params,
                        const uct_monarch_iface_config_t *config)
 {
     int init_count = 1;
@@ -129,11 +158,17 @@ uct_monarch_iface_init(uct_monarch_iface_t *iface, const uct_iface_ops_t *ops,
         goto err_port;
     }
 
-    iface->receiver.handlers = iface->super.am;
-    iface->untraced          = &iface->super.super.ops;
+    iface->receiver.handlers   = iface->super.am;
+    iface->untraced            = &iface->super.super.ops;
+    iface->conn_ops            = conn_ops;
+    iface->keepalive_interval  = uct_monarch_keepalive_interval(params);
+    iface->watcher.listener.cb = uct_monarch_iface_on_fatal;
     pthread_mutex_init(&iface->lock, NULL);
+    ucs_list_head_init(&iface->conns);
+    ucs_list_head_init(&iface->mailbox);
     ucs_list_head_init(&iface->eps);
     ucs_list_head_init(&iface->scheduler.ready);
+    uct_monarch_device_watch(iface->port.device, &iface->watcher);
     uct_monarch_md_hold(uct_monarch_md(md));
     return UCS_OK;
 
@@ -144,14 +179,55 @@ err_base:
     return status;
 }
 
+static void uct_monarch_iface_on_alarm(uct_monarch_alarm_t *alarm)
+{
+    uct_monarch_iface_t *iface =
+            ucs_container_of(alarm, uct_monarch_iface_t, alarm);
+
+    /* Answers that have come are read before their questions are given up. */
+    if (iface->control != NULL) {
+        uct_monarch_control_progress(iface->control);
+    }
+
+    uct_monarch_iface_expire(iface, uct_monarch_now());
+}
+
+ucs_status_t uct_monarch_iface_start(uct_monarch_iface_t *iface)
+{
+    ucs_status_t status = uct_monarch_alarm_init(&iface->alarm, &iface->lock,
+                                                 uct_monarch_iface_on_alarm);
+
+    return ((status == UCS_OK) && (iface->control != NULL)) ?
+                   uct_monarch_control_start(iface->control) :
+                   status;
+}
+
+void uct_monarch_iface_stop(uct_monarch_iface_t *iface)
+{
+    uct_monarch_conn_t *conn, *next;
+
+    uct_monarch_device_unwatch(iface->port.device, &iface->watcher);
+    uct_monarch_alarm_stop(&iface->alarm);
+    if (iface->handshake != NULL) {
+        uct_monarch_control_stop(iface->control);
+        uct_monarch_handshake_close(iface);
+    }
+
+    ucs_list_for_each_safe(conn, next, &iface->conns, list) {
+        iface->conn_ops->destroy(conn);
+    }
+}
+
 void uct_monarch_iface_cleanup(uct_monarch_iface_t *iface)
 {
+    uct_monarch_ah_cache_trim(&uct_monarch_iface_md(iface)->ahs, INFINITY);
+    uct_monarch_alarm_cleanup(&iface->alarm);
     uct_monarch_pool_cleanup(&iface->receiver.pool);
     pthread_mutex_destroy(&iface->lock);
     uct_monarch_iface_close_events(iface);
     uct_monarch_port_cleanup(&iface->port);
     ucs_class_call_cleanup_chain(&uct_base_iface_t_class, iface, -1);
-    free(iface->trace);
+    ucs_free(iface->trace);
     uct_monarch_md_release(uct_monarch_iface_md(iface));
 }
 
@@ -177,8 +253,8 @@ void uct_monarch_iface_close(uct_monarch_iface_t *iface,
     }
 
     iface->super.err_handler = NULL;
-    iface->destroy           = destroy;
     uct_monarch_iface_enter(iface);
+    iface->destroy = destroy;
     uct_monarch_iface_leave(iface);
 }
 
@@ -189,17 +265,6 @@ unsigned uct_monarch_iface_afford(size_t size, double part, size_t max)
     double count = (double)uct_monarch_memlock_limit() * part / (double)size;
 
     return ucs_min(ucs_max(count, least), (double)ucs_min(max, UINT_MAX));
-}
-
-double uct_monarch_keepalive_interval(const uct_iface_params_t *params)
-{
-    ucs_time_t second = 0;
-
-    /* UCS installs no other way to learn the unit of its clock. */
-    ucs_config_sscanf_time_units("1s", &second, NULL);
-    return (params->field_mask & UCT_IFACE_PARAM_FIELD_KEEPALIVE_INTERVAL) ?
-                   ((double)params->keepalive_interval / (double)second) :
-                   INFINITY;
 }
 
 void uct_monarch_iface_query(uct_monarch_iface_t *iface, uct_iface_attr_t *attr)
@@ -317,16 +382,9 @@ int uct_monarch_iface_reach(uct_monarch_iface_t *iface,
     return why == NULL;
 }
 
-void uct_monarch_iface_wake(uct_monarch_iface_t *iface)
-{
-    uct_monarch_iface_attend(iface);
-    eventfd_write(iface->wake_fd, 1);
-}
-
 ucs_status_t uct_monarch_iface_event_fd_get(uct_iface_h iface, int *fd_p)
 {
-    *fd_p = uct_monarch_iface(iface)->event_fd;
-    return UCS_OK;
+    return ucs_event_set_fd_get(uct_monarch_iface(iface)->event_set, fd_p);
 }
 
 void uct_monarch_iface_drain_events(uct_monarch_iface_t *iface,
@@ -344,4 +402,18 @@ void uct_monarch_iface_drain_events(uct_monarch_iface_t *iface,
             cb(iface, cq);
         }
     }
+}
+
+void uct_monarch_iface_vfs_refresh(uct_monarch_iface_t *iface)
+{
+    uct_monarch_vfs_add(iface, "waiting_eps", &iface->scheduler.num_waiting,
+                        UCS_VFS_TYPE_U32);
+    uct_monarch_vfs_add(iface, "connections", &iface->counters.connections,
+                        UCS_VFS_TYPE_SIZET);
+    uct_monarch_vfs_add(iface, "failures", &iface->counters.failures,
+                        UCS_VFS_TYPE_SIZET);
+    uct_monarch_vfs_add(iface, "grants", &iface->counters.grants,
+                        UCS_VFS_TYPE_SIZET);
+    uct_monarch_vfs_add(iface, "dropped", &iface->counters.dropped,
+                        UCS_VFS_TYPE_SIZET);
 }

@@ -8,87 +8,64 @@
 /* Turns in one progress call, so that receiving goes on meanwhile. */
 #define UCT_MONARCH_PENDING_TURNS 256
 
-static uct_pending_req_t *uct_monarch_pending_next(const uct_pending_req_t *req)
+static ucs_queue_elem_t *uct_monarch_pending_link(uct_pending_req_t *req)
 {
-    uct_pending_req_t *next;
-
-    memcpy(&next, req->priv, sizeof(uct_pending_req_t *));
-    return next;
+    return (void *)req->priv;
 }
 
-static void
-uct_monarch_pending_link(uct_pending_req_t *req, uct_pending_req_t *next)
+static uct_pending_req_t *uct_monarch_pending_req(ucs_queue_elem_t *link)
 {
-    memcpy(req->priv, &next, sizeof(uct_pending_req_t *));
+    return UCS_PTR_BYTE_OFFSET(link, -offsetof(uct_pending_req_t, priv));
 }
 
-void uct_monarch_pending_push(uct_monarch_scheduler_t *scheduler,
-                              uct_monarch_ep_t *ep, uct_pending_req_t *req)
+/* Comes before a request is added, and after one is removed. */
+static void uct_monarch_pending_count(uct_monarch_ep_t *ep, int change)
 {
-    uct_monarch_pending_link(req, NULL);
-    if (ep->head == NULL) {
-        ep->head = req;
-        ++scheduler->num_waiting;
-    } else {
-        uct_monarch_pending_link(ep->tail, req);
-    }
-
-    ep->tail = req;
-}
-
-static void uct_monarch_pending_put_back(uct_monarch_scheduler_t *scheduler,
-                                         uct_monarch_ep_t *ep,
-                                         uct_pending_req_t *req)
-{
-    if (ep->head == NULL) {
-        uct_monarch_pending_push(scheduler, ep, req);
-    } else {
-        uct_monarch_pending_link(req, ep->head);
-        ep->head = req;
+    if (!uct_monarch_ep_has_pending(ep)) {
+        uct_monarch_list_unlink(&ep->turn);
+        uct_monarch_ep_scheduler(ep)->num_waiting +=
+                (ep->status == UCS_OK) ? change : 0;
     }
 }
 
-static uct_pending_req_t *
-uct_monarch_pending_pop(uct_monarch_scheduler_t *scheduler,
-                        uct_monarch_ep_t *ep)
+void uct_monarch_pending_push(uct_monarch_ep_t *ep, uct_pending_req_t *req)
 {
-    uct_pending_req_t *req = ep->head;
-
-    ep->head = uct_monarch_pending_next(req);
-    if (ep->head == NULL) {
-        --scheduler->num_waiting;
-        uct_monarch_unlink(&ep->turn);
-    }
-
-    return req;
+    uct_monarch_pending_count(ep, 1);
+    uct_monarch_queue_push(&ep->pending, uct_monarch_pending_link(req));
 }
 
-void uct_monarch_pending_purge(uct_monarch_scheduler_t *scheduler,
-                               uct_monarch_ep_t *ep,
+void uct_monarch_pending_purge(uct_monarch_ep_t *ep,
                                uct_pending_purge_callback_t cb, void *arg)
 {
-    uct_pending_req_t *req = ep->head, *next;
+    ucs_queue_elem_t *link = ep->pending.head, *next;
 
-    if (req == NULL) {
+    if (link == NULL) {
         return;
     }
 
     /* A callback may add requests, or destroy the endpoint. */
-    ep->head = NULL;
-    --scheduler->num_waiting;
-    uct_monarch_unlink(&ep->turn);
-    for (; (cb != NULL) && (req != NULL); req = next) {
-        next = uct_monarch_pending_next(req);
-        cb(req, arg);
+    uct_monarch_queue_init(&ep->pending);
+    uct_monarch_pending_count(ep, -1);
+    for (; (cb != NULL) && (link != NULL); link = next) {
+        next = link->next;
+        cb(uct_monarch_pending_req(link), arg);
     }
 }
 
-void uct_monarch_pending_forget(uct_monarch_scheduler_t *scheduler,
-                                uct_monarch_ep_t *ep)
+void uct_monarch_pending_forget(uct_monarch_ep_t *ep)
 {
-    uct_monarch_pending_purge(scheduler, ep, NULL, NULL);
-    if (scheduler->current == ep) {
-        scheduler->current = NULL;
+    uct_monarch_pending_purge(ep, NULL, NULL);
+    if (uct_monarch_ep_scheduler(ep)->current == ep) {
+        uct_monarch_ep_scheduler(ep)->current = NULL;
+    }
+}
+
+void uct_monarch_ep_set_status(uct_monarch_ep_t *ep, ucs_status_t status)
+{
+    if (ep->status == UCS_OK) {
+        ep->status = status;
+        uct_monarch_ep_scheduler(ep)->num_waiting -=
+                uct_monarch_ep_has_pending(ep);
     }
 }
 
@@ -102,13 +79,16 @@ static int uct_monarch_pending_take_turn(uct_monarch_scheduler_t *scheduler,
     ucs_status_t status;
     unsigned i;
 
-    for (i = 0; (i < UCT_MONARCH_PENDING_QUANTUM) && (ep->head != NULL); ++i) {
+    for (i = 0;
+         (i < UCT_MONARCH_PENDING_QUANTUM) && uct_monarch_ep_has_pending(ep);
+         ++i) {
         if (verdict(ep, 0) != UCT_MONARCH_MAY_SEND) {
             return 0;
         }
 
         /* A request that returns OK may have been freed, or queued anew. */
-        req    = uct_monarch_pending_pop(scheduler, ep);
+        req = uct_monarch_pending_req(uct_monarch_queue_pull(&ep->pending));
+        uct_monarch_pending_count(ep, -1);
         status = req->func(req);
         *count_p += !UCS_STATUS_IS_ERR(status);
         if (scheduler->current != ep) {
@@ -116,7 +96,9 @@ static int uct_monarch_pending_take_turn(uct_monarch_scheduler_t *scheduler,
         }
 
         if (status != UCS_OK) {
-            uct_monarch_pending_put_back(scheduler, ep, req);
+            uct_monarch_pending_count(ep, 1);
+            uct_monarch_queue_push_head(&ep->pending,
+                                        uct_monarch_pending_link(req));
             if (status != UCS_INPROGRESS) {
                 return 1;
             }
@@ -154,8 +136,9 @@ unsigned uct_monarch_pending_dispatch(uct_monarch_scheduler_t *scheduler,
 
         scheduler->current = NULL;
         outcome            = verdict(ep, was_refused);
-        uct_monarch_unlink(&ep->turn);
-        if ((ep->head == NULL) || (outcome == UCT_MONARCH_EP_IS_BLOCKED)) {
+        uct_monarch_list_unlink(&ep->turn);
+        if (!uct_monarch_ep_has_pending(ep) ||
+            (outcome == UCT_MONARCH_EP_IS_BLOCKED)) {
             continue;
         }
 

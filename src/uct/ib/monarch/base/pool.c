@@ -145,7 +145,7 @@ uct_monarch_buffer_t *uct_monarch_pool_get_shared(uct_monarch_pool_t *pool)
     buffer = ucs_mpool_get(&pool->mpool);
     pthread_mutex_unlock(&pool->lock);
     if (buffer != NULL) {
-        buffer->next = NULL;
+        buffer->link.next = NULL;
     }
 
     return buffer;
@@ -158,4 +158,22 @@ void uct_monarch_pool_put_shared(uct_monarch_buffer_t *buffer)
     pthread_mutex_lock(&pool->lock);
     ucs_mpool_put(buffer);
     pthread_mutex_unlock(&pool->lock);
+}
+
+ucs_status_t uct_monarch_heap_pool_init(ucs_mpool_t *mpool, const char *name,
+                                        size_t size, unsigned grow,
+                                        unsigned max)
+{
+    static ucs_mpool_ops_t ops = {.chunk_alloc   = ucs_mpool_chunk_malloc,
+                                  .chunk_release = ucs_mpool_chunk_free};
+    ucs_mpool_params_t params;
+
+    ucs_mpool_params_reset(&params);
+    params.elem_size       = size;
+    params.alignment       = sizeof(void *);
+    params.elems_per_chunk = grow;
+    params.max_elems       = max;
+    params.ops             = &ops;
+    params.name            = name;
+    return ucs_mpool_init(&params, mpool);
 }

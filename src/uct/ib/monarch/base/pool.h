@@ -6,6 +6,7 @@
 #define UCT_MONARCH_BASE_POOL_H_
 
 #include "md/md.h"
+#include "ucx/queue.h"
 
 #include <ucs/datastruct/mpool.h>
 
@@ -13,7 +14,7 @@ typedef struct uct_monarch_pool uct_monarch_pool_t;
 
 /* The head of every element. */
 typedef struct uct_monarch_buffer {
-    struct uct_monarch_buffer *next;
+    ucs_queue_elem_t link;
     uct_monarch_pool_t *pool;
     uint32_t lkey;
 } uct_monarch_buffer_t;
@@ -48,16 +49,22 @@ uct_monarch_pool_init(uct_monarch_pool_t *pool, uct_base_iface_t *iface,
 /* Frees the elements that are in use as well. A zeroed pool is left alone. */
 void uct_monarch_pool_cleanup(uct_monarch_pool_t *pool);
 
+/* A UCS pool of objects that the NIC never sees. */
+ucs_status_t uct_monarch_heap_pool_init(ucs_mpool_t *mpool, const char *name,
+                                        size_t size, unsigned grow,
+                                        unsigned max);
+
 /* For any thread. */
 uct_monarch_buffer_t *uct_monarch_pool_get_shared(uct_monarch_pool_t *pool);
 void uct_monarch_pool_put_shared(uct_monarch_buffer_t *buffer);
 
-UCT_MONARCH_INLINE void uct_monarch_pool_put(uct_monarch_buffer_t *buffer)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_pool_put(uct_monarch_buffer_t *buffer)
 {
     uct_monarch_pool_t *pool = buffer->pool;
 
-    buffer->next = pool->free;
-    pool->free   = buffer;
+    buffer->link.next = (ucs_queue_elem_t *)pool->free;
+    pool->free        = buffer;
 }
 
 /* Returns whether uct_monarch_pool_take will find an element. */
@@ -70,12 +77,12 @@ static inline int uct_monarch_pool_fill(uct_monarch_pool_t *pool)
     return pool->free != NULL;
 }
 
-UCT_MONARCH_INLINE uct_monarch_buffer_t *
+static UCS_F_ALWAYS_INLINE uct_monarch_buffer_t *
 uct_monarch_pool_take(uct_monarch_pool_t *pool)
 {
     uct_monarch_buffer_t *buffer = pool->free;
 
-    pool->free = buffer->next;
+    pool->free = (uct_monarch_buffer_t *)buffer->link.next;
     return buffer;
 }
 

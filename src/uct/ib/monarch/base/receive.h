@@ -35,14 +35,14 @@ void *
 uct_monarch_receiver_replace(uct_monarch_receiver_t *receiver, void *message);
 
 /* Outside this file a buffer is known by the address of its message. */
-UCT_MONARCH_INLINE uct_monarch_buffer_t *
+static UCS_F_ALWAYS_INLINE uct_monarch_buffer_t *
 uct_monarch_receiver_buffer(const uct_monarch_receiver_t *receiver,
                             void *message)
 {
     return (uct_monarch_buffer_t *)((char *)message - receiver->offset);
 }
 
-UCT_MONARCH_INLINE void *
+static UCS_F_ALWAYS_INLINE void *
 uct_monarch_receiver_message(const uct_monarch_receiver_t *receiver,
                              uct_monarch_buffer_t *buffer)
 {
@@ -57,7 +57,7 @@ static inline void *uct_monarch_receiver_get(uct_monarch_receiver_t *receiver)
 }
 
 /* Runs the handler on a message in a buffer. Returns whether it kept that. */
-UCT_MONARCH_INLINE int
+static UCS_F_ALWAYS_INLINE int
 uct_monarch_receiver_deliver(uct_monarch_receiver_t *receiver,
                              const uct_am_handler_t *handler, void *message,
                              size_t length)

@@ -389,7 +389,7 @@ ucs_status_t uct_monarch_trace_start(uct_monarch_iface_t *iface)
         return UCS_OK;
     }
 
-    trace = malloc(sizeof(*trace));
+    trace = ucs_malloc(sizeof(*trace), "monarch_trace");
     if (trace == NULL) {
         return UCS_ERR_NO_MEMORY;
     }

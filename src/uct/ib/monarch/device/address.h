@@ -33,7 +33,7 @@ typedef struct {
     uint16_t pkey;
     uint8_t ipv4[4];
     uint8_t gid[16];
-} UCT_MONARCH_PACKED uct_monarch_address_t;
+} UCS_S_PACKED uct_monarch_address_t;
 
 typedef struct {
     enum ibv_gid_type type;

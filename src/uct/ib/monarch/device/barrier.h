@@ -23,19 +23,19 @@
 #endif
 
 /* The NIC may fetch a WQE as soon as the doorbell record counts it. */
-UCT_MONARCH_INLINE void uct_monarch_barrier_before_record(void)
+static UCS_F_ALWAYS_INLINE void uct_monarch_barrier_before_record(void)
 {
     __asm__ volatile(UCT_MONARCH_BARRIER_STORES ::: "memory");
 }
 
 /* The rest of a CQE, and its message, are valid only after its owner bit. */
-UCT_MONARCH_INLINE void uct_monarch_barrier_after_owner(void)
+static UCS_F_ALWAYS_INLINE void uct_monarch_barrier_after_owner(void)
 {
     __asm__ volatile(UCT_MONARCH_BARRIER_LOADS ::: "memory");
 }
 
 /* The NIC may overwrite a CQE or a buffer as soon as a record returns it. */
-UCT_MONARCH_INLINE void uct_monarch_barrier_before_reuse(void)
+static UCS_F_ALWAYS_INLINE void uct_monarch_barrier_before_reuse(void)
 {
     __asm__ volatile(UCT_MONARCH_BARRIER_REUSE ::: "memory");
 }
@@ -44,7 +44,7 @@ UCT_MONARCH_INLINE void uct_monarch_barrier_before_reuse(void)
  * The register is write-combining. Before it is written, this keeps it from
  * overtaking the record; afterwards, it sends the write on its way.
  */
-UCT_MONARCH_INLINE void uct_monarch_barrier_register(void)
+static UCS_F_ALWAYS_INLINE void uct_monarch_barrier_register(void)
 {
     __asm__ volatile(UCT_MONARCH_BARRIER_FLUSH ::: "memory");
 }

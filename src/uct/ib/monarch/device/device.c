@@ -10,6 +10,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+#define UCT_MONARCH_VENDOR_SOFT_ROCE 0xffffff
+
 uct_monarch_obstacle_t
 uct_monarch_device_obstacle(const struct ibv_device *device)
 {
@@ -255,6 +257,14 @@ uct_monarch_device_open(uct_monarch_device_t *device, const char *name)
     }
 
     device->attr = device->attr_ex.orig_attr;
+
+    /* Nothing but its vendor id tells Soft-RoCE apart. */
+    if (device->attr.vendor_id == UCT_MONARCH_VENDOR_SOFT_ROCE) {
+        device->quirks = UCT_MONARCH_QUIRK_LONG_READ |
+                         UCT_MONARCH_QUIRK_EMPTY_WRITE |
+                         UCT_MONARCH_QUIRK_FENCE;
+    }
+
     uct_monarch_device_locate(device);
     uct_monarch_connectx_query(device);
     pthread_mutex_init(&device->lock, NULL);

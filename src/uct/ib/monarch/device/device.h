@@ -40,6 +40,16 @@ typedef struct {
     unsigned num_links; /* of its bond: 1 without one, 0 if it does not say */
 } uct_monarch_device_features_t;
 
+/* Where a device departs from what InfiniBand specifies. */
+enum {
+    /* It fails at repeating a read of more than one packet. */
+    UCT_MONARCH_QUIRK_LONG_READ = UCS_BIT(0),
+    /* After a write of no bytes, it refuses to repeat an earlier read. */
+    UCT_MONARCH_QUIRK_EMPTY_WRITE = UCS_BIT(1),
+    /* A fenced request that it repeats waits for later reads: for ever. */
+    UCT_MONARCH_QUIRK_FENCE = UCS_BIT(2)
+};
+
 typedef struct {
     struct ibv_context *context;
     struct ibv_device_attr_ex attr_ex;
@@ -49,6 +59,7 @@ typedef struct {
     ucs_sys_device_t sys_dev;
     double pci_bandwidth;
     ucs_cpu_set_t local_cpus;
+    unsigned quirks;
     pid_t owner;
     int said_memlock; /* the locked-memory message was logged */
     pthread_mutex_t lock;
@@ -100,17 +111,9 @@ ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg);
 void uct_monarch_async_take_events(struct ibv_comp_channel *channel);
 
 /*
- * Returns once the handler, which works under `lock`, has run for the last
- * time.
+ * Returns once the handler, which takes `lock`, has run for the last time.
  */
 void uct_monarch_async_remove(int fd, pthread_mutex_t *lock);
-
-/* Nothing but its vendor id tells it apart. */
-static inline int
-uct_monarch_device_is_soft_roce(const uct_monarch_device_t *device)
-{
-    return device->attr.vendor_id == 0xffffff;
-}
 
 /* Makes what has been written so far visible to the callback's thread. */
 static inline void

@@ -21,6 +21,11 @@ ucs_status_t uct_monarch_errno_status(int error);
 void uct_monarch_destroyed(const uct_monarch_device_t *device, const char *call,
                            int error);
 
+/* Destroys a verbs object, unless it is NULL. */
+#define uct_monarch_destroy(_device, _call, _object) \
+    uct_monarch_destroyed(_device, #_call, \
+                          ((_object) != NULL) ? _call(_object) : 0)
+
 /* The locked-memory limit that binds this process, or SIZE_MAX. */
 size_t uct_monarch_memlock_limit(void);
 

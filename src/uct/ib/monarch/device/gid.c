@@ -36,8 +36,9 @@ ucs_status_t uct_monarch_gid_table_read(uct_monarch_gid_table_t *table,
     struct ibv_gid_entry *entry;
     unsigned index;
 
-    table->count   = 0;
-    table->entries = calloc(length + 1, sizeof(*table->entries));
+    table->count = 0;
+    table->entries =
+            ucs_calloc(length + 1, sizeof(*table->entries), "monarch_gids");
     if (table->entries == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -58,7 +59,7 @@ ucs_status_t uct_monarch_gid_table_read(uct_monarch_gid_table_t *table,
 
 void uct_monarch_gid_table_free(uct_monarch_gid_table_t *table)
 {
-    free(table->entries);
+    ucs_free(table->entries);
 }
 
 const char *uct_monarch_gid_type_name(const struct ibv_gid_entry *entry)

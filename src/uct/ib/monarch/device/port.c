@@ -496,7 +496,10 @@ const char *uct_monarch_port_path(uct_monarch_port_t *port,
         return why;
     }
 
-    *attr = (struct ibv_ah_attr){.sl = port->sl, .port_num = port->num};
+    /* Its padding too, since it is the key of an address handle. */
+    memset(attr, 0, sizeof(*attr));
+    attr->sl       = port->sl;
+    attr->port_num = port->num;
     if (uct_monarch_port_is_roce(port)) {
         /* The kernel's own label is a hash, so two paths might meet. */
         attr->grh.flow_label =

@@ -28,21 +28,6 @@ static const struct {
         {"kernel/memory_peers/amdkfd/version", UCS_MEMORY_TYPE_ROCM},
         {"memory_peers/amdkfd/version", UCS_MEMORY_TYPE_ROCM}};
 
-int uct_monarch_md_sysfs_has(const uct_monarch_md_t *md, const char *path)
-{
-    /* The tree in which libibverbs has found the device. */
-    const char *root = md->device.context->device->ibdev_path;
-    const char *end  = strstr(root, "/class/infiniband/");
-    char full[PATH_MAX];
-
-    if (end == NULL) {
-        return 0;
-    }
-
-    snprintf(full, sizeof(full), "%.*s/%s", (int)(end - root), root, path);
-    return access(full, F_OK) == 0;
-}
-
 /* Only a driver that takes dma-bufs gets as far as the bad descriptor. */
 static int uct_monarch_md_has_dmabuf(const uct_monarch_md_t *md)
 {

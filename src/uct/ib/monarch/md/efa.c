@@ -5,8 +5,6 @@
 #include "md/efa.h"
 #include "device/error.h"
 
-#include <search.h>
-
 static int uct_monarch_efa_claim(uct_monarch_md_t *md)
 {
     struct efadv_device_attr attr;
@@ -33,83 +31,11 @@ static int uct_monarch_efa_claim(uct_monarch_md_t *md)
         md->caps.mem_types |= UCS_BIT(UCS_MEMORY_TYPE_CUDA);
     }
 
-    pthread_mutex_init(&md->handles.lock, NULL);
     return 1;
 }
 
 const uct_monarch_md_vendor_t uct_monarch_md_efa = {
         .claim = uct_monarch_efa_claim};
-
-/* A handle begins with its GID. */
-static int uct_monarch_efa_compare_gids(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(union ibv_gid));
-}
-
-static uct_monarch_efa_ah_t *uct_monarch_efa_ah_create(uct_monarch_md_t *md,
-                                                       uint8_t port_num,
-                                                       const uint8_t *gid)
-{
-    struct ibv_ah_attr attr  = {.is_global = 1, .port_num = port_num};
-    uct_monarch_efa_ah_t *ah = calloc(1, sizeof(*ah));
-    struct efadv_ah_attr dv_attr;
-
-    if (ah == NULL) {
-        return NULL;
-    }
-
-    memcpy(ah->gid.raw, gid, sizeof(ah->gid));
-    attr.grh.dgid = ah->gid;
-    ah->verbs     = ibv_create_ah(md->pd, &attr);
-    if (ah->verbs == NULL) {
-        goto err_free;
-    }
-
-    if (efadv_query_ah(ah->verbs, &dv_attr, sizeof(dv_attr)) ||
-        !tsearch(ah, &md->handles.tree, uct_monarch_efa_compare_gids)) {
-        ibv_destroy_ah(ah->verbs);
-        errno = ENOMEM;
-        goto err_free;
-    }
-
-    ah->number = dv_attr.ahn;
-    return ah;
-
-err_free:
-    free(ah);
-    return NULL;
-}
-
-uct_monarch_efa_ah_t *uct_monarch_efa_ah_get(uct_monarch_md_t *md,
-                                             uint8_t port_num,
-                                             const uint8_t *gid)
-{
-    uct_monarch_efa_ah_t **known, *ah;
-
-    pthread_mutex_lock(&md->handles.lock);
-    known = tfind(gid, &md->handles.tree, uct_monarch_efa_compare_gids);
-    ah    = (known != NULL) ? *known :
-                              uct_monarch_efa_ah_create(md, port_num, gid);
-    if (ah != NULL) {
-        ++ah->refcount;
-    }
-
-    pthread_mutex_unlock(&md->handles.lock);
-    return ah;
-}
-
-void uct_monarch_efa_ah_put(uct_monarch_md_t *md, uct_monarch_efa_ah_t *ah)
-{
-    pthread_mutex_lock(&md->handles.lock);
-    if (--ah->refcount == 0) {
-        tdelete(ah, &md->handles.tree, uct_monarch_efa_compare_gids);
-        uct_monarch_destroyed(&md->device, "ibv_destroy_ah",
-                              ibv_destroy_ah(ah->verbs));
-        free(ah);
-    }
-
-    pthread_mutex_unlock(&md->handles.lock);
-}
 
 static int uct_monarch_efa_start_qp(struct ibv_qp *qp,
                                     const uct_monarch_efa_qp_params_t *params)

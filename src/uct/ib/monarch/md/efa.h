@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What belongs to an EFA's protection domain: address handles and SRD QPs. */
+/* What belongs to an EFA's protection domain: SRD queue pairs. */
 
 #ifndef UCT_MONARCH_MD_EFA_H_
 #define UCT_MONARCH_MD_EFA_H_
@@ -8,17 +8,6 @@
 #include "md/vendor.h"
 
 #include <infiniband/efadv.h>
-
-/*
- * The way to one device. A domain has one for each, since a completion names
- * its sender by the handle, and destroying one fails its requests.
- */
-typedef struct {
-    union ibv_gid gid;
-    struct ibv_ah *verbs;
-    unsigned refcount;
-    uint16_t number;
-} uct_monarch_efa_ah_t;
 
 typedef struct {
     struct ibv_pd *pd;
@@ -35,12 +24,6 @@ static inline int uct_monarch_md_is_efa(const uct_monarch_md_t *md)
 {
     return md->vendor == &uct_monarch_md_efa;
 }
-
-/* For any thread. Returns NULL and sets errno. */
-uct_monarch_efa_ah_t *uct_monarch_efa_ah_get(uct_monarch_md_t *md,
-                                             uint8_t port_num,
-                                             const uint8_t *gid);
-void uct_monarch_efa_ah_put(uct_monarch_md_t *md, uct_monarch_efa_ah_t *ah);
 
 /* Makes an SRD queue pair that is ready to send, or logs why not. */
 ucs_status_t

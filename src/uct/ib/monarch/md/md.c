@@ -90,7 +90,7 @@ static ucs_status_t uct_monarch_md_add_flush_mr(uct_monarch_md_t *md)
     void *buffer;
 
     /* A region's address on the NIC and in memory agree within a page. */
-    buffer = uct_monarch_calloc_pages(page);
+    buffer = uct_monarch_calloc_pages(page, "monarch_flush_buffer");
     if (buffer == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -98,7 +98,7 @@ static ucs_status_t uct_monarch_md_add_flush_mr(uct_monarch_md_t *md)
     md->flush_mr = ibv_reg_mr_iova2(md->pd, buffer, sizeof(uint64_t), 0,
                                     IBV_ACCESS_REMOTE_READ);
     if (md->flush_mr == NULL) {
-        free(buffer);
+        ucs_free(buffer);
         return uct_monarch_locking_failed(&md->device, "ibv_reg_mr", page);
     }
 
@@ -145,13 +145,13 @@ void uct_monarch_md_release(uct_monarch_md_t *md)
         buffer = md->flush_mr->addr;
         uct_monarch_destroyed(&md->device, "ibv_dereg_mr",
                               ibv_dereg_mr(md->flush_mr));
-        free(buffer);
+        ucs_free(buffer);
     }
 
-    uct_monarch_destroyed(&md->device, "ibv_dealloc_pd",
-                          ibv_dealloc_pd(md->pd));
+    uct_monarch_ah_cache_cleanup(&md->ahs);
+    uct_monarch_destroy(&md->device, ibv_dealloc_pd, md->pd);
     uct_monarch_device_close(&md->device);
-    free(md);
+    ucs_free(md);
 }
 
 static void uct_monarch_md_close(uct_md_h md)
@@ -233,7 +233,7 @@ ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
         return UCS_ERR_INVALID_PARAM;
     }
 
-    md = calloc(1, sizeof(*md));
+    md = ucs_calloc(1, sizeof(*md), "monarch_md");
     if (md == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -255,6 +255,7 @@ ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
     md->refcount        = 1;
     md->reg_cost =
             ucs_linear_func_make(config->reg_overhead, config->reg_growth);
+    uct_monarch_ah_cache_init(&md->ahs, &md->device, md->pd);
     md->prefetches = config->odp_prefetch;
     md->mt_thresh  = config->mt_thresh;
     md->mt_chunk   = config->mt_chunk;
@@ -265,6 +266,6 @@ ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
 err_close:
     uct_monarch_device_close(&md->device);
 err_free:
-    free(md);
+    ucs_free(md);
     return status;
 }

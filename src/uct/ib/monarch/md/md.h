@@ -5,7 +5,7 @@
 #ifndef UCT_MONARCH_MD_MD_H_
 #define UCT_MONARCH_MD_MD_H_
 
-#include "device/device.h"
+#include "device/ah.h"
 
 /*
  * The kernel may give a new region the key of one that was invalidated. So that
@@ -78,10 +78,7 @@ typedef struct {
     ucs_linear_func_t reg_cost;
     struct ibv_mr *flush_mr;
     int has_rc; /* 0 until it is known, then 1 or -1 */
-    struct {
-        pthread_mutex_t lock;
-        void *tree;
-    } handles; /* an EFA's address handles */
+    uct_monarch_ah_cache_t ahs;
 } uct_monarch_md_t;
 
 ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
@@ -120,14 +117,14 @@ ucs_status_t uct_monarch_rkey_unpack(
         const void *buffer UCT_MONARCH_AND_SINCE_1_19(const void *params),
         uct_rkey_t *rkey_p, void **handle_p);
 
-UCT_MONARCH_INLINE uint64_t
+static UCS_F_ALWAYS_INLINE uint64_t
 uct_monarch_local_address(const uct_monarch_memh_t *memh, const void *buffer)
 {
     return (uintptr_t)buffer + memh->epoch;
 }
 
-UCT_MONARCH_INLINE uint64_t uct_monarch_remote_address(uint64_t address,
-                                                       uct_rkey_t rkey)
+static UCS_F_ALWAYS_INLINE uint64_t uct_monarch_remote_address(uint64_t address,
+                                                               uct_rkey_t rkey)
 {
     return address + (rkey & UCT_MONARCH_EPOCH_MASK);
 }

@@ -104,7 +104,7 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
         return status;
     }
 
-    memh = calloc(1, sizeof(*memh));
+    memh = ucs_calloc(1, sizeof(*memh), "monarch_memh");
     if (memh == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -140,7 +140,7 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
     if (error != 0) {
         status = is_quiet ? uct_monarch_errno_status(error) :
                             uct_monarch_mem_failed(md, memh, is_dmabuf, error);
-        free(memh);
+        ucs_free(memh);
         return status;
     }
 
@@ -213,9 +213,9 @@ uct_monarch_mem_dereg(uct_md_h tl_md, const uct_md_mem_dereg_params_t *params)
         return uct_monarch_call_failed(&md->device, "ibv_dereg_mr");
     }
 
-    free(memh);
+    ucs_free(memh);
     if (invalidate) {
-        uct_monarch_complete(comp, UCS_OK);
+        uct_monarch_invoke_completion(comp, UCS_OK);
     }
 
     return UCS_OK;

@@ -69,8 +69,8 @@ static int uct_monarch_region_cut(uct_monarch_memh_t *memh, size_t step)
     uct_monarch_memh_t *part;
     size_t done, end;
 
-    memh->parts =
-            calloc(((lead + memh->length) / step) + 1, sizeof(*memh->parts));
+    memh->parts = ucs_calloc(((lead + memh->length) / step) + 1,
+                             sizeof(*memh->parts), "monarch_memh");
     if (memh->parts == NULL) {
         return ENOMEM;
     }
@@ -253,7 +253,7 @@ int uct_monarch_region_close(uct_monarch_md_t *md, uct_monarch_memh_t *memh)
         }
     }
 
-    free(memh->parts);
+    ucs_free(memh->parts);
     memh->parts = NULL;
     return 0;
 }

@@ -7,6 +7,9 @@
 
 #include "md/md.h"
 
+#include <limits.h>
+#include <stdio.h>
+
 struct uct_monarch_md_vendor {
     /*
      * Returns 0 if the device is another vendor's. Otherwise it corrects
@@ -29,6 +32,20 @@ extern const uct_monarch_md_vendor_t uct_monarch_md_mlx5;
 extern const uct_monarch_md_vendor_t uct_monarch_md_efa;
 
 /* Whether a path, relative to /sys, exists. */
-int uct_monarch_md_sysfs_has(const uct_monarch_md_t *md, const char *path);
+static inline int
+uct_monarch_md_sysfs_has(const uct_monarch_md_t *md, const char *path)
+{
+    /* The tree in which libibverbs has found the device. */
+    const char *root = md->device.context->device->ibdev_path;
+    const char *end  = strstr(root, "/class/infiniband/");
+    char full[PATH_MAX];
+
+    if (end == NULL) {
+        return 0;
+    }
+
+    snprintf(full, sizeof(full), "%.*s/%s", (int)(end - root), root, path);
+    return access(full, F_OK) == 0;
+}
 
 #endif

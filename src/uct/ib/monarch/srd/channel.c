@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "srd/channel.h"
-#include "srd/ep.h"
-#include "srd/handshake.h"
+#include "base/handshake.h"
+#include "srd/gate.h"
 
 #define UCT_MONARCH_SRD_FIRST_WINDOW 32u
 
@@ -11,13 +11,6 @@
  * a channel adds just these, and a burst draws on the iface's other receives.
  */
 #define UCT_MONARCH_SRD_FIRST_RECEIVES 2u
-
-/*
- * Seconds for which a closed channel stays. The device has acknowledged its
- * last messages, but the goodbye comes by another queue pair, and may overtake
- * them.
- */
-#define UCT_MONARCH_SRD_LINGER 0.2
 
 static unsigned uct_monarch_srd_grant_interval(unsigned window)
 {
@@ -32,11 +25,10 @@ static void uct_monarch_srd_promise(uct_monarch_srd_iface_t *iface,
     __atomic_add_fetch(&channel->promised, receives, __ATOMIC_RELEASE);
 }
 
-static void uct_monarch_srd_withdraw(uct_monarch_srd_iface_t *iface,
-                                     uct_monarch_srd_channel_t *channel)
+void uct_monarch_srd_channel_withdraw(uct_monarch_srd_channel_t *channel)
 {
     __atomic_sub_fetch(
-            &iface->rx.promised,
+            &uct_monarch_srd_conn_iface(&channel->conn)->rx.promised,
             __atomic_exchange_n(&channel->promised, 0, __ATOMIC_ACQUIRE),
             __ATOMIC_RELAXED);
 }
@@ -55,31 +47,25 @@ static uint16_t uct_monarch_srd_next_number(uct_monarch_srd_iface_t *iface)
 
 uct_monarch_srd_channel_t *
 uct_monarch_srd_channel_open(uct_monarch_srd_iface_t *iface,
-                             const uct_monarch_srd_note_t *hello)
+                             const uct_monarch_peer_t *peer,
+                             const uct_monarch_srd_path_t *path)
 {
-    const uint32_t first               = UCT_MONARCH_SRD_FIRST_COUNT;
-    uct_monarch_srd_channel_t *channel = calloc(1, sizeof(*channel));
-    uct_monarch_efa_ah_t *ah;
+    const uint32_t first = UCT_MONARCH_SRD_FIRST_COUNT;
+    uct_monarch_srd_channel_t *channel =
+            ucs_calloc(1, sizeof(*channel), "monarch_srd_channel");
 
     if (channel == NULL) {
         return NULL;
     }
 
-    ah = uct_monarch_efa_ah_get(uct_monarch_srd_md(iface),
-                                iface->super.port.num, hello->source.gid);
-    if (ah == NULL) {
-        free(channel);
-        return NULL;
-    }
-
-    channel->number = uct_monarch_srd_next_number(iface);
-    channel->peer   = hello->source;
-    channel->ep_id  = hello->ep_id;
-    channel->path =
-            (uct_monarch_srd_path_t){hello->qpn, ah->number, hello->qkey, ah};
-    channel->expected = uct_monarch_efa_label(
-            ah->number, hello->qpn,
-            (first << UCT_MONARCH_SRD_SEQUENCE_SHIFT) | channel->number);
+    channel->number        = uct_monarch_srd_next_number(iface);
+    channel->conn.peer     = *peer;
+    channel->conn.qpn      = iface->qpn;
+    channel->conn.peer_qpn = path->qpn;
+    channel->path          = *path;
+    channel->expected      = uct_monarch_efa_label(
+                 path->ah_number, path->qpn,
+                 (first << UCT_MONARCH_SRD_SEQUENCE_SHIFT) | channel->number);
     channel->window =
             ucs_min(iface->settings.fc_wnd_size, UCT_MONARCH_SRD_FIRST_WINDOW);
     channel->stride    = uct_monarch_srd_grant_interval(channel->window);
@@ -87,38 +73,24 @@ uct_monarch_srd_channel_open(uct_monarch_srd_iface_t *iface,
     channel->delivered = first;
     channel->grant_at  = first + channel->stride;
     channel->limit     = first + channel->window;
-    channel->deadline  = INFINITY;
-    ucs_list_head_init(&channel->owing);
+    ucs_list_head_init(&channel->granting);
 
     uct_monarch_srd_promise(
             iface, channel,
             ucs_min(channel->window, UCT_MONARCH_SRD_FIRST_RECEIVES));
-    ++iface->num_channels;
-    ucs_list_add_tail(&iface->channels, &channel->list);
+    __atomic_add_fetch(&iface->num_channels, 1, __ATOMIC_RELAXED);
+    uct_monarch_conn_init(&channel->conn, &iface->super,
+                          UCT_MONARCH_CONN_PASSIVE);
     __atomic_store_n(&iface->rx.channels[channel->number], channel,
                      __ATOMIC_RELEASE);
-    uct_monarch_iface_attend(&iface->super);
     return channel;
-}
-
-void uct_monarch_srd_channel_close(uct_monarch_srd_iface_t *iface,
-                                   uct_monarch_srd_channel_t *channel)
-{
-    if (!channel->is_closed) {
-        __atomic_store_n(&channel->is_closed, 1, __ATOMIC_RELAXED);
-        uct_monarch_srd_withdraw(iface, channel);
-        channel->deadline = uct_monarch_now() + UCT_MONARCH_SRD_LINGER;
-        ucs_list_del(&channel->list);
-        ucs_list_add_tail(&iface->closed_channels, &channel->list);
-        uct_monarch_srd_wake_at(iface, channel->deadline);
-    }
 }
 
 static void uct_monarch_srd_held_release(uct_monarch_srd_iface_t *iface,
                                          const uct_monarch_srd_held_t *held)
 {
     if (held->is_copy) {
-        free(held->message);
+        ucs_free(held->message);
     } else {
         uct_monarch_pool_put(uct_monarch_receiver_buffer(&iface->super.receiver,
                                                          held->message));
@@ -139,9 +111,9 @@ uct_monarch_srd_held_at(const uct_monarch_srd_iface_t *iface,
     return &channel->held[count & (uct_monarch_srd_held_size(iface) - 1)];
 }
 
-void uct_monarch_srd_channel_free(uct_monarch_srd_iface_t *iface,
-                                  uct_monarch_srd_channel_t *channel)
+void uct_monarch_srd_channel_free(uct_monarch_srd_channel_t *channel)
 {
+    uct_monarch_srd_iface_t *iface = uct_monarch_srd_conn_iface(&channel->conn);
     const uct_monarch_srd_held_t *held;
 
     for (held = channel->held; channel->num_held > 0; ++held) {
@@ -151,15 +123,15 @@ void uct_monarch_srd_channel_free(uct_monarch_srd_iface_t *iface,
         }
     }
 
-    --iface->num_channels;
-    ucs_list_del(&channel->list);
-    ucs_list_del(&channel->owing);
+    ucs_list_del(&channel->granting);
     __atomic_store_n(&iface->rx.channels[channel->number], NULL,
                      __ATOMIC_RELAXED);
-    uct_monarch_srd_withdraw(iface, channel);
-    uct_monarch_efa_ah_put(uct_monarch_srd_md(iface), channel->path.ah);
-    free(channel->held);
-    free(channel);
+    __atomic_sub_fetch(&iface->num_channels, 1, __ATOMIC_RELEASE);
+    uct_monarch_srd_channel_withdraw(channel);
+    uct_monarch_ah_put(&uct_monarch_srd_md(iface)->ahs, channel->path.ah);
+    uct_monarch_conn_cleanup(&channel->conn);
+    ucs_free(channel->held);
+    ucs_free(channel);
 }
 
 void uct_monarch_srd_receive_set(uct_monarch_srd_iface_t *iface,
@@ -184,7 +156,7 @@ void uct_monarch_srd_add_receives(uct_monarch_srd_iface_t *iface)
     uct_monarch_efa_receive_t *receive;
     void *message;
 
-    while ((rx->posted < ucs_min(wanted, rx->max)) && !iface->is_written_off &&
+    while ((rx->posted < ucs_min(wanted, rx->max)) && !iface->is_purged &&
            ((message = uct_monarch_receiver_get(&iface->super.receiver)) !=
             NULL)) {
         receive         = &rx->receives[rx->posted];
@@ -199,22 +171,24 @@ void uct_monarch_srd_add_receives(uct_monarch_srd_iface_t *iface)
     }
 }
 
-void uct_monarch_srd_pay_grants(uct_monarch_srd_iface_t *iface)
+void uct_monarch_srd_send_grants(uct_monarch_srd_iface_t *iface)
 {
     uct_monarch_srd_channel_t *channel;
     uct_monarch_srd_grant_t grant;
     uct_monarch_srd_op_t *op;
 
-    while (!ucs_list_is_empty(&iface->owing) && (iface->tx.free != NULL) &&
-           (iface->tx.grants_left > 0) && !iface->is_written_off) {
-        channel =
-                ucs_list_head(&iface->owing, uct_monarch_srd_channel_t, owing);
-        uct_monarch_unlink(&channel->owing);
+    while (!ucs_list_is_empty(&iface->granting) && (iface->tx.free != NULL) &&
+           (iface->tx.grants_left > 0) && !iface->is_purged) {
+        channel = ucs_list_head(&iface->granting, uct_monarch_srd_channel_t,
+                                granting);
+        uct_monarch_list_unlink(&channel->granting);
         --iface->tx.grants_left;
+        ++iface->tx.num_internal;
         ++channel->num_grants;
-        ++iface->counters.grants;
+        ++iface->super.counters.grants;
 
-        grant       = (uct_monarch_srd_grant_t){channel->ep_id, channel->limit};
+        grant       = (uct_monarch_srd_grant_t){channel->conn.handshake.id,
+                                                channel->limit};
         op          = uct_monarch_srd_op_take(iface, &channel->path);
         op->channel = channel;
         op->wqe.immediate = 0;
@@ -227,12 +201,12 @@ void uct_monarch_srd_pay_grants(uct_monarch_srd_iface_t *iface)
     }
 }
 
-/* Progress pays it, after the receives that it stands for are back. */
-static void uct_monarch_srd_owe_grant(uct_monarch_srd_iface_t *iface,
-                                      uct_monarch_srd_channel_t *channel)
+/* Progress sends it, after the receives that it stands for are back. */
+static void uct_monarch_srd_schedule_grant(uct_monarch_srd_iface_t *iface,
+                                           uct_monarch_srd_channel_t *channel)
 {
-    if (ucs_list_is_empty(&channel->owing)) {
-        ucs_list_add_tail(&iface->owing, &channel->owing);
+    if (!uct_monarch_conn_has_stopped(&channel->conn)) {
+        uct_monarch_list_add_once(&iface->granting, &channel->granting);
     }
 }
 
@@ -242,16 +216,15 @@ void uct_monarch_srd_grant_ended(uct_monarch_srd_iface_t *iface,
                                  unsigned code)
 {
     ++iface->tx.grants_left;
+    --iface->tx.num_internal;
     --channel->num_grants;
-    if ((code == UCT_MONARCH_EFA_NOT_READY) &&
-        !__atomic_load_n(&channel->is_closed, __ATOMIC_RELAXED)) {
+    if (code == UCT_MONARCH_EFA_NOT_READY) {
         /* After those of other channels, and as one with any later grant. */
         ++iface->counters.resent;
-        uct_monarch_srd_owe_grant(iface, channel);
+        uct_monarch_srd_schedule_grant(iface, channel);
     } else if (code == UCT_MONARCH_EFA_BAD_QP) {
-        pthread_mutex_lock(&iface->super.lock);
-        uct_monarch_srd_channel_close(iface, channel);
-        pthread_mutex_unlock(&iface->super.lock);
+        uct_monarch_conn_fail(&channel->conn, UCS_ERR_ENDPOINT_TIMEOUT,
+                              "the peer has exited", 0);
     }
 }
 
@@ -270,7 +243,7 @@ static void uct_monarch_srd_channel_grant(uct_monarch_srd_iface_t *iface,
                         uct_monarch_srd_grant_interval(channel->window);
     __atomic_store_n(&channel->limit, channel->delivered + channel->window,
                      __ATOMIC_RELAXED);
-    uct_monarch_srd_owe_grant(iface, channel);
+    uct_monarch_srd_schedule_grant(iface, channel);
 }
 
 static void uct_monarch_srd_deliver_held(uct_monarch_srd_iface_t *iface,
@@ -331,7 +304,8 @@ static int uct_monarch_srd_take_message(uct_monarch_srd_iface_t *iface,
     if (!held->is_copy) {
         held->message = receive->message;
         uct_monarch_srd_receive_set(iface, receive, spare);
-    } else if ((held->message = malloc(held->length + 1)) != NULL) {
+    } else if ((held->message = ucs_malloc(held->length + 1,
+                                           "monarch_early_message")) != NULL) {
         memcpy(held->message, receive->message, held->length);
     }
 
@@ -356,7 +330,8 @@ static int uct_monarch_srd_channel_hold(uct_monarch_srd_iface_t *iface,
     }
 
     if (channel->held == NULL) {
-        channel->held = calloc(uct_monarch_srd_held_size(iface), sizeof(*held));
+        channel->held = ucs_calloc(uct_monarch_srd_held_size(iface),
+                                   sizeof(*held), "monarch_early_messages");
     }
 
     if (channel->held != NULL) {
@@ -378,10 +353,8 @@ static int uct_monarch_srd_channel_hold(uct_monarch_srd_iface_t *iface,
     /* The sender's next probe finds the connection gone. */
     ucs_error("%s: no memory for a message that came early",
               iface->super.port.name);
-    pthread_mutex_lock(&iface->super.lock);
-    uct_monarch_srd_channel_close(iface, channel);
-    pthread_mutex_unlock(&iface->super.lock);
-    return 0;
+    return uct_monarch_conn_fail(&channel->conn, UCS_ERR_NO_MEMORY,
+                                 "out of memory", 0);
 }
 
 static int uct_monarch_srd_take_grant(uct_monarch_srd_iface_t *iface,
@@ -389,6 +362,7 @@ static int uct_monarch_srd_take_grant(uct_monarch_srd_iface_t *iface,
                                       const uct_monarch_efa_cqe_t *cqe)
 {
     uct_monarch_srd_grant_t grant;
+    uct_monarch_conn_t *conn;
     uct_monarch_srd_ep_t *ep;
 
     if (cqe->length != sizeof(grant)) {
@@ -396,10 +370,14 @@ static int uct_monarch_srd_take_grant(uct_monarch_srd_iface_t *iface,
     }
 
     memcpy(&grant, message, sizeof(grant));
-    ep = uct_monarch_srd_ep_find(iface, grant.ep_id);
-    if ((ep == NULL) || !ep->is_connected ||
-        (cqe->label !=
-         uct_monarch_efa_label(ep->path.ah_number, ep->path.qpn, 0))) {
+    conn = uct_monarch_handshake_find_active(&iface->super, grant.ep_id);
+    if ((conn == NULL) || !uct_monarch_conn_is_ready(conn)) {
+        return 0;
+    }
+
+    ep = uct_monarch_srd_conn_ep(conn);
+    if (cqe->label !=
+        uct_monarch_efa_label(ep->path.ah_number, ep->path.qpn, 0)) {
         return 0;
     }
 
@@ -415,7 +393,7 @@ int uct_monarch_srd_receive_slow(uct_monarch_srd_iface_t *iface,
             uct_monarch_srd_channel_find(iface, cqe->label >> 32);
 
     if (cqe->status == UCT_MONARCH_EFA_FLUSHED) {
-        uct_monarch_srd_iface_break(iface);
+        uct_monarch_iface_break(&iface->super);
         return 0;
     }
 
@@ -423,7 +401,7 @@ int uct_monarch_srd_receive_slow(uct_monarch_srd_iface_t *iface,
         !((channel != NULL) ?
                   uct_monarch_srd_channel_hold(iface, channel, receive, cqe) :
                   uct_monarch_srd_take_grant(iface, receive->message, cqe))) {
-        ++iface->counters.dropped;
+        ++iface->super.counters.dropped;
     }
 
     return 1;

@@ -16,18 +16,16 @@
 #define UCT_MONARCH_SRD_LABEL_ID       (32 + UCT_MONARCH_SRD_ID_SHIFT)
 #define UCT_MONARCH_SRD_LABEL_SEQUENCE (32 + UCT_MONARCH_SRD_SEQUENCE_SHIFT)
 
-/* With the lock. Returns NULL and sets errno. */
+/* For the async thread. It takes `path`'s handle, unless it returns NULL. */
 uct_monarch_srd_channel_t *
 uct_monarch_srd_channel_open(uct_monarch_srd_iface_t *iface,
-                             const uct_monarch_srd_note_t *hello);
+                             const uct_monarch_peer_t *peer,
+                             const uct_monarch_srd_path_t *path);
 
-/* With the lock. It goes on delivering for a while. */
-void uct_monarch_srd_channel_close(uct_monarch_srd_iface_t *iface,
-                                   uct_monarch_srd_channel_t *channel);
+/* Takes back the receives that the iface keeps for it. */
+void uct_monarch_srd_channel_withdraw(uct_monarch_srd_channel_t *channel);
 
-/* With the lock, from progress. */
-void uct_monarch_srd_channel_free(uct_monarch_srd_iface_t *iface,
-                                  uct_monarch_srd_channel_t *channel);
+void uct_monarch_srd_channel_free(uct_monarch_srd_channel_t *channel);
 
 /* When its countdown has run out. */
 void uct_monarch_srd_channel_catch_up(uct_monarch_srd_iface_t *iface,
@@ -46,26 +44,26 @@ void uct_monarch_srd_receive_set(uct_monarch_srd_iface_t *iface,
 /* Posts receives until the channels have theirs, if memory allows. */
 void uct_monarch_srd_add_receives(uct_monarch_srd_iface_t *iface);
 
-/* Sends the grants that are owed, as far as there is room. */
-void uct_monarch_srd_pay_grants(uct_monarch_srd_iface_t *iface);
+/* Sends the grants that are due, as far as there is room. */
+void uct_monarch_srd_send_grants(uct_monarch_srd_iface_t *iface);
 void uct_monarch_srd_grant_ended(uct_monarch_srd_iface_t *iface,
                                  uct_monarch_srd_channel_t *channel,
                                  unsigned code);
 
-UCT_MONARCH_INLINE uct_monarch_srd_channel_t *
+static UCS_F_ALWAYS_INLINE uct_monarch_srd_channel_t *
 uct_monarch_srd_channel_find(const uct_monarch_srd_iface_t *iface,
                              uint16_t number)
 {
     return __atomic_load_n(&iface->rx.channels[number], __ATOMIC_ACQUIRE);
 }
 
-UCT_MONARCH_INLINE unsigned uct_monarch_srd_label_id(uint64_t label)
+static UCS_F_ALWAYS_INLINE unsigned uct_monarch_srd_label_id(uint64_t label)
 {
     return (label >> UCT_MONARCH_SRD_LABEL_ID) % UCT_AM_ID_MAX;
 }
 
 /* The bits in which a label differs from the one that a channel expects. */
-UCT_MONARCH_INLINE uint64_t uct_monarch_srd_mismatch(
+static UCS_F_ALWAYS_INLINE uint64_t uct_monarch_srd_mismatch(
         const uct_monarch_srd_channel_t *channel, uint64_t label)
 {
     return (label ^ channel->expected) &
@@ -73,7 +71,7 @@ UCT_MONARCH_INLINE uint64_t uct_monarch_srd_mismatch(
 }
 
 /* Whether a receive has ended well, with a send that has an immediate. */
-UCT_MONARCH_INLINE int
+static UCS_F_ALWAYS_INLINE int
 uct_monarch_srd_is_packet(const uct_monarch_efa_cqe_t *cqe)
 {
     return (cqe->status == UCT_MONARCH_EFA_OK) &&

@@ -2,7 +2,9 @@
 
 #include "srd/complete.h"
 #include "srd/channel.h"
-#include "srd/ep.h"
+#include "srd/failure.h"
+#include "srd/flush.h"
+#include "srd/gate.h"
 
 #include <poll.h>
 
@@ -15,7 +17,7 @@ uct_monarch_srd_repost(uct_monarch_srd_iface_t *iface, uct_monarch_srd_op_t *op)
     uct_monarch_srd_post(iface, op, op->wqe.flags & ~UCT_MONARCH_EFA_PHASE, 0);
 
     /* Its pending requests may have waited for room, which others have made. */
-    uct_monarch_pending_schedule(&iface->super.scheduler, &op->ep->super);
+    uct_monarch_pending_schedule(&op->ep->super);
 }
 
 static void uct_monarch_srd_post_next_part(uct_monarch_srd_iface_t *iface,
@@ -38,14 +40,14 @@ static void uct_monarch_srd_post_next_part(uct_monarch_srd_iface_t *iface,
 
 /* The status for the user: only the first request to fail tells why. */
 static ucs_status_t
-uct_monarch_srd_judge(const uct_monarch_srd_op_t *op, unsigned code)
+uct_monarch_srd_op_status(const uct_monarch_srd_op_t *op, unsigned code)
 {
     static const char *const names[] = {[UCT_MONARCH_EFA_SEND]  = "a send",
                                         [UCT_MONARCH_EFA_READ]  = "a read",
                                         [UCT_MONARCH_EFA_WRITE] = "a write"};
-    uct_monarch_srd_failure_t failure;
+    uct_monarch_failure_t failure;
 
-    if (uct_monarch_srd_has_failed(op->ep)) {
+    if (uct_monarch_conn_has_stopped(&op->ep->conn)) {
         return UCS_ERR_CANCELED;
     } else if (code == UCT_MONARCH_EFA_OK) {
         return UCS_OK;
@@ -53,7 +55,7 @@ uct_monarch_srd_judge(const uct_monarch_srd_op_t *op, unsigned code)
 
     failure = uct_monarch_srd_failure_of(
             names[op->wqe.flags & UCT_MONARCH_EFA_OPCODE], code);
-    uct_monarch_srd_ep_fail(op->ep, &failure);
+    uct_monarch_conn_stop(&op->ep->conn, &failure);
     return failure.status;
 }
 
@@ -67,13 +69,15 @@ static void uct_monarch_srd_end_op(uct_monarch_srd_iface_t *iface,
     uct_completion_t *comp =
             (kind >= UCT_MONARCH_SRD_OP_ZCOPY) ? op->comp : NULL;
 
-    ++ep->room;
+    ++ep->available;
     uct_monarch_srd_op_release(iface, op);
     uct_monarch_srd_flushes_count(ep, op->epoch);
     uct_monarch_srd_ep_update_gate(ep);
-    uct_monarch_pending_schedule(&iface->super.scheduler, &ep->super);
-    if (uct_monarch_srd_has_failed(ep)) {
-        uct_monarch_srd_ep_enlist_if_drained(ep);
+    uct_monarch_pending_schedule(&ep->super);
+    iface->tx.num_internal -= (ep->conn.ep == NULL);
+    if (uct_monarch_conn_has_stopped(&ep->conn) &&
+        (uct_monarch_srd_in_flight(ep) == 0)) {
+        uct_monarch_conn_notify(&ep->conn, UCT_MONARCH_CONN_EVENT_QUEUE);
     }
 
     /* The callbacks may take `op` for another operation. */
@@ -88,7 +92,7 @@ static void uct_monarch_srd_end_op(uct_monarch_srd_iface_t *iface,
     }
 
     if (comp != NULL) {
-        uct_monarch_complete(comp, status);
+        uct_monarch_invoke_completion(comp, status);
     }
 
     uct_monarch_srd_flushes_run(ep);
@@ -98,7 +102,7 @@ void uct_monarch_srd_complete_slow(uct_monarch_srd_iface_t *iface,
                                    uct_monarch_srd_op_t *op, unsigned code)
 {
     uct_monarch_srd_channel_t *channel = op->channel;
-    int is_wanted                      = !uct_monarch_srd_has_failed(op->ep);
+    int is_wanted = !uct_monarch_conn_has_stopped(&op->ep->conn);
 
     if (channel != NULL) {
         op->channel = NULL;
@@ -111,34 +115,31 @@ void uct_monarch_srd_complete_slow(uct_monarch_srd_iface_t *iface,
                (op->kind == UCT_MONARCH_SRD_OP_PART)) {
         uct_monarch_srd_post_next_part(iface, op);
     } else {
-        uct_monarch_srd_end_op(iface, op, uct_monarch_srd_judge(op, code));
+        uct_monarch_srd_end_op(iface, op, uct_monarch_srd_op_status(op, code));
     }
 }
 
-unsigned uct_monarch_srd_complete_put_off(uct_monarch_srd_iface_t *iface,
-                                          const uct_monarch_srd_ep_t *ep)
+unsigned uct_monarch_srd_complete_deferred(uct_monarch_srd_iface_t *iface,
+                                           const uct_monarch_srd_ep_t *ep)
 {
-    uct_monarch_srd_op_list_t *list = &iface->tx.put_off;
-    uct_monarch_srd_op_t **link, *op;
+    ucs_queue_head_t *queue = &iface->tx.deferred;
+    uct_monarch_srd_op_t *op;
+    ucs_queue_iter_t iter;
     unsigned count;
 
     /* From the head each time, since a callback may get here too. */
     for (count = 0;; ++count) {
-        link = &list->head;
-        while ((*link != NULL) && (ep != NULL) && ((*link)->ep != ep)) {
-            link = &(*link)->next;
+        iter = &queue->head;
+        while ((*iter != NULL) && (ep != NULL) &&
+               (uct_monarch_srd_op_of(*iter)->ep != ep)) {
+            iter = &(*iter)->next;
         }
 
-        op = *link;
-        if (op == NULL) {
+        if (*iter == NULL) {
             return count;
         }
 
-        *link = op->next;
-        if (op->next == NULL) {
-            list->tail = link;
-        }
-
+        op = uct_monarch_srd_op_of(uct_monarch_queue_del(queue, iter));
         uct_monarch_srd_complete_slow(iface, op, op->code);
     }
 }
@@ -162,13 +163,13 @@ static int uct_monarch_srd_has_user_ops(const uct_monarch_srd_ep_t *ep)
 }
 
 /* The callbacks of other endpoints are not for this caller to run. */
-static void uct_monarch_srd_put_off_all(uct_monarch_srd_iface_t *iface)
+static void uct_monarch_srd_defer_all(uct_monarch_srd_iface_t *iface)
 {
     int is_direct = uct_monarch_srd_is_direct(iface);
     const uct_monarch_efa_cqe_t *cqe;
 
     while ((cqe = uct_monarch_srd_cq_peek(&iface->tx.cq, is_direct)) != NULL) {
-        uct_monarch_srd_put_off(iface, iface->tx.ops[cqe->id], cqe->status);
+        uct_monarch_srd_defer(iface, iface->tx.ops[cqe->id], cqe->status);
         uct_monarch_srd_cq_pop(&iface->tx.cq, is_direct);
         uct_monarch_srd_cq_return(&iface->tx.cq);
     }
@@ -180,15 +181,15 @@ void uct_monarch_srd_await_user_ops(uct_monarch_srd_ep_t *ep)
     double deadline = uct_monarch_now() + UCT_MONARCH_SRD_DRAIN_TIMEOUT;
 
     while (uct_monarch_srd_has_user_ops(ep)) {
-        if (__atomic_load_n(&iface->is_broken, __ATOMIC_RELAXED) ||
+        if (uct_monarch_iface_is_broken(&iface->super) ||
             (uct_monarch_now() >= deadline)) {
-            uct_monarch_srd_iface_write_off(iface);
+            uct_monarch_srd_iface_purge(iface);
         } else {
             uct_monarch_srd_batch_post(iface);
-            uct_monarch_srd_put_off_all(iface);
+            uct_monarch_srd_defer_all(iface);
         }
 
-        if (uct_monarch_srd_complete_put_off(iface, ep) == 0) {
+        if (uct_monarch_srd_complete_deferred(iface, ep) == 0) {
             poll(NULL, 0, 1);
         }
     }

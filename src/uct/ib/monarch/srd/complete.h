@@ -11,42 +11,42 @@
 void uct_monarch_srd_complete_slow(uct_monarch_srd_iface_t *iface,
                                    uct_monarch_srd_op_t *op, unsigned code);
 
-/* Completes what was put off: of `ep`, or with NULL of all. */
-unsigned uct_monarch_srd_complete_put_off(uct_monarch_srd_iface_t *iface,
-                                          const uct_monarch_srd_ep_t *ep);
+/* Completes what was deferred: of `ep`, or with NULL of all. */
+unsigned uct_monarch_srd_complete_deferred(uct_monarch_srd_iface_t *iface,
+                                           const uct_monarch_srd_ep_t *ep);
 
 /* Waits until the device is done with the memory of the endpoint's user. */
 void uct_monarch_srd_await_user_ops(uct_monarch_srd_ep_t *ep);
 
 /* Where a send buffer's bytes begin. */
-UCT_MONARCH_INLINE void *
+static UCS_F_ALWAYS_INLINE void *
 uct_monarch_srd_buffer_data(uct_monarch_buffer_t *buffer)
 {
     return (char *)buffer + UCT_MONARCH_CACHE_LINE;
 }
 
-UCT_MONARCH_INLINE void uct_monarch_srd_complete(uct_monarch_srd_iface_t *iface,
-                                                 uct_monarch_srd_op_t *op,
-                                                 unsigned code)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_srd_complete(uct_monarch_srd_iface_t *iface,
+                         uct_monarch_srd_op_t *op, unsigned code)
 {
     uct_monarch_srd_ep_t *ep = op->ep;
     unsigned kind            = op->kind;
 
-    if (ucs_unlikely((code | ep->is_watched) ||
+    if (ucs_unlikely((code | ep->is_waited) ||
                      (kind > UCT_MONARCH_SRD_OP_ZCOPY))) {
-        if (!iface->is_written_off) {
+        if (!iface->is_purged) {
             uct_monarch_srd_complete_slow(iface, op, code);
         }
 
         return;
     }
 
-    ++ep->room;
+    ++ep->available;
     uct_monarch_srd_op_release(iface, op);
     if (kind == UCT_MONARCH_SRD_OP_BUFFER) {
         uct_monarch_pool_put(op->buffer);
     } else if ((kind == UCT_MONARCH_SRD_OP_ZCOPY) && (op->comp != NULL)) {
-        uct_monarch_complete(op->comp, UCS_OK);
+        uct_monarch_invoke_completion(op->comp, UCS_OK);
     }
 }
 

@@ -58,8 +58,9 @@ static ucs_config_field_t uct_monarch_srd_common_table[] = {
    "leaves that to progress. With 7 it never does, and a cancel may wait for ever.",
    UCT_MONARCH_SRD_FIELD(rnr_retry_count), UCS_CONFIG_TYPE_UINT},
 
-  {"CONNECT_TIMEOUT", "10s",
-   "How long to wait for the answer to a handshake before the endpoint fails.",
+  {"CONNECT_TIMEOUT", "120s",
+   "How long to repeat an unanswered handshake before the endpoint fails. The time\n"
+   "for which this process is suspended does not count.",
    UCT_MONARCH_SRD_FIELD(connect_timeout), UCS_CONFIG_TYPE_TIME},
 
   {NULL}
@@ -78,12 +79,12 @@ ucs_config_field_t uct_monarch_srd_config_table[] = {
    UCT_MONARCH_SRD_FIELD(max_channels), UCS_CONFIG_TYPE_UINT},
 
   {"PROBE_INTERVAL", "60s",
-   "How often connections are probed, to find peers that crashed or restarted.",
+   "How often accepted connections are probed, to find peers that crashed or restarted.",
    UCT_MONARCH_SRD_FIELD(probe_interval), UCS_CONFIG_TYPE_TIME},
 
   {"PROBE_TIMEOUT", "150s",
-   "How long a peer may leave probes unanswered. Raise it to stop a process in a\n"
-   "debugger for longer.",
+   "How long a peer's host may leave probes unanswered. Then an endpoint that checks\n"
+   "its peer fails, and an accepted connection is dropped if places are running out.",
    UCT_MONARCH_SRD_FIELD(probe_timeout), UCS_CONFIG_TYPE_TIME},
 
   {NULL}

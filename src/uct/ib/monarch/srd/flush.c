@@ -1,188 +1,129 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * Flush, fence and check. Operations complete in any order, so a flush counts
- * those that were posted since the flush before it: its epoch. A write
- * completes once it is in the peer's memory, so a remote flush is like a local
- * one.
- */
-
-#include "srd/ep.h"
-#include "srd/handshake.h"
+#include "srd/flush.h"
+#include "base/ep.h"
+#include "srd/gate.h"
 #include "srd/queues.h"
 
-struct uct_monarch_srd_flush {
-    uct_monarch_srd_flush_t *next;
-    uct_completion_t *comp;
-    uint32_t epoch;
-    unsigned remaining;
-};
+static uct_monarch_srd_flush_t *uct_monarch_srd_flush_of(ucs_queue_elem_t *link)
+{
+    return (uct_monarch_srd_flush_t *)link;
+}
 
+/* Returns NULL if memory is short. */
 static uct_monarch_srd_flush_t *
-uct_monarch_srd_flush_get(uct_monarch_srd_iface_t *iface,
+uct_monarch_srd_flush_add(uct_monarch_srd_ep_t *ep, ucs_queue_head_t *queue,
                           uct_completion_t *comp)
 {
-    uct_monarch_srd_flush_t *flush = iface->tx.spare_flushes;
+    uct_monarch_srd_flush_t *flush =
+            ucs_mpool_get(&uct_monarch_srd_ep_iface(ep)->tx.flushes);
 
     if (flush != NULL) {
-        iface->tx.spare_flushes = flush->next;
-    } else {
-        flush = malloc(sizeof(*flush));
-    }
-
-    if (flush != NULL) {
-        *flush = (uct_monarch_srd_flush_t){.comp = comp};
+        flush->comp = comp;
+        uct_monarch_queue_push(queue, &flush->link);
     }
 
     return flush;
 }
 
-static void uct_monarch_srd_flush_complete(uct_monarch_srd_ep_t *ep,
-                                           uct_monarch_srd_flush_t **list)
+static void uct_monarch_srd_complete_first(uct_monarch_srd_ep_t *ep,
+                                           ucs_queue_head_t *queue)
 {
-    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
-    uct_monarch_srd_flush_t *flush = *list;
+    uct_monarch_srd_flush_t *flush =
+            uct_monarch_srd_flush_of(uct_monarch_queue_pull(queue));
+    uct_completion_t *comp = flush->comp;
 
-    *list                   = flush->next;
-    flush->next             = iface->tx.spare_flushes;
-    iface->tx.spare_flushes = flush;
-    uct_monarch_complete(flush->comp, ep->failure.status);
+    ucs_mpool_put(flush);
+    uct_monarch_invoke_completion(comp,
+                                  uct_monarch_conn_has_stopped(&ep->conn) ?
+                                          ep->conn.failure.status :
+                                          UCS_OK);
 }
 
-void uct_monarch_srd_flushes_cleanup(uct_monarch_srd_iface_t *iface)
+void uct_monarch_srd_complete_all(uct_monarch_srd_ep_t *ep,
+                                  ucs_queue_head_t *queue)
 {
-    uct_monarch_srd_flush_t *flush;
+    const ucs_queue_elem_t *elem;
+    unsigned count = 0;
 
-    while ((flush = iface->tx.spare_flushes) != NULL) {
-        iface->tx.spare_flushes = flush->next;
-        free(flush);
+    for (elem = queue->head; elem != NULL; elem = elem->next) {
+        ++count;
+    }
+
+    /* A callback that destroys the endpoint completes the rest itself. */
+    for (; (count > 0) && !uct_monarch_queue_is_empty(queue); --count) {
+        uct_monarch_srd_complete_first(ep, queue);
     }
 }
 
 void uct_monarch_srd_flushes_count(uct_monarch_srd_ep_t *ep, uint32_t epoch)
 {
-    uct_monarch_srd_flush_t *flush = (epoch != ep->epoch) ? ep->flushes : NULL;
+    ucs_queue_elem_t *elem = (epoch != ep->epoch) ? ep->flushes.head : NULL;
 
-    while ((flush != NULL) && (flush->epoch != epoch)) {
-        flush = flush->next;
+    while ((elem != NULL) && (uct_monarch_srd_flush_of(elem)->epoch != epoch)) {
+        elem = elem->next;
     }
 
-    if (flush != NULL) {
-        --flush->remaining;
+    if (elem != NULL) {
+        --uct_monarch_srd_flush_of(elem)->remaining;
         --ep->flushed_ops;
     }
 }
 
 void uct_monarch_srd_flushes_run(uct_monarch_srd_ep_t *ep)
 {
-    while ((ep->flushes != NULL) &&
-           ((ep->flushes->remaining == 0) || ep->is_destroyed)) {
-        uct_monarch_srd_flush_complete(ep, &ep->flushes);
+    while (!uct_monarch_queue_is_empty(&ep->flushes) &&
+           (uct_monarch_srd_flush_of(ep->flushes.head)->remaining == 0)) {
+        uct_monarch_srd_complete_first(ep, &ep->flushes);
     }
-}
-
-void uct_monarch_srd_checks_run(uct_monarch_srd_ep_t *ep)
-{
-    uct_monarch_srd_flush_t **end = &ep->due_checks;
-
-    /*
-     * A callback may add a check, which awaits an answer of its own, or destroy
-     * the endpoint, which completes the rest.
-     */
-    while (*end != NULL) {
-        end = &(*end)->next;
-    }
-
-    *end       = ep->checks;
-    ep->checks = NULL;
-    while (ep->due_checks != NULL) {
-        uct_monarch_srd_flush_complete(ep, &ep->due_checks);
-    }
-}
-
-static ucs_status_t
-uct_monarch_srd_flush_await(uct_monarch_srd_ep_t *ep, uct_completion_t *comp)
-{
-    unsigned in_flight = uct_monarch_srd_in_flight(ep);
-    uct_monarch_srd_flush_t *flush;
-
-    if (((in_flight == 0) && (ep->flushes == NULL)) || ep->is_destroyed) {
-        return UCS_OK;
-    } else if (comp == NULL) {
-        return UCS_INPROGRESS;
-    }
-
-    flush = uct_monarch_srd_flush_get(uct_monarch_srd_ep_iface(ep), comp);
-    if (flush == NULL) {
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    if (ep->flushes == NULL) {
-        ep->flushes = flush;
-    } else {
-        ep->last_flush->next = flush;
-    }
-
-    flush->epoch     = ep->epoch++;
-    flush->remaining = in_flight - ep->flushed_ops;
-    ep->flushed_ops  = in_flight;
-    ep->last_flush   = flush;
-    ep->is_watched   = 1;
-    return UCS_INPROGRESS;
 }
 
 ucs_status_t
 uct_monarch_srd_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 {
-    const uct_monarch_iface_t *iface = uct_monarch_iface(tl_ep->iface);
-    uct_monarch_srd_ep_t *ep         = uct_monarch_srd_ep(tl_ep);
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+    unsigned in_flight       = uct_monarch_srd_in_flight(ep);
+    uct_monarch_srd_flush_t *flush;
+    ucs_status_t status;
 
     uct_monarch_srd_batch_post(uct_monarch_srd_ep_iface(ep));
-    if ((flags & UCT_FLUSH_FLAG_CANCEL) || ep->is_canceled) {
-        ep->is_canceled = 1;
-        if (ep->status == UCS_OK) {
-            ep->status = UCS_ERR_CANCELED;
-        }
-
-        uct_monarch_srd_ep_cancel(ep);
-    } else if (ep->status != UCS_OK) {
-        return ep->status;
-    } else if (uct_monarch_srd_has_failed(ep) ||
-               uct_monarch_pending_blocks(&iface->scheduler, &ep->super)) {
-        return UCS_ERR_NO_RESOURCE;
+    status = uct_monarch_ep_begin_flush(&ep->super, flags);
+    if (status != UCS_INPROGRESS) {
+        return status;
+    } else if (((in_flight == 0) && uct_monarch_queue_is_empty(&ep->flushes)) ||
+               (ep->conn.ep == NULL)) {
+        return UCS_OK;
+    } else if (comp == NULL) {
+        return UCS_INPROGRESS;
     }
 
-    return uct_monarch_srd_flush_await(ep, comp);
+    flush = uct_monarch_srd_flush_add(ep, &ep->flushes, comp);
+    if (flush == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    flush->epoch     = ep->epoch++;
+    flush->remaining = in_flight - ep->flushed_ops;
+    ep->flushed_ops  = in_flight;
+    ep->is_waited    = 1;
+    return UCS_INPROGRESS;
 }
 
 ucs_status_t uct_monarch_srd_iface_flush(uct_iface_h tl_iface, unsigned flags,
                                          uct_completion_t *comp)
 {
     uct_monarch_srd_iface_t *iface = uct_monarch_srd_iface(tl_iface);
-    const uct_monarch_srd_ep_t *ep;
 
     if ((comp != NULL) || (flags & UCT_FLUSH_FLAG_CANCEL)) {
         return UCS_ERR_UNSUPPORTED;
     }
 
     uct_monarch_srd_batch_post(iface);
-    if ((iface->tx.room == iface->tx.idle_room) &&
-        (iface->super.scheduler.num_waiting == 0)) {
-        return UCS_OK;
-    }
-
-    /*
-     * Grants, and what destroyed or failed endpoints have left, do not count.
-     */
-    ucs_list_for_each(ep, &iface->started, started) {
-        if (!ep->is_destroyed &&
-            ((uct_monarch_srd_in_flight(ep) > 0) ||
-             ((ep->super.head != NULL) && (ep->status == UCS_OK)))) {
-            return UCS_INPROGRESS;
-        }
-    }
-
-    return UCS_OK;
+    return ((iface->tx.idle_available - iface->tx.available ==
+             (int)iface->tx.num_internal) &&
+            (iface->super.scheduler.num_waiting == 0)) ?
+                   UCS_OK :
+                   UCS_INPROGRESS;
 }
 
 /* The device has no fence: what follows waits for all that is in flight. */
@@ -198,11 +139,11 @@ ucs_status_t uct_monarch_srd_ep_fence(uct_ep_h tl_ep, unsigned flags)
 ucs_status_t uct_monarch_srd_iface_fence(uct_iface_h tl_iface, unsigned flags)
 {
     uct_monarch_srd_iface_t *iface = uct_monarch_srd_iface(tl_iface);
-    int left                       = iface->tx.idle_room - iface->tx.room;
+    int left = iface->tx.idle_available - iface->tx.available;
     uct_monarch_srd_op_t **op;
 
     for (op = iface->tx.ops; left > 0; ++op) {
-        if ((*op)->ep != &iface->nobody) {
+        if ((*op)->ep != &iface->no_ep) {
             uct_monarch_srd_ep_fence(&(*op)->ep->super.super, flags);
             --left;
         } else if ((*op)->channel != NULL) {
@@ -217,30 +158,16 @@ ucs_status_t
 uct_monarch_srd_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 {
     uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
-    uct_monarch_srd_flush_t *check;
+    ucs_status_t status = uct_monarch_ep_begin_check(&ep->super, flags, comp);
 
-    if (flags != 0) {
-        return UCS_ERR_INVALID_PARAM;
-    } else if (ep->status != UCS_OK) {
-        return ep->status;
-    }
-
-    if (comp != NULL) {
-        if (uct_monarch_srd_has_failed(ep)) {
-            return UCS_ERR_NO_RESOURCE;
-        }
-
-        check = uct_monarch_srd_flush_get(uct_monarch_srd_ep_iface(ep), comp);
-        if (check == NULL) {
-            return UCS_ERR_NO_MEMORY;
-        }
-
-        check->next = ep->checks;
-        ep->checks  = check;
+    if (status != UCS_INPROGRESS) {
+        return status;
+    } else if ((comp != NULL) &&
+               (uct_monarch_srd_flush_add(ep, &ep->checks, comp) == NULL)) {
+        return UCS_ERR_NO_MEMORY;
     }
 
     /* A send would not do: to a restarted peer it is dropped, and succeeds. */
-    uct_monarch_srd_ep_start(ep);
-    uct_monarch_srd_handshake_probe(ep);
+    uct_monarch_conn_probe(&ep->conn);
     return (comp != NULL) ? UCS_INPROGRESS : UCS_OK;
 }

@@ -3,462 +3,291 @@
 #include "srd/handshake.h"
 #include "device/error.h"
 #include "srd/channel.h"
+#include "srd/failure.h"
 
-#include <search.h>
+/* Few, so that a peer that is stopped does not keep the slots for long. */
+#define UCT_MONARCH_SRD_CONTROL_RNR_RETRY 3
 
-/* Seconds after which the answer to a probe may have been lost. */
-#define UCT_MONARCH_SRD_ASK_AGAIN 0.5
+/* What the handshake passes back as the body of a message that has arrived. */
+typedef struct {
+    uct_monarch_srd_ctl_t ctl;
+    uct_monarch_srd_path_t path; /* has a handle for a hello or a welcome */
+} uct_monarch_srd_body_t;
 
-/* The tree holds pointers to the ids of endpoints. */
-static int uct_monarch_srd_compare_ids(const void *a, const void *b)
+/* What each type on the wire is to the handshake. */
+static const uint8_t uct_monarch_srd_msg_types[] = {
+        [UCT_MONARCH_SRD_HELLO]   = UCT_MONARCH_MSG_REQUEST,
+        [UCT_MONARCH_SRD_PROBE]   = UCT_MONARCH_MSG_PROBE,
+        [UCT_MONARCH_SRD_PRESENT] = UCT_MONARCH_MSG_ALIVE,
+        [UCT_MONARCH_SRD_BYE]     = UCT_MONARCH_MSG_DISCONNECT,
+        [UCT_MONARCH_SRD_WELCOME] = UCT_MONARCH_MSG_REPLY,
+        [UCT_MONARCH_SRD_REFUSE]  = UCT_MONARCH_MSG_REJECT,
+        [UCT_MONARCH_SRD_ALIVE]   = UCT_MONARCH_MSG_ALIVE,
+        [UCT_MONARCH_SRD_GONE]    = UCT_MONARCH_MSG_DISCONNECT,
+        [UCT_MONARCH_SRD_QUERY]   = UCT_MONARCH_MSG_PROBE};
+
+static int uct_monarch_srd_is_from_ep(const uct_monarch_srd_ctl_t *ctl)
 {
-    uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
-
-    return (first > second) - (first < second);
+    return ctl->type < UCT_MONARCH_SRD_WELCOME;
 }
 
-uct_monarch_srd_ep_t *
-uct_monarch_srd_ep_find(const uct_monarch_srd_iface_t *iface, uint32_t id)
+static void uct_monarch_srd_handshake_send(uct_monarch_iface_t *base_iface,
+                                           const uct_monarch_msg_t *msg,
+                                           const uct_monarch_conn_t *conn)
 {
-    uint32_t **found =
-            tfind(&id, &iface->eps_by_id, uct_monarch_srd_compare_ids);
+    const uct_monarch_srd_iface_t *iface =
+            ucs_derived_of(base_iface, uct_monarch_srd_iface_t);
+    const uct_monarch_srd_body_t *asked = msg->body;
+    const uct_monarch_srd_channel_t *channel;
+    uct_monarch_srd_ctl_t ctl = {
+            .version       = UCT_MONARCH_SRD_VERSION,
+            .type          = (msg->role == UCT_MONARCH_CONN_ACTIVE) ?
+                                     UCT_MONARCH_SRD_HELLO :
+                                     UCT_MONARCH_SRD_WELCOME,
+            .ep_id         = msg->id,
+            .target_cookie = msg->peer.cookie,
+            .source        = {iface->cookie,
+                              uct_monarch_control_qpn(base_iface->control)},
+            .qkey          = iface->qkey,
+            .qpn           = iface->qpn,
+            .segment       = iface->settings.seg_size};
 
-    return (found != NULL) ?
-                   ucs_container_of(*found, uct_monarch_srd_ep_t, id) :
-                   NULL;
+    /* The device tells an endpoint that its peer's queue pair is gone. */
+    if (msg->type == UCT_MONARCH_MSG_GOODBYE) {
+        return;
+    }
+
+    while (uct_monarch_srd_msg_types[ctl.type] != msg->type) {
+        ++ctl.type;
+    }
+
+    if (conn == NULL) {
+        /* In the name of the iface that was asked, and with no secret of this
+         * one. */
+        ctl.channel       = asked->ctl.channel;
+        ctl.source.cookie = asked->ctl.target_cookie;
+        ctl.qkey          = 0;
+    } else if (conn->role == UCT_MONARCH_CONN_ACTIVE) {
+        ctl.channel = uct_monarch_srd_conn_ep(conn)->channel;
+    } else {
+        channel     = uct_monarch_srd_conn_channel(conn);
+        ctl.channel = channel->number;
+        ctl.limit   = __atomic_load_n(&channel->limit, __ATOMIC_RELAXED);
+    }
+
+    memcpy(ctl.source_gid, base_iface->port.address.gid,
+           sizeof(ctl.source_gid));
+    uct_monarch_control_send(base_iface->control, &msg->peer, &ctl,
+                             sizeof(ctl));
 }
 
-void uct_monarch_srd_wake_at(uct_monarch_srd_iface_t *iface, double when)
+/* For an earlier owner of this queue pair's number, or for a broken iface. */
+static void
+uct_monarch_srd_decline(uct_monarch_iface_t *iface, uct_monarch_msg_t *msg)
 {
-    iface->wake_at = ucs_min(iface->wake_at, when);
-    uct_monarch_alarm_set(&iface->alarm, when);
-}
-
-static void uct_monarch_srd_schedule_probes(uct_monarch_srd_iface_t *iface)
-{
-    if (isinf(iface->probe_at)) {
-        iface->probe_at = uct_monarch_now() + iface->settings.probe_interval;
-        uct_monarch_alarm_set(&iface->alarm, iface->probe_at);
+    if ((msg->type == UCT_MONARCH_MSG_REQUEST) ||
+        (msg->type == UCT_MONARCH_MSG_REPLY) ||
+        (msg->type == UCT_MONARCH_MSG_PROBE)) {
+        msg->type = UCT_MONARCH_MSG_DISCONNECT;
+        uct_monarch_iface_lock(iface);
+        uct_monarch_srd_handshake_send(iface, msg, NULL);
+        uct_monarch_iface_unlock(iface);
     }
 }
 
-static uct_monarch_srd_note_t
-uct_monarch_srd_note(const uct_monarch_srd_iface_t *iface,
-                     uct_monarch_srd_note_type_t type,
-                     const uct_monarch_srd_peer_t *to, uint32_t ep_id,
-                     uint16_t channel)
+/* Returns whether there is a way to the sender's data queue pair. */
+static int uct_monarch_srd_get_path(uct_monarch_iface_t *iface,
+                                    const uct_monarch_peer_t *peer,
+                                    uct_monarch_srd_body_t *body)
 {
-    return (uct_monarch_srd_note_t){.version       = UCT_MONARCH_SRD_VERSION,
-                                    .type          = type,
-                                    .channel       = channel,
-                                    .ep_id         = ep_id,
-                                    .target_cookie = to->iface.cookie,
-                                    .source        = iface->self,
-                                    .qkey          = iface->qkey,
-                                    .qpn           = iface->qpn,
-                                    .segment       = iface->settings.seg_size};
+    uct_monarch_ah_t *ah =
+            uct_monarch_control_get_ah(iface->control, &peer->port);
+    struct efadv_ah_attr attr = {0};
+
+    if (ah != NULL) {
+        efadv_query_ah(ah->verbs, &attr, sizeof(attr));
+        body->path = (uct_monarch_srd_path_t){body->ctl.qpn, attr.ahn,
+                                              body->ctl.qkey, ah};
+    }
+
+    return ah != NULL;
 }
 
-static int uct_monarch_srd_ep_say(uct_monarch_srd_ep_t *ep,
-                                  uct_monarch_srd_note_type_t type)
+static void uct_monarch_srd_handshake_arrived(uct_monarch_iface_t *base_iface,
+                                              const void *data, size_t length)
 {
-    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
-    uct_monarch_srd_note_t note =
-            uct_monarch_srd_note(iface, type, &ep->peer, ep->id, ep->channel);
+    const uct_monarch_srd_iface_t *iface =
+            ucs_derived_of(base_iface, uct_monarch_srd_iface_t);
+    const uct_monarch_srd_ctl_t *ctl = data;
+    uct_monarch_srd_body_t body;
+    uct_monarch_msg_t msg;
 
-    return uct_monarch_srd_control_send(iface->control, &ep->peer, &note);
+    if ((length != sizeof(*ctl)) || (ctl->version != UCT_MONARCH_SRD_VERSION) ||
+        (ctl->type >= ucs_static_array_size(uct_monarch_srd_msg_types))) {
+        return;
+    }
+
+    body.ctl = *ctl;
+    msg      = (uct_monarch_msg_t){
+                 .type = uct_monarch_srd_msg_types[ctl->type],
+                 .role = uct_monarch_srd_is_from_ep(ctl) ? UCT_MONARCH_CONN_PASSIVE :
+                                                           UCT_MONARCH_CONN_ACTIVE,
+                 .peer = uct_monarch_srd_peer(ctl->source_gid, ctl->source),
+                 .id   = ctl->ep_id,
+                 .body = &body,
+                 .cause =
+                    (ctl->segment < iface->settings.seg_size) ?
+                                 "the peer's UCX_MONARCH_SEG_SIZE is smaller" :
+                                 "the peer takes no more connections (see UCX_MONARCH_E_MAX_CHANNELS)"};
+    if ((ctl->target_cookie != iface->cookie) ||
+        uct_monarch_iface_is_broken(base_iface)) {
+        uct_monarch_srd_decline(base_iface, &msg);
+    } else if ((msg.type != UCT_MONARCH_MSG_REQUEST) &&
+               (msg.type != UCT_MONARCH_MSG_REPLY)) {
+        uct_monarch_handshake_receive(base_iface, &msg);
+    } else if (uct_monarch_srd_get_path(base_iface, &msg.peer, &body)) {
+        uct_monarch_handshake_receive(base_iface, &msg);
+        uct_monarch_ah_put(&uct_monarch_iface_md(base_iface)->ahs,
+                           body.path.ah);
+    }
+}
+
+static void uct_monarch_srd_delivered(uct_monarch_iface_t *iface,
+                                      const uct_monarch_srd_ctl_t *ctl,
+                                      const uct_monarch_peer_t *peer,
+                                      uct_monarch_delivery_t delivery,
+                                      uct_monarch_failure_t failure)
+{
+    uct_monarch_msg_t msg = {.type = uct_monarch_srd_msg_types[ctl->type],
+                             .role = uct_monarch_srd_is_from_ep(ctl) ?
+                                             UCT_MONARCH_CONN_ACTIVE :
+                                             UCT_MONARCH_CONN_PASSIVE,
+                             .peer = *peer,
+                             .id   = ctl->ep_id};
+
+    uct_monarch_handshake_delivered(iface, &msg, delivery, &failure);
+}
+
+static void uct_monarch_srd_handshake_completed(uct_monarch_iface_t *iface,
+                                                const void *data,
+                                                const uct_monarch_peer_t *peer,
+                                                const struct ibv_wc *wc)
+{
+    const uct_monarch_srd_ctl_t *ctl = data;
+    uct_monarch_delivery_t delivery  = UCT_MONARCH_DELIVERY_TIMEOUT;
+
+    if ((wc->status == IBV_WC_SUCCESS) ||
+        (wc->vendor_err == UCT_MONARCH_EFA_NOT_READY)) {
+        delivery = UCT_MONARCH_DELIVERY_DONE;
+    } else if (wc->vendor_err == UCT_MONARCH_EFA_BAD_QP) {
+        delivery = UCT_MONARCH_DELIVERY_REFUSED;
+    }
+
+    uct_monarch_srd_delivered(
+            iface, ctl, peer, delivery,
+            uct_monarch_srd_failure_of((ctl->type == UCT_MONARCH_SRD_HELLO) ?
+                                               "the handshake" :
+                                               "a probe",
+                                       wc->vendor_err));
 }
 
 static void
-uct_monarch_srd_channel_say(uct_monarch_srd_iface_t *iface,
-                            const uct_monarch_srd_channel_t *channel,
-                            uct_monarch_srd_note_type_t type)
+uct_monarch_srd_handshake_no_path(uct_monarch_iface_t *iface, const void *data,
+                                  const uct_monarch_peer_t *peer, int error)
 {
-    uct_monarch_srd_note_t note = uct_monarch_srd_note(
-            iface, type, &channel->peer, channel->ep_id, channel->number);
-
-    note.limit = __atomic_load_n(&channel->limit, __ATOMIC_RELAXED);
-    uct_monarch_srd_control_send(iface->control, &channel->peer, &note);
+    uct_monarch_srd_delivered(
+            iface, data, peer, UCT_MONARCH_DELIVERY_TIMEOUT,
+            (uct_monarch_failure_t){.status = uct_monarch_errno_status(error),
+                                    .cause  = "no address handle could be made",
+                                    .code   = error});
 }
 
-/* In the name of the iface that was asked, and with no secret of this one. */
-static void uct_monarch_srd_decline(uct_monarch_srd_iface_t *iface,
-                                    const uct_monarch_srd_note_t *asked,
-                                    uct_monarch_srd_note_type_t type)
+static uct_monarch_accept_result_t
+uct_monarch_srd_accept(uct_monarch_iface_t *base_iface,
+                       const uct_monarch_msg_t *request, unsigned num_accepted)
 {
-    uct_monarch_srd_note_t note = uct_monarch_srd_note(
-            iface, type, &asked->source, asked->ep_id, asked->channel);
+    uct_monarch_srd_iface_t *iface =
+            ucs_derived_of(base_iface, uct_monarch_srd_iface_t);
+    const uct_monarch_srd_body_t *hello = request->body;
+    uct_monarch_srd_channel_t *channel  = NULL;
+    int fits = (hello->ctl.segment <= iface->settings.seg_size);
 
-    note.source.iface.cookie = asked->target_cookie;
-    note.qkey                = 0;
-    uct_monarch_srd_control_send(iface->control, &asked->source, &note);
-}
-
-static void uct_monarch_srd_ep_mail(uct_monarch_srd_ep_t *ep)
-{
-    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
-
-    ep->is_asking = 0;
-    if (ucs_list_is_empty(&ep->mail.list)) {
-        ucs_list_add_tail(&iface->mailbox, &ep->mail.list);
-        uct_monarch_iface_wake(&iface->super);
-    }
-}
-
-/* The peer is told when the endpoint's requests have run out. */
-static void uct_monarch_srd_ep_mail_failure(uct_monarch_srd_ep_t *ep,
-                                            uct_monarch_srd_failure_t failure)
-{
-    if (ep->mail.failure.status == UCS_OK) {
-        ep->mail.failure = failure;
-        ep->deadline     = INFINITY;
-        uct_monarch_srd_ep_mail(ep);
-    }
-}
-
-static void uct_monarch_srd_ep_give_up(uct_monarch_srd_ep_t *ep,
-                                       ucs_status_t status, const char *cause)
-{
-    uct_monarch_srd_ep_mail_failure(
-            ep, (uct_monarch_srd_failure_t){.status = status, .cause = cause});
-}
-
-static void uct_monarch_srd_ep_ask(uct_monarch_srd_ep_t *ep,
-                                   uct_monarch_srd_note_type_t type,
-                                   double timeout)
-{
-    int error = uct_monarch_srd_ep_say(ep, type);
-
-    if (error != 0) {
-        uct_monarch_srd_ep_mail_failure(
-                ep, (uct_monarch_srd_failure_t){
-                            .status = uct_monarch_errno_status(error),
-                            .cause  = "the peer could not be asked",
-                            .error  = error});
-    } else if (isinf(ep->deadline)) {
-        ep->deadline = uct_monarch_now() + timeout;
-        uct_monarch_alarm_set(&uct_monarch_srd_ep_iface(ep)->alarm,
-                              ep->deadline);
-    }
-}
-
-/* With the lock. Returns 0 or an errno. */
-static int uct_monarch_srd_ep_enrol(uct_monarch_srd_ep_t *ep)
-{
-    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
-
-    ep->path.ah = uct_monarch_efa_ah_get(uct_monarch_srd_md(iface),
-                                         iface->super.port.num, ep->peer.gid);
-    if (ep->path.ah == NULL) {
-        return errno;
-    }
-
-    do {
-        ep->id = ++iface->last_ep_id;
-    } while ((ep->id == 0) || (uct_monarch_srd_ep_find(iface, ep->id) != NULL));
-
-    if (!tsearch(&ep->id, &iface->eps_by_id, uct_monarch_srd_compare_ids)) {
-        return ENOMEM;
-    }
-
-    ep->state    = UCT_MONARCH_SRD_CONNECTING;
-    ep->deadline = INFINITY;
-    ucs_list_add_tail(&iface->started, &ep->started);
-    return 0;
-}
-
-void uct_monarch_srd_handshake_begin(uct_monarch_srd_ep_t *ep)
-{
-    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
-    int error;
-
-    if (iface->is_written_off) {
-        uct_monarch_srd_ep_fail(ep, &uct_monarch_srd_broken);
-        return;
-    }
-
-    pthread_mutex_lock(&iface->super.lock);
-    error = uct_monarch_srd_ep_enrol(ep);
-    if (error == 0) {
-        uct_monarch_srd_ep_ask(ep, UCT_MONARCH_SRD_HELLO,
-                               iface->settings.connect_timeout);
-    }
-
-    pthread_mutex_unlock(&iface->super.lock);
-    if (error != 0) {
-        uct_monarch_srd_ep_fail(
-                ep, &(uct_monarch_srd_failure_t){
-                            .status = uct_monarch_errno_status(error),
-                            .cause  = "no address handle could be made",
-                            .error  = error});
-    }
-}
-
-void uct_monarch_srd_handshake_probe(uct_monarch_srd_ep_t *ep)
-{
-    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
-    double now                     = uct_monarch_now();
-
-    pthread_mutex_lock(&iface->super.lock);
-    if ((ep->state == UCT_MONARCH_SRD_CONNECTED) &&
-        (!ep->is_asking || (now >= ep->asked_at + UCT_MONARCH_SRD_ASK_AGAIN))) {
-        ep->is_asking = 1;
-        ep->asked_at  = now;
-        uct_monarch_srd_ep_ask(ep, UCT_MONARCH_SRD_PROBE,
-                               iface->settings.probe_timeout);
-    }
-
-    pthread_mutex_unlock(&iface->super.lock);
-}
-
-void uct_monarch_srd_handshake_end(uct_monarch_srd_ep_t *ep)
-{
-    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
-
-    pthread_mutex_lock(&iface->super.lock);
-    if (ep->state == UCT_MONARCH_SRD_CONNECTED) {
-        uct_monarch_srd_ep_say(ep, UCT_MONARCH_SRD_BYE);
-    }
-
-    if (ep->state != UCT_MONARCH_SRD_IDLE) {
-        tdelete(&ep->id, &iface->eps_by_id, uct_monarch_srd_compare_ids);
-        ucs_list_del(&ep->started);
-        uct_monarch_unlink(&ep->mail.list);
-        ep->state = UCT_MONARCH_SRD_IDLE;
-    }
-
-    pthread_mutex_unlock(&iface->super.lock);
-    if (ep->path.ah != NULL) {
-        uct_monarch_efa_ah_put(uct_monarch_srd_md(iface), ep->path.ah);
-        ep->path.ah = NULL;
-    }
-}
-
-static void uct_monarch_srd_on_hello(uct_monarch_srd_iface_t *iface,
-                                     const uct_monarch_srd_note_t *hello)
-{
-    uct_monarch_srd_channel_t *channel = NULL;
-    const char *why = "it has as many as UCX_MONARCH_E_MAX_CHANNELS allows";
-
-    if (hello->segment > iface->settings.seg_size) {
-        why = "the peer's UCX_MONARCH_SEG_SIZE is larger";
-    } else if (iface->num_channels < iface->settings.max_channels) {
-        channel = uct_monarch_srd_channel_open(iface, hello);
-        why     = strerror(errno);
+    if (fits && (__atomic_load_n(&iface->num_channels, __ATOMIC_ACQUIRE) <
+                 iface->settings.max_channels)) {
+        channel = uct_monarch_srd_channel_open(iface, &request->peer,
+                                               &hello->path);
     }
 
     if (channel == NULL) {
-        ucs_diag("%s: refused a connection: %s", iface->super.port.name, why);
-        uct_monarch_srd_decline(iface, hello, UCT_MONARCH_SRD_REFUSE);
-    } else {
-        uct_monarch_srd_channel_say(iface, channel, UCT_MONARCH_SRD_WELCOME);
-        uct_monarch_srd_schedule_probes(iface);
+        ucs_diag(
+                "%s: cannot take a connection: %s", base_iface->port.name,
+                fits ? "it is short of memory, or has as many as UCX_MONARCH_E_MAX_CHANNELS allows" :
+                       "the peer's UCX_MONARCH_SEG_SIZE is larger");
+        return (uct_monarch_accept_result_t){.is_full = fits};
     }
+
+    uct_monarch_ah_hold(&uct_monarch_srd_md(iface)->ahs, hello->path.ah);
+    return (uct_monarch_accept_result_t){.conn = &channel->conn};
 }
 
-static uct_monarch_srd_channel_t *
-uct_monarch_srd_open_channel(const uct_monarch_srd_iface_t *iface,
-                             const uct_monarch_srd_note_t *note,
-                             uint64_t peer_cookie)
+static void uct_monarch_srd_keep_answer(uct_monarch_conn_t *conn,
+                                        const uct_monarch_msg_t *msg)
 {
-    uct_monarch_srd_channel_t *channel =
-            uct_monarch_srd_channel_find(iface, note->channel);
+    uct_monarch_srd_ep_t *ep           = uct_monarch_srd_conn_ep(conn);
+    const uct_monarch_srd_body_t *body = msg->body;
 
-    return ((channel != NULL) && !channel->is_closed &&
-            (channel->ep_id == note->ep_id) &&
-            (channel->peer.iface.cookie == peer_cookie)) ?
-                   channel :
-                   NULL;
+    __atomic_store_n(&ep->answer_limit, body->ctl.limit, __ATOMIC_RELAXED);
+    if (msg->type == UCT_MONARCH_MSG_REPLY) {
+        ep->channel = body->ctl.channel;
+        ep->path    = body->path;
+        uct_monarch_ah_hold(&uct_monarch_iface_md(conn->iface)->ahs,
+                            ep->path.ah);
+    }
 }
 
-static void uct_monarch_srd_on_ep_note(uct_monarch_srd_iface_t *iface,
-                                       const uct_monarch_srd_note_t *note,
-                                       int is_ours)
+static ucs_status_t
+uct_monarch_srd_control_create(uct_monarch_iface_t *iface,
+                               struct ibv_qp_init_attr *attr,
+                               struct ibv_qp **qp_p)
 {
-    uct_monarch_srd_channel_t *channel = uct_monarch_srd_open_channel(
-            iface, note, note->source.iface.cookie);
+    uct_monarch_efa_qp_params_t params = {
+            .pd        = uct_monarch_iface_md(iface)->pd,
+            .send_cq   = attr->send_cq,
+            .recv_cq   = attr->recv_cq,
+            .cap       = attr->cap,
+            .qkey      = UCT_MONARCH_SRD_CONTROL_QKEY,
+            .port_num  = iface->port.num,
+            .rnr_retry = UCT_MONARCH_SRD_CONTROL_RNR_RETRY};
 
-    if (is_ours && (note->type == UCT_MONARCH_SRD_HELLO)) {
-        uct_monarch_srd_on_hello(iface, note);
-    } else if (!is_ours || (channel == NULL)) {
-        if (note->type <= UCT_MONARCH_SRD_PROBE) {
-            uct_monarch_srd_decline(iface, note, UCT_MONARCH_SRD_GONE);
-        }
-    } else if (note->type == UCT_MONARCH_SRD_BYE) {
-        uct_monarch_srd_channel_close(iface, channel);
-    } else {
-        channel->was_heard = 1;
-        channel->deadline  = INFINITY;
-        if (note->type == UCT_MONARCH_SRD_PROBE) {
-            uct_monarch_srd_channel_say(iface, channel, UCT_MONARCH_SRD_ALIVE);
-        }
-    }
+    return uct_monarch_efa_create_qp(iface->port.device, &params, qp_p);
 }
 
-static void uct_monarch_srd_on_answer(uct_monarch_srd_ep_t *ep,
-                                      const uct_monarch_srd_note_t *note)
+/* A completion names its sender by the handle, so each GID has just one. */
+static const char *
+uct_monarch_srd_control_path(uct_monarch_iface_t *iface,
+                             const uct_monarch_address_t *port,
+                             struct ibv_ah_attr *attr)
 {
-    if (ep->state == UCT_MONARCH_SRD_CONNECTING) {
-        ep->state     = UCT_MONARCH_SRD_CONNECTED;
-        ep->channel   = note->channel;
-        ep->is_asking = 1;
-        uct_monarch_srd_schedule_probes(uct_monarch_srd_ep_iface(ep));
-    }
-
-    ep->deadline = INFINITY;
-    if (ep->is_asking) {
-        ep->mail.answer = *note;
-        uct_monarch_srd_ep_mail(ep);
-    }
+    memset(attr, 0, sizeof(*attr));
+    attr->is_global = 1;
+    attr->port_num  = iface->port.num;
+    memcpy(attr->grh.dgid.raw, port->gid, sizeof(port->gid));
+    return NULL;
 }
 
-static void uct_monarch_srd_on_channel_note(uct_monarch_srd_iface_t *iface,
-                                            const uct_monarch_srd_note_t *note,
-                                            int is_ours)
-{
-    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep_find(iface, note->ep_id);
-
-    if (!is_ours || (ep == NULL) ||
-        !uct_monarch_srd_is_same_peer(&ep->peer, &note->source)) {
-        if ((note->type == UCT_MONARCH_SRD_WELCOME) ||
-            (note->type == UCT_MONARCH_SRD_QUERY)) {
-            uct_monarch_srd_decline(iface, note, UCT_MONARCH_SRD_BYE);
-        }
-    } else if (note->type == UCT_MONARCH_SRD_QUERY) {
-        uct_monarch_srd_ep_say(ep, UCT_MONARCH_SRD_PRESENT);
-    } else if (note->type == UCT_MONARCH_SRD_GONE) {
-        uct_monarch_srd_ep_give_up(ep, UCS_ERR_ENDPOINT_TIMEOUT,
-                                   "the peer has restarted, failed, or given "
-                                   "this connection up");
-    } else if (note->type != UCT_MONARCH_SRD_REFUSE) {
-        uct_monarch_srd_on_answer(ep, note);
-    } else if (note->segment < iface->settings.seg_size) {
-        uct_monarch_srd_ep_give_up(
-                ep, UCS_ERR_REJECTED,
-                "the peer's UCX_MONARCH_SEG_SIZE is smaller");
-    } else {
-        uct_monarch_srd_ep_give_up(ep, UCS_ERR_REJECTED,
-                                   "the peer takes no more connections (see "
-                                   "UCX_MONARCH_E_MAX_CHANNELS)");
-    }
-}
-
-static void uct_monarch_srd_on_note(uct_monarch_srd_iface_t *iface,
-                                    const uct_monarch_srd_note_t *note)
-{
-    /* If not, it is for an earlier owner of this queue pair's number. */
-    int is_ours = (note->target_cookie == iface->self.iface.cookie) &&
-                  !__atomic_load_n(&iface->is_broken, __ATOMIC_RELAXED);
-
-    if (note->version != UCT_MONARCH_SRD_VERSION) {
-        return;
-    } else if (note->type <= UCT_MONARCH_SRD_BYE) {
-        uct_monarch_srd_on_ep_note(iface, note, is_ours);
-    } else if (note->type <= UCT_MONARCH_SRD_QUERY) {
-        uct_monarch_srd_on_channel_note(iface, note, is_ours);
-    }
-}
-
-/* A connection that nobody waits for outlasts a network that is down. */
-static void uct_monarch_srd_on_lost(uct_monarch_srd_iface_t *iface,
-                                    const uct_monarch_srd_note_t *note,
-                                    unsigned code)
-{
-    int is_gone = (code == UCT_MONARCH_EFA_BAD_QP);
-    uct_monarch_srd_channel_t *channel;
-    uct_monarch_srd_ep_t *ep;
-
-    if (note->type == UCT_MONARCH_SRD_HELLO) {
-        ep = uct_monarch_srd_ep_find(iface, note->ep_id);
-        if ((ep != NULL) && (ep->state == UCT_MONARCH_SRD_CONNECTING)) {
-            uct_monarch_srd_ep_mail_failure(
-                    ep, uct_monarch_srd_failure_of("the handshake", code));
-        }
-    } else if (note->type == UCT_MONARCH_SRD_PROBE) {
-        ep = uct_monarch_srd_ep_find(iface, note->ep_id);
-        if ((ep != NULL) &&
-            (is_gone ||
-             (ep->is_asking && (code != UCT_MONARCH_EFA_NOT_READY)))) {
-            uct_monarch_srd_ep_mail_failure(
-                    ep, uct_monarch_srd_failure_of("a probe", code));
-        }
-    } else if (is_gone && (note->type >= UCT_MONARCH_SRD_WELCOME)) {
-        channel =
-                uct_monarch_srd_open_channel(iface, note, note->target_cookie);
-        if (channel != NULL) {
-            uct_monarch_srd_channel_close(iface, channel);
-        }
-    }
-}
-
-const uct_monarch_srd_control_ops_t uct_monarch_srd_handshake_ops = {
-        .arrived = uct_monarch_srd_on_note,
-        .lost    = uct_monarch_srd_on_lost};
-
-static void uct_monarch_srd_watch_eps(uct_monarch_srd_iface_t *iface,
-                                      double now, int probes)
-{
-    uct_monarch_srd_ep_t *ep;
-
-    ucs_list_for_each(ep, &iface->started, started) {
-        if (now >= ep->deadline) {
-            ep->deadline = INFINITY;
-            uct_monarch_srd_ep_give_up(
-                    ep, UCS_ERR_ENDPOINT_TIMEOUT,
-                    (ep->state == UCT_MONARCH_SRD_CONNECTING) ?
-                            "the peer does not answer (see "
-                            "UCX_MONARCH_CONNECT_TIMEOUT)" :
-                            "the peer no longer answers (see "
-                            "UCX_MONARCH_E_PROBE_TIMEOUT)");
-        } else if (probes && (ep->state == UCT_MONARCH_SRD_CONNECTED)) {
-            uct_monarch_srd_ep_ask(ep, UCT_MONARCH_SRD_PROBE,
-                                   iface->settings.probe_timeout);
-            uct_monarch_srd_schedule_probes(iface);
-        }
-
-        uct_monarch_alarm_set(&iface->alarm, ep->deadline);
-    }
-}
-
-static void uct_monarch_srd_watch_channels(uct_monarch_srd_iface_t *iface,
-                                           double now, int probes)
-{
-    uct_monarch_srd_channel_t *channel, *next;
-
-    ucs_list_for_each_safe(channel, next, &iface->channels, list) {
-        if (now >= channel->deadline) {
-            uct_monarch_srd_channel_close(iface, channel);
-            continue;
-        }
-
-        if (probes && !channel->was_heard) {
-            channel->deadline = ucs_min(channel->deadline,
-                                        now + iface->settings.probe_timeout);
-            uct_monarch_srd_channel_say(iface, channel, UCT_MONARCH_SRD_QUERY);
-        }
-
-        channel->was_heard &= !probes;
-        uct_monarch_srd_schedule_probes(iface);
-        uct_monarch_alarm_set(&iface->alarm, channel->deadline);
-    }
-}
-
-void uct_monarch_srd_on_alarm(uct_monarch_alarm_t *alarm, double now)
-{
-    uct_monarch_srd_iface_t *iface =
-            ucs_container_of(alarm, uct_monarch_srd_iface_t, alarm);
-    int probes = (now >= iface->probe_at);
-
-    if (probes) {
-        iface->probe_at = INFINITY;
-    }
-
-    if (now >= iface->wake_at) {
-        iface->wake_at = INFINITY;
-        uct_monarch_iface_wake(&iface->super);
-    }
-
-    uct_monarch_srd_watch_eps(iface, now, probes);
-    uct_monarch_srd_watch_channels(iface, now, probes);
-    uct_monarch_alarm_set(alarm, ucs_min(iface->probe_at, iface->wake_at));
-}
+const uct_monarch_handshake_ops_t uct_monarch_srd_handshake_ops = {
+        .control      = {.num_sends    = 512,
+                         .num_receives = 192,
+                         .slot_size    = sizeof(uct_monarch_srd_ctl_t),
+                         .qkey         = UCT_MONARCH_SRD_CONTROL_QKEY,
+                         .create_qp    = uct_monarch_srd_control_create,
+                         .get_path     = uct_monarch_srd_control_path,
+                         .arrived      = uct_monarch_srd_handshake_arrived,
+                         .no_path      = uct_monarch_srd_handshake_no_path,
+                         .completed    = uct_monarch_srd_handshake_completed},
+        .first_repeat = 1.0, /* the device itself repeats what is lost */
+        .last_repeat  = 4.0,
+        .id_mask      = UINT32_MAX,
+        .accept       = uct_monarch_srd_accept,
+        .send         = uct_monarch_srd_handshake_send,
+        .keep_answer  = uct_monarch_srd_keep_answer};

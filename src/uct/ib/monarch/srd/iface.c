@@ -4,9 +4,13 @@
 #include "base/trace.h"
 #include "device/error.h"
 #include "srd/channel.h"
+#include "srd/conn.h"
 #include "srd/ep.h"
+#include "srd/flush.h"
 #include "srd/handshake.h"
 #include "srd/send.h"
+
+#include <limits.h>
 
 #define UCT_MONARCH_SRD_MAX_PIECES 256u
 
@@ -30,55 +34,26 @@ ucs_status_t uct_monarch_srd_query_devices(uct_md_h tl_md,
                    UCS_ERR_NO_DEVICE;
 }
 
-/*
- * The user has destroyed its endpoints, but progress may not have freed them.
- */
-static void uct_monarch_srd_iface_free_eps(uct_monarch_srd_iface_t *iface)
-{
-    uct_monarch_srd_ep_t *ep, *next;
-
-    ucs_list_for_each_safe(ep, next, &iface->stopped, stopped) {
-        uct_monarch_srd_ep_free(ep);
-    }
-
-    ucs_list_for_each_safe(ep, next, &iface->started, started) {
-        uct_monarch_srd_ep_free(ep);
-    }
-}
-
 static void uct_monarch_srd_iface_destroy(uct_monarch_iface_t *base_iface)
 {
     uct_monarch_srd_iface_t *iface =
             ucs_derived_of(base_iface, uct_monarch_srd_iface_t);
-    uct_monarch_srd_channel_t *channel, *next;
 
-    /* The queue pair goes before the handles that its requests use. */
-    uct_monarch_device_unwatch(base_iface->port.device, &iface->watcher);
-    __atomic_store_n(&iface->is_broken, 1, __ATOMIC_RELAXED);
+    uct_monarch_iface_stop(base_iface);
+
+    /* Before the iface's cleanup destroys the handles that its requests use. */
     uct_monarch_srd_queues_close(iface);
-    uct_monarch_srd_iface_free_eps(iface);
-    if (iface->control != NULL) {
-        uct_monarch_srd_control_stop(iface->control);
+    if (iface->tx.flushes.data != NULL) {
+        ucs_mpool_cleanup(&iface->tx.flushes, 0);
     }
 
-    uct_monarch_alarm_cleanup(&iface->alarm);
-    if (iface->control != NULL) {
-        uct_monarch_srd_control_close(iface->control);
-    }
-
-    ucs_list_splice_tail(&iface->channels, &iface->closed_channels);
-    ucs_list_for_each_safe(channel, next, &iface->channels, list) {
-        uct_monarch_srd_channel_free(iface, channel);
-    }
-
-    uct_monarch_srd_flushes_cleanup(iface);
     uct_monarch_pool_cleanup(&iface->tx.op_pool);
     uct_monarch_pool_cleanup(&iface->tx.buffers);
     uct_monarch_iface_cleanup(base_iface);
-    free(iface->tx.ops);
-    free(iface->rx.receives);
-    free(iface->rx.channels);
-    free(iface);
+    ucs_free(iface->tx.ops);
+    ucs_free(iface->rx.receives);
+    ucs_free(iface->rx.channels);
+    ucs_free(iface);
 }
 
 static void uct_monarch_srd_iface_close(uct_iface_h iface)
@@ -87,16 +62,9 @@ static void uct_monarch_srd_iface_close(uct_iface_h iface)
                             uct_monarch_srd_iface_destroy);
 }
 
-static void uct_monarch_srd_iface_on_fatal(uct_monarch_listener_t *listener,
-                                           enum ibv_event_type event)
-{
-    uct_monarch_srd_iface_break(ucs_container_of(
-            listener, uct_monarch_srd_iface_t, watcher.listener));
-}
-
 /* Opening adds the data operations, and may choose the other progress. */
 static const uct_iface_ops_t uct_monarch_srd_iface_ops = {
-        .ep_pending_add           = uct_monarch_srd_ep_pending_add,
+        .ep_pending_add           = uct_monarch_ep_pending_add,
         .ep_pending_purge         = uct_monarch_ep_pending_purge,
         .ep_flush                 = uct_monarch_srd_ep_flush,
         .ep_fence                 = uct_monarch_srd_ep_fence,
@@ -130,7 +98,7 @@ static const uct_iface_internal_ops_t uct_monarch_srd_internal_ops = {
         .iface_estimate_perf   = uct_monarch_iface_estimate_perf,
         .iface_vfs_refresh     = uct_monarch_srd_iface_vfs_refresh,
         .ep_query              = uct_monarch_ep_query,
-        .ep_invalidate         = uct_monarch_srd_ep_invalidate,
+        .ep_invalidate         = uct_monarch_ep_invalidate,
         .ep_connect_to_ep_v2   = uct_monarch_srd_ep_connect_to_ep,
         .iface_is_reachable_v2 = uct_monarch_srd_iface_is_reachable,
         .ep_is_connected       = uct_monarch_srd_ep_is_connected,
@@ -140,27 +108,14 @@ static const uct_iface_internal_ops_t uct_monarch_srd_internal_ops = {
 
 static void uct_monarch_srd_iface_init_state(uct_monarch_srd_iface_t *iface)
 {
-    iface->super.costs       = &uct_monarch_srd_costs;
-    iface->self.iface.cookie = uct_monarch_random();
-    iface->last_channel      = uct_monarch_random();
-    iface->nobody.is_watched = 1;
-    iface->starved_probe_at  = INFINITY;
-    iface->probe_at          = INFINITY;
-    iface->wake_at           = INFINITY;
-    memcpy(iface->self.gid, iface->super.port.address.gid,
-           sizeof(iface->self.gid));
-    uct_monarch_srd_list_init(&iface->tx.batch);
-    uct_monarch_srd_list_init(&iface->tx.put_off);
-    ucs_list_head_init(&iface->owing);
-    ucs_list_head_init(&iface->starved);
-    ucs_list_head_init(&iface->stopped);
-    ucs_list_head_init(&iface->started);
-    ucs_list_head_init(&iface->mailbox);
-    ucs_list_head_init(&iface->channels);
-    ucs_list_head_init(&iface->closed_channels);
+    iface->super.costs     = &uct_monarch_srd_costs;
+    iface->cookie          = uct_monarch_random();
+    iface->last_channel    = uct_monarch_random();
+    iface->no_ep.is_waited = 1;
 
-    iface->watcher.listener.cb = uct_monarch_srd_iface_on_fatal;
-    uct_monarch_device_watch(iface->super.port.device, &iface->watcher);
+    uct_monarch_queue_init(&iface->tx.batch);
+    uct_monarch_queue_init(&iface->tx.deferred);
+    ucs_list_head_init(&iface->granting);
 }
 
 static ucs_status_t
@@ -184,7 +139,8 @@ uct_monarch_srd_iface_add_ops(uct_monarch_srd_iface_t *iface)
         return status;
     }
 
-    tx->ops = calloc(count, sizeof(uct_monarch_srd_op_t *));
+    tx->ops = ucs_calloc(count, sizeof(uct_monarch_srd_op_t *),
+                         "monarch_srd_ops");
     for (id = count; id-- > 0;) {
         buffer = uct_monarch_pool_get(&tx->op_pool);
         if ((tx->ops == NULL) || (buffer == NULL)) {
@@ -204,11 +160,13 @@ uct_monarch_srd_iface_add_ops(uct_monarch_srd_iface_t *iface)
 
     tx->grants_left = ucs_max(count / 8, 1u);
     tx->spare       = (int)count / 8;
-    tx->room -= tx->spare +
-                (int)(ucs_max(tx->max_pieces, 1u) +
-                      ucs_min(count / 4, UCT_MONARCH_SRD_GRANT_RESERVE));
-    tx->idle_room = tx->room;
-    return UCS_OK;
+    tx->available -= tx->spare +
+                     (int)(ucs_max(tx->max_pieces, 1u) +
+                           ucs_min(count / 4, UCT_MONARCH_SRD_GRANT_RESERVE));
+    tx->idle_available = tx->available;
+    return uct_monarch_heap_pool_init(&tx->flushes, "monarch flushes",
+                                      sizeof(uct_monarch_srd_flush_t), 64,
+                                      UINT_MAX);
 }
 
 static ucs_status_t
@@ -238,9 +196,11 @@ uct_monarch_srd_iface_add_buffers(uct_monarch_srd_iface_t *iface,
                                           receives.max - (receives.max / 4));
     iface->settings.rx_max_poll = ucs_min(iface->settings.rx_max_poll, rx->max);
 
-    rx->receives = calloc(rx->max, sizeof(*rx->receives));
-    rx->channels = calloc(UCT_MONARCH_SRD_NUM_CHANNELS,
-                          sizeof(uct_monarch_srd_channel_t *));
+    rx->receives =
+            ucs_calloc(rx->max, sizeof(*rx->receives), "monarch_srd_receives");
+    rx->channels = ucs_calloc(UCT_MONARCH_SRD_NUM_CHANNELS,
+                              sizeof(uct_monarch_srd_channel_t *),
+                              "monarch_srd_channels");
     if ((rx->receives == NULL) || (rx->channels == NULL)) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -280,6 +240,10 @@ uct_monarch_srd_iface_start(uct_monarch_srd_iface_t *iface,
                             const uct_iface_params_t *params,
                             const uct_monarch_srd_config_t *config)
 {
+    uct_monarch_handshake_times_t times = {
+            .connect_timeout = config->srd.connect_timeout,
+            .probe_interval  = config->srd.probe_interval,
+            .probe_timeout   = config->srd.probe_timeout};
     ucs_status_t status = uct_monarch_srd_iface_configure(iface, config);
 
     if (status == UCS_OK) {
@@ -292,22 +256,22 @@ uct_monarch_srd_iface_start(uct_monarch_srd_iface_t *iface,
     }
 
     if (status == UCS_OK) {
-        status = uct_monarch_srd_control_open(iface,
-                                              &uct_monarch_srd_handshake_ops);
+        status = uct_monarch_handshake_open(
+                &iface->super, &uct_monarch_srd_handshake_ops, &times);
     }
 
     if (status == UCS_OK) {
+        iface->has_events =
+                uct_monarch_control_has_events(iface->super.control);
         status = uct_monarch_srd_queues_open(iface, config->direct);
     }
 
-    if (status == UCS_OK) {
-        uct_monarch_srd_add_receives(iface);
-        status = uct_monarch_alarm_init(&iface->alarm, &iface->super.lock,
-                                        uct_monarch_srd_on_alarm);
+    if (status != UCS_OK) {
+        return status;
     }
 
-    return (status != UCS_OK) ? status :
-                                uct_monarch_srd_control_serve(iface->control);
+    uct_monarch_srd_add_receives(iface);
+    return uct_monarch_iface_start(&iface->super);
 }
 
 ucs_status_t uct_monarch_srd_iface_open(uct_md_h md, uct_worker_h worker,
@@ -324,17 +288,17 @@ ucs_status_t uct_monarch_srd_iface_open(uct_md_h md, uct_worker_h worker,
         return UCS_ERR_UNSUPPORTED;
     }
 
-    iface = calloc(1, sizeof(*iface));
+    iface = ucs_calloc(1, sizeof(*iface), "monarch_e_iface");
     if (iface == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
     uct_monarch_srd_set_data_ops(&ops, uct_monarch_md(md)->caps.access);
-    status = uct_monarch_iface_init(&iface->super, &ops,
-                                    &uct_monarch_srd_internal_ops, md, worker,
-                                    params, &config->super);
+    status = uct_monarch_iface_init(
+            &iface->super, &ops, &uct_monarch_srd_internal_ops,
+            &uct_monarch_srd_conn_ops, md, worker, params, &config->super);
     if (status != UCS_OK) {
-        free(iface);
+        ucs_free(iface);
         return status;
     }
 

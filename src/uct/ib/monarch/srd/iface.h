@@ -34,7 +34,7 @@ int uct_monarch_srd_iface_is_reachable(
 void uct_monarch_srd_iface_vfs_refresh(uct_iface_h iface);
 
 /* Returns NULL, or what is wrong. `iface_addr` may be NULL. */
-const char *uct_monarch_srd_unpack_peer(uct_monarch_srd_peer_t *peer,
+const char *uct_monarch_srd_unpack_peer(uct_monarch_peer_t *peer,
                                         const uct_device_addr_t *device_addr,
                                         const uct_iface_addr_t *iface_addr);
 

@@ -2,11 +2,10 @@
 
 #include "srd/channel.h"
 #include "srd/complete.h"
-#include "srd/ep.h"
-#include "srd/handshake.h"
+#include "srd/gate.h"
 #include "srd/iface.h"
 
-UCT_MONARCH_INLINE unsigned
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_srd_poll_tx(uct_monarch_srd_iface_t *iface, int is_direct)
 {
     uct_monarch_srd_cq_t *cq = &iface->tx.cq;
@@ -27,7 +26,7 @@ uct_monarch_srd_poll_tx(uct_monarch_srd_iface_t *iface, int is_direct)
     return count;
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_srd_receive(uct_monarch_srd_iface_t *iface,
                         const uct_monarch_efa_cqe_t *cqe, int is_direct)
 {
@@ -59,7 +58,7 @@ uct_monarch_srd_receive(uct_monarch_srd_iface_t *iface,
     uct_monarch_srd_post_receive(iface, receive, is_direct);
 }
 
-UCT_MONARCH_INLINE unsigned
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_srd_poll_rx(uct_monarch_srd_iface_t *iface, int is_direct)
 {
     uct_monarch_srd_cq_t *cq = &iface->rx.cq;
@@ -81,109 +80,16 @@ uct_monarch_srd_poll_rx(uct_monarch_srd_iface_t *iface, int is_direct)
     return count;
 }
 
-/* Not inlined twice over, where speed does not matter. */
-static UCS_F_NOINLINE unsigned
-uct_monarch_srd_drain_rx(uct_monarch_srd_iface_t *iface)
-{
-    unsigned count, total = 0;
-
-    do {
-        count = uct_monarch_srd_poll_rx(iface,
-                                        uct_monarch_srd_is_direct(iface));
-        total += count;
-    } while ((count > 0) && (total < iface->rx.posted));
-
-    return total;
-}
-
-static uct_monarch_srd_channel_t *
-uct_monarch_srd_oldest_closed(uct_monarch_srd_iface_t *iface)
-{
-    return ucs_list_is_empty(&iface->closed_channels) ?
-                   NULL :
-                   ucs_list_head(&iface->closed_channels,
-                                 uct_monarch_srd_channel_t, list);
-}
-
-/* Frees closed channels, after the messages that they still have queued. */
-static unsigned uct_monarch_srd_bury(uct_monarch_srd_iface_t *iface, double now)
-{
-    const double retry = 0.1;
-    int may_receive    = uct_monarch_iface_may_receive(&iface->super);
-    unsigned count     = may_receive ? uct_monarch_srd_drain_rx(iface) : 0;
-    uct_monarch_srd_channel_t *channel, *next;
-
-    pthread_mutex_lock(&iface->super.lock);
-    ucs_list_for_each_safe(channel, next, &iface->closed_channels, list) {
-        if (now < channel->deadline) {
-            uct_monarch_srd_wake_at(iface, channel->deadline);
-            break;
-        } else if (may_receive && (channel->num_grants == 0)) {
-            uct_monarch_srd_channel_free(iface, channel);
-        } else {
-            uct_monarch_srd_wake_at(iface, now + retry);
-        }
-    }
-
-    pthread_mutex_unlock(&iface->super.lock);
-    return count;
-}
-
-/* One at a time, since an endpoint's callbacks run without the lock. */
-static unsigned uct_monarch_srd_read_mail(uct_monarch_srd_iface_t *iface)
-{
-    uct_monarch_srd_mail_t mail;
-    uct_monarch_srd_ep_t *ep;
-    unsigned count;
-
-    for (count = 0; !ucs_list_is_empty(&iface->mailbox); ++count) {
-        ep   = ucs_list_head(&iface->mailbox, uct_monarch_srd_ep_t, mail.list);
-        mail = ep->mail;
-        uct_monarch_unlink(&ep->mail.list);
-        pthread_mutex_unlock(&iface->super.lock);
-        uct_monarch_srd_ep_read_mail(ep, &mail);
-        pthread_mutex_lock(&iface->super.lock);
-    }
-
-    return count;
-}
-
 static unsigned uct_monarch_srd_attend(uct_monarch_srd_iface_t *iface)
 {
-    const uct_monarch_srd_channel_t *closed;
-    unsigned count;
-    int has_due;
-    double now;
+    unsigned count = uct_monarch_iface_serve_conns(&iface->super);
 
-    /* The async thread holds it for as long as a new address handle takes. */
-    if (pthread_mutex_trylock(&iface->super.lock) != 0) {
-        return 0;
-    }
-
-    __atomic_store_n(&iface->super.attention, 0, __ATOMIC_SEQ_CST);
-    count   = uct_monarch_srd_read_mail(iface);
-    now     = uct_monarch_now();
-    closed  = uct_monarch_srd_oldest_closed(iface);
-    has_due = (closed != NULL) && (now >= closed->deadline);
-    if ((closed != NULL) && !has_due) {
-        uct_monarch_srd_wake_at(iface, closed->deadline);
-    }
-
-    if (now < iface->starved_probe_at) {
-        uct_monarch_srd_wake_at(iface, iface->starved_probe_at);
-    }
-
-    pthread_mutex_unlock(&iface->super.lock);
-
-    if (__atomic_load_n(&iface->is_broken, __ATOMIC_SEQ_CST)) {
-        uct_monarch_srd_iface_write_off(iface);
+    if (uct_monarch_iface_is_broken(&iface->super)) {
+        uct_monarch_srd_iface_purge(iface);
     }
 
     uct_monarch_srd_add_receives(iface);
-    uct_monarch_srd_probe_starved(iface, now);
-    count += uct_monarch_srd_complete_put_off(iface, NULL);
-    count += uct_monarch_srd_settle(iface);
-    return count + (has_due ? uct_monarch_srd_bury(iface, now) : 0);
+    return count + uct_monarch_srd_complete_deferred(iface, NULL);
 }
 
 /* The part of progress that no completion does by itself. */
@@ -197,7 +103,7 @@ static unsigned uct_monarch_srd_serve(uct_monarch_srd_iface_t *iface)
     }
 
     uct_monarch_srd_batch_begin(iface);
-    uct_monarch_srd_pay_grants(iface);
+    uct_monarch_srd_send_grants(iface);
     count += uct_monarch_pending_dispatch(&iface->super.scheduler,
                                           uct_monarch_srd_ep_verdict, &again);
     uct_monarch_srd_batch_post(iface);
@@ -209,24 +115,28 @@ static unsigned uct_monarch_srd_serve(uct_monarch_srd_iface_t *iface)
     return count;
 }
 
-UCT_MONARCH_INLINE unsigned
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_srd_work(uct_monarch_srd_iface_t *iface, int is_direct)
 {
     unsigned count = 0;
 
-    uct_monarch_iface_enter(&iface->super);
+    if (!uct_monarch_iface_try_enter(&iface->super)) {
+        return 0;
+    }
+
     if (ucs_likely(uct_monarch_iface_may_receive(&iface->super))) {
         count = uct_monarch_srd_poll_rx(iface, is_direct);
     }
 
     count += uct_monarch_srd_poll_tx(iface, is_direct);
     if (uct_monarch_iface_needs_attention(&iface->super) ||
-        (iface->tx.batch.head != NULL) || !ucs_list_is_empty(&iface->owing) ||
+        (iface->tx.batch.head != NULL) ||
+        !ucs_list_is_empty(&iface->granting) ||
         !ucs_list_is_empty(&iface->super.scheduler.ready)) {
         count += uct_monarch_srd_serve(iface);
     }
 
-    uct_monarch_iface_leave(&iface->super);
+    uct_monarch_iface_leave_outermost(&iface->super);
     return count;
 }
 
@@ -258,15 +168,12 @@ unsigned uct_monarch_srd_progress_verbs(uct_iface_h iface)
  * Both queues, whatever is asked: a send may have to be repeated, and a grant
  * comes as a receive.
  */
-ucs_status_t
-uct_monarch_srd_iface_event_arm(uct_iface_h tl_iface, unsigned events)
+static ucs_status_t
+uct_monarch_srd_arm_queues(uct_monarch_iface_t *base_iface, unsigned events)
 {
-    uct_monarch_srd_iface_t *iface = uct_monarch_srd_iface(tl_iface);
+    uct_monarch_srd_iface_t *iface =
+            ucs_derived_of(base_iface, uct_monarch_srd_iface_t);
     ucs_status_t status;
-
-    if (!iface->has_events) {
-        return UCS_ERR_UNSUPPORTED;
-    }
 
     uct_monarch_srd_batch_post(iface);
     uct_monarch_iface_drain_events(&iface->super,
@@ -276,8 +183,13 @@ uct_monarch_srd_iface_event_arm(uct_iface_h tl_iface, unsigned events)
         status = uct_monarch_srd_cq_arm(&iface->rx.cq);
     }
 
-    return ((status == UCS_OK) &&
-            uct_monarch_iface_needs_attention(&iface->super)) ?
-                   UCS_ERR_BUSY :
-                   status;
+    return status;
+}
+
+ucs_status_t uct_monarch_srd_iface_event_arm(uct_iface_h iface, unsigned events)
+{
+    return uct_monarch_srd_iface(iface)->has_events ?
+                   uct_monarch_iface_arm(uct_monarch_iface(iface), events,
+                                         uct_monarch_srd_arm_queues) :
+                   UCS_ERR_UNSUPPORTED;
 }

@@ -3,10 +3,8 @@
 /* What an iface tells about itself: capabilities, addresses and state. */
 
 #include "srd/iface.h"
+#include "base/control.h"
 #include "srd/send.h"
-
-#include <ucs/vfs/base/vfs_cb.h>
-#include <ucs/vfs/base/vfs_obj.h>
 
 ucs_status_t
 uct_monarch_srd_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
@@ -73,16 +71,18 @@ ucs_status_t uct_monarch_srd_iface_get_device_address(uct_iface_h iface,
 ucs_status_t
 uct_monarch_srd_iface_get_address(uct_iface_h iface, uct_iface_addr_t *addr)
 {
-    *(uct_monarch_srd_iface_addr_t *)addr =
-            uct_monarch_srd_iface(iface)->self.iface;
+    *(uct_monarch_srd_iface_addr_t *)addr = (uct_monarch_srd_iface_addr_t){
+            uct_monarch_srd_iface(iface)->cookie,
+            uct_monarch_control_qpn(uct_monarch_iface(iface)->control)};
     return UCS_OK;
 }
 
-const char *uct_monarch_srd_unpack_peer(uct_monarch_srd_peer_t *peer,
+const char *uct_monarch_srd_unpack_peer(uct_monarch_peer_t *peer,
                                         const uct_device_addr_t *device_addr,
                                         const uct_iface_addr_t *iface_addr)
 {
     const uct_monarch_srd_device_addr_t *device = (const void *)device_addr;
+    uct_monarch_srd_iface_addr_t packed         = {0};
 
     if (!(device->port.flags & UCT_MONARCH_ADDRESS_OURS) ||
         (device->version != UCT_MONARCH_SRD_VERSION)) {
@@ -90,11 +90,11 @@ const char *uct_monarch_srd_unpack_peer(uct_monarch_srd_peer_t *peer,
                "protocol";
     }
 
-    memset(peer, 0, sizeof(*peer));
-    memcpy(peer->gid, device->port.gid, sizeof(peer->gid));
     if (iface_addr != NULL) {
-        memcpy(&peer->iface, iface_addr, sizeof(peer->iface));
+        memcpy(&packed, iface_addr, sizeof(packed));
     }
+
+    *peer = uct_monarch_srd_peer(device->port.gid, packed);
 
     return NULL;
 }
@@ -107,7 +107,7 @@ int uct_monarch_srd_iface_is_reachable(
                                           device_addr, DEVICE_ADDR, NULL);
     const uct_iface_addr_t *iface_addr = UCS_PARAM_VALUE(
             UCT_IFACE_IS_REACHABLE_FIELD, params, iface_addr, IFACE_ADDR, NULL);
-    uct_monarch_srd_peer_t peer;
+    uct_monarch_peer_t peer;
     const char *why;
 
     if (device == NULL) {
@@ -119,7 +119,8 @@ int uct_monarch_srd_iface_is_reachable(
     } else if ((iface_addr != NULL) &&
                (UCS_PARAM_VALUE(UCT_IFACE_IS_REACHABLE_FIELD, params,
                                 iface_addr_length, IFACE_ADDR_LENGTH,
-                                sizeof(peer.iface)) < sizeof(peer.iface))) {
+                                sizeof(uct_monarch_srd_iface_addr_t)) <
+                sizeof(uct_monarch_srd_iface_addr_t))) {
         why = "the iface address is too short";
     } else {
         why = uct_monarch_srd_unpack_peer(&peer, params->device_addr, NULL);
@@ -137,26 +138,15 @@ int uct_monarch_srd_iface_is_reachable(
 void uct_monarch_srd_iface_vfs_refresh(uct_iface_h tl_iface)
 {
     uct_monarch_srd_iface_t *iface = uct_monarch_srd_iface(tl_iface);
-    const struct {
-        const char *name;
-        void *value;
-        ucs_vfs_primitive_type_t type;
-    } files[] = {
-            {"qp_num", &iface->qpn, UCS_VFS_TYPE_U32},
-            {"num_channels", &iface->num_channels, UCS_VFS_TYPE_U32},
-            {"posted_receives", &iface->rx.posted, UCS_VFS_TYPE_U32},
-            {"waiting_eps", &iface->super.scheduler.num_waiting,
-             UCS_VFS_TYPE_U32},
-            {"connections", &iface->counters.connections, UCS_VFS_TYPE_SIZET},
-            {"failures", &iface->counters.failures, UCS_VFS_TYPE_SIZET},
-            {"grants", &iface->counters.grants, UCS_VFS_TYPE_SIZET},
-            {"reordered", &iface->counters.reordered, UCS_VFS_TYPE_SIZET},
-            {"resent", &iface->counters.resent, UCS_VFS_TYPE_SIZET},
-            {"dropped", &iface->counters.dropped, UCS_VFS_TYPE_SIZET}};
-    size_t i;
 
-    for (i = 0; i < ucs_static_array_size(files); ++i) {
-        ucs_vfs_obj_add_ro_file(iface, ucs_vfs_show_primitive, files[i].value,
-                                files[i].type, "%s", files[i].name);
-    }
+    uct_monarch_iface_vfs_refresh(&iface->super);
+    uct_monarch_vfs_add(iface, "qp_num", &iface->qpn, UCS_VFS_TYPE_U32);
+    uct_monarch_vfs_add(iface, "num_channels", &iface->num_channels,
+                        UCS_VFS_TYPE_U32);
+    uct_monarch_vfs_add(iface, "posted_receives", &iface->rx.posted,
+                        UCS_VFS_TYPE_U32);
+    uct_monarch_vfs_add(iface, "reordered", &iface->counters.reordered,
+                        UCS_VFS_TYPE_SIZET);
+    uct_monarch_vfs_add(iface, "resent", &iface->counters.resent,
+                        UCS_VFS_TYPE_SIZET);
 }

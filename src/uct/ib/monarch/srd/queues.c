@@ -20,7 +20,7 @@ static ucs_status_t uct_monarch_srd_cq_open(uct_monarch_srd_iface_t *iface,
     uct_monarch_device_t *device = iface->super.port.device;
 
     cq->verbs = ibv_create_cq(
-            device->context, 2 * (int)queue_len, &iface->watcher.listener,
+            device->context, 2 * (int)queue_len, &iface->super.watcher.listener,
             iface->has_events ? iface->super.channel : NULL, 0);
     return (cq->verbs != NULL) ?
                    UCS_OK :
@@ -132,40 +132,83 @@ void uct_monarch_srd_queues_close(uct_monarch_srd_iface_t *iface)
 {
     const uct_monarch_device_t *device = iface->super.port.device;
 
-    if (iface->qp != NULL) {
-        uct_monarch_destroyed(device, "ibv_destroy_qp",
-                              ibv_destroy_qp(iface->qp));
+    uct_monarch_destroy(device, ibv_destroy_qp, iface->qp);
+    uct_monarch_destroy(device, ibv_destroy_cq, iface->rx.cq.verbs);
+    uct_monarch_destroy(device, ibv_destroy_cq, iface->tx.cq.verbs);
+}
+
+void uct_monarch_srd_defer(uct_monarch_srd_iface_t *iface,
+                           uct_monarch_srd_op_t *op, unsigned code)
+{
+    op->code = code;
+    uct_monarch_queue_push(&iface->tx.deferred, &op->super.link);
+    uct_monarch_iface_attend(&iface->super);
+}
+
+void uct_monarch_srd_iface_purge(uct_monarch_srd_iface_t *iface)
+{
+    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
+    uct_monarch_conn_t *conn;
+    uct_monarch_srd_op_t *op;
+    unsigned id;
+
+    uct_monarch_iface_break(&iface->super);
+    if (iface->is_purged) {
+        return;
     }
 
-    if (iface->rx.cq.verbs != NULL) {
-        uct_monarch_destroyed(device, "ibv_destroy_cq",
-                              ibv_destroy_cq(iface->rx.cq.verbs));
+    iface->is_purged = 1;
+    if (ibv_modify_qp(iface->qp, &attr, IBV_QP_STATE) != 0) {
+        ucs_debug("%s: QP 0x%x would not stop", iface->super.port.name,
+                  iface->qpn);
     }
 
-    if (iface->tx.cq.verbs != NULL) {
-        uct_monarch_destroyed(device, "ibv_destroy_cq",
-                              ibv_destroy_cq(iface->tx.cq.verbs));
+    uct_monarch_iface_lock(&iface->super);
+    ucs_list_for_each(conn, &iface->super.conns, list) {
+        if ((conn->ep != NULL) && !uct_monarch_conn_has_stopped(conn)) {
+            uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_STOPPING);
+        }
+    }
+
+    uct_monarch_iface_unlock(&iface->super);
+    uct_monarch_queue_init(&iface->tx.batch);
+    uct_monarch_queue_init(&iface->tx.deferred);
+    for (id = 0; id < iface->settings.tx_queue_len; ++id) {
+        op = iface->tx.ops[id];
+        if ((op->ep != &iface->no_ep) || (op->channel != NULL)) {
+            uct_monarch_srd_defer(iface, op, UCT_MONARCH_EFA_FLUSHED);
+        }
     }
 }
 
-void uct_monarch_srd_put_off(uct_monarch_srd_iface_t *iface,
-                             uct_monarch_srd_op_t *op, unsigned code)
+int uct_monarch_srd_has_unread(uct_monarch_srd_iface_t *iface, uint16_t channel)
 {
-    op->code = code;
-    uct_monarch_srd_list_add(&iface->tx.put_off, op);
-    uct_monarch_iface_attend(&iface->super);
+    uct_monarch_srd_cq_t ahead = iface->rx.cq;
+    const uct_monarch_efa_cqe_t *cqe;
+
+    /* libefa shows only the next one. */
+    if (!uct_monarch_srd_is_direct(iface)) {
+        return uct_monarch_srd_cq_peek(&iface->rx.cq, 0) != NULL;
+    }
+
+    while (((cqe = uct_monarch_srd_cq_peek(&ahead, 1)) != NULL) &&
+           ((uint16_t)(cqe->label >> 32) != channel)) {
+        uct_monarch_srd_cq_pop(&ahead, 1);
+    }
+
+    return cqe != NULL;
 }
 
 void uct_monarch_srd_batch_post(uct_monarch_srd_iface_t *iface)
 {
     uct_monarch_srd_tx_t *tx = &iface->tx;
-    uct_monarch_srd_op_t *op = tx->batch.head;
+    uct_monarch_srd_op_t *op = uct_monarch_srd_op_of(tx->batch.head);
     unsigned count;
 
-    uct_monarch_srd_list_init(&tx->batch);
+    uct_monarch_queue_init(&tx->batch);
     if ((op != NULL) && !uct_monarch_srd_is_direct(iface)) {
         if (uct_monarch_srd_verbs_post(iface, op) != 0) {
-            uct_monarch_srd_iface_break(iface);
+            uct_monarch_iface_break(&iface->super);
         }
 
         return;
@@ -175,7 +218,7 @@ void uct_monarch_srd_batch_post(uct_monarch_srd_iface_t *iface)
         uct_monarch_barrier_register();
         for (count = 0; (op != NULL) && (count < tx->max_batch); ++count) {
             uct_monarch_srd_write_wqe(tx, &op->wqe);
-            op = op->next;
+            op = uct_monarch_srd_op_of(op->super.link.next);
         }
 
         uct_monarch_barrier_register();
@@ -186,7 +229,7 @@ void uct_monarch_srd_batch_post(uct_monarch_srd_iface_t *iface)
 ssize_t uct_monarch_srd_batch_add(uct_monarch_srd_iface_t *iface,
                                   uct_monarch_srd_op_t *op, ssize_t result)
 {
-    uct_monarch_srd_list_add(&iface->tx.batch, op);
+    uct_monarch_queue_push(&iface->tx.batch, &op->super.link);
     if (iface->tx.batchers == 0) {
         uct_monarch_srd_batch_post(iface);
     }

@@ -10,7 +10,7 @@
 #define UCT_MONARCH_SRD_QUEUES_H_
 
 #include "device/barrier.h"
-#include "srd/failure.h"
+#include "srd/types.h"
 
 /* `direct` is a ternary setting. */
 ucs_status_t
@@ -29,8 +29,15 @@ ssize_t uct_monarch_srd_batch_add(uct_monarch_srd_iface_t *iface,
                                   uct_monarch_srd_op_t *op, ssize_t result);
 
 /* Leaves an operation's completion to a later part of progress. */
-void uct_monarch_srd_put_off(uct_monarch_srd_iface_t *iface,
-                             uct_monarch_srd_op_t *op, unsigned code);
+void uct_monarch_srd_defer(uct_monarch_srd_iface_t *iface,
+                           uct_monarch_srd_op_t *op, unsigned code);
+
+/* Stops the queue pair and all connections, and ends all that is in flight. */
+void uct_monarch_srd_iface_purge(uct_monarch_srd_iface_t *iface);
+
+/* Whether a packet of this channel may be waiting in the completion queue. */
+int uct_monarch_srd_has_unread(uct_monarch_srd_iface_t *iface,
+                               uint16_t channel);
 
 /* Returns UCS_ERR_BUSY if there is a completion already. */
 ucs_status_t uct_monarch_srd_cq_arm(uct_monarch_srd_cq_t *cq);
@@ -46,19 +53,20 @@ int uct_monarch_srd_verbs_receive(uct_monarch_srd_iface_t *iface,
 const uct_monarch_efa_cqe_t *
 uct_monarch_srd_verbs_peek(uct_monarch_srd_cq_t *cq);
 
-UCT_MONARCH_INLINE int
+static UCS_F_ALWAYS_INLINE int
 uct_monarch_srd_is_direct(const uct_monarch_srd_iface_t *iface)
 {
     return iface->tx.ring != NULL;
 }
 
-UCT_MONARCH_INLINE void uct_monarch_srd_ring(uint32_t *doorbell, uint32_t value)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_srd_ring(uint32_t *doorbell, uint32_t value)
 {
     *(volatile uint32_t *)doorbell = value;
 }
 
 /* The send ring is the device's memory: each word once, and in order. */
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_srd_write_wqe(uct_monarch_srd_tx_t *tx, uct_monarch_efa_wqe_t *wqe)
 {
     typedef uint64_t words_t __attribute__((vector_size(16), may_alias));
@@ -77,9 +85,9 @@ uct_monarch_srd_write_wqe(uct_monarch_srd_tx_t *tx, uct_monarch_efa_wqe_t *wqe)
 }
 
 /* Returns `result`. */
-UCT_MONARCH_INLINE ssize_t uct_monarch_srd_post(uct_monarch_srd_iface_t *iface,
-                                                uct_monarch_srd_op_t *op,
-                                                unsigned flags, ssize_t result)
+static UCS_F_ALWAYS_INLINE ssize_t
+uct_monarch_srd_post(uct_monarch_srd_iface_t *iface, uct_monarch_srd_op_t *op,
+                     unsigned flags, ssize_t result)
 {
     uint32_t *doorbell = iface->tx.doorbell;
 
@@ -96,32 +104,32 @@ UCT_MONARCH_INLINE ssize_t uct_monarch_srd_post(uct_monarch_srd_iface_t *iface,
 }
 
 /* Takes a place in the send queue, which must have one. */
-UCT_MONARCH_INLINE uct_monarch_srd_op_t *
+static UCS_F_ALWAYS_INLINE uct_monarch_srd_op_t *
 uct_monarch_srd_op_take(uct_monarch_srd_iface_t *iface,
                         const uct_monarch_srd_path_t *path)
 {
     uct_monarch_srd_op_t *op = iface->tx.free;
 
     iface->tx.free = op->next;
-    --iface->tx.room;
+    --iface->tx.available;
     op->wqe.qpn  = path->qpn;
     op->wqe.ah   = path->ah_number;
     op->wqe.qkey = path->qkey;
     return op;
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_srd_op_release(uct_monarch_srd_iface_t *iface,
                            uct_monarch_srd_op_t *op)
 {
-    op->ep         = &iface->nobody;
+    op->ep         = &iface->no_ep;
     op->next       = iface->tx.free;
     iface->tx.free = op;
-    ++iface->tx.room;
+    ++iface->tx.available;
 }
 
 /* The next completion, or NULL. It stays the next until it is popped. */
-UCT_MONARCH_INLINE const uct_monarch_efa_cqe_t *
+static UCS_F_ALWAYS_INLINE const uct_monarch_efa_cqe_t *
 uct_monarch_srd_cq_peek(uct_monarch_srd_cq_t *cq, int is_direct)
 {
     const uct_monarch_efa_cqe_t *cqe;
@@ -141,7 +149,7 @@ uct_monarch_srd_cq_peek(uct_monarch_srd_cq_t *cq, int is_direct)
     return cqe;
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_srd_cq_pop(uct_monarch_srd_cq_t *cq, int is_direct)
 {
     if (is_direct) {
@@ -152,7 +160,8 @@ uct_monarch_srd_cq_pop(uct_monarch_srd_cq_t *cq, int is_direct)
 }
 
 /* Gives the entries that were popped back to the device. */
-UCT_MONARCH_INLINE void uct_monarch_srd_cq_return(uct_monarch_srd_cq_t *cq)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_srd_cq_return(uct_monarch_srd_cq_t *cq)
 {
     if (cq->doorbell != NULL) {
         uct_monarch_barrier_before_reuse();
@@ -161,7 +170,7 @@ UCT_MONARCH_INLINE void uct_monarch_srd_cq_return(uct_monarch_srd_cq_t *cq)
 }
 
 /* On the rings, the device hears of it at uct_monarch_srd_announce_receives. */
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_srd_post_receive(uct_monarch_srd_iface_t *iface,
                              const uct_monarch_efa_receive_t *receive,
                              int is_direct)
@@ -169,11 +178,11 @@ uct_monarch_srd_post_receive(uct_monarch_srd_iface_t *iface,
     if (is_direct) {
         iface->rx.ring[iface->rx.index++ & iface->rx.mask] = *receive;
     } else if (uct_monarch_srd_verbs_receive(iface, receive) != 0) {
-        uct_monarch_srd_iface_break(iface);
+        uct_monarch_iface_break(&iface->super);
     }
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_srd_announce_receives(uct_monarch_srd_iface_t *iface, int is_direct)
 {
     if (is_direct) {

@@ -2,29 +2,31 @@
 
 #include "srd/send.h"
 #include "base/copy.h"
+#include "base/ep.h"
 #include "srd/complete.h"
-#include "srd/ep.h"
+#include "srd/gate.h"
+#include "ucx/wireup.h"
 
-UCT_MONARCH_INLINE int
+static UCS_F_ALWAYS_INLINE int
 uct_monarch_srd_is_open(const uct_monarch_srd_ep_t *ep, unsigned needs)
 {
     const uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
     int credits = (needs & UCT_MONARCH_SRD_NEEDS_CREDIT) ? ep->credits : 0;
 
-    return ucs_likely((ep->room | credits | iface->tx.room) >= 0) &&
+    return ucs_likely((ep->available | credits | iface->tx.available) >= 0) &&
            (!(needs & UCT_MONARCH_SRD_NEEDS_BUFFER) ||
             ucs_likely(iface->tx.buffers.free != NULL));
 }
 
-UCT_MONARCH_INLINE ucs_status_t uct_monarch_srd_enter(uct_monarch_srd_ep_t *ep,
-                                                      unsigned needs)
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_monarch_srd_enter(uct_monarch_srd_ep_t *ep, unsigned needs)
 {
     return uct_monarch_srd_is_open(ep, needs) ?
                    UCS_OK :
                    uct_monarch_srd_ep_admit(ep, needs);
 }
 
-UCT_MONARCH_INLINE ucs_status_t uct_monarch_srd_enter_message(
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_srd_enter_message(
         uct_monarch_srd_ep_t *ep, uint8_t id, unsigned needs)
 {
     return ucs_unlikely(id >= UCT_AM_ID_MAX) ?
@@ -34,40 +36,40 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_srd_enter_message(
                                          needs | UCT_MONARCH_SRD_NEEDS_CREDIT);
 }
 
-UCT_MONARCH_INLINE uct_monarch_srd_op_t *
+static UCS_F_ALWAYS_INLINE uct_monarch_srd_op_t *
 uct_monarch_srd_begin(uct_monarch_srd_ep_t *ep, uct_monarch_srd_op_kind_t kind)
 {
     uct_monarch_srd_op_t *op =
             uct_monarch_srd_op_take(uct_monarch_srd_ep_iface(ep), &ep->path);
 
-    --ep->room;
+    --ep->available;
     op->ep    = ep;
     op->epoch = ep->epoch;
     op->kind  = kind;
     return op;
 }
 
-UCT_MONARCH_INLINE uct_monarch_efa_buffer_t
+static UCS_F_ALWAYS_INLINE uct_monarch_efa_buffer_t
 uct_monarch_srd_piece(uint64_t address, size_t length, uint32_t lkey)
 {
     return (uct_monarch_efa_buffer_t){length, lkey & UCT_MONARCH_EFA_LKEY_MASK,
                                       address};
 }
 
-UCT_MONARCH_INLINE uct_monarch_efa_buffer_t
+static UCS_F_ALWAYS_INLINE uct_monarch_efa_buffer_t
 uct_monarch_srd_own_piece(const uct_monarch_srd_op_t *op, size_t length)
 {
     return uct_monarch_srd_piece((uintptr_t)op->data, length, op->super.lkey);
 }
 
-UCT_MONARCH_INLINE uct_monarch_efa_buffer_t
+static UCS_F_ALWAYS_INLINE uct_monarch_efa_buffer_t
 uct_monarch_srd_pool_piece(uct_monarch_buffer_t *buffer, size_t length)
 {
     return uct_monarch_srd_piece((uintptr_t)uct_monarch_srd_buffer_data(buffer),
                                  length, buffer->lkey);
 }
 
-UCT_MONARCH_INLINE uct_monarch_efa_buffer_t uct_monarch_srd_user_piece(
+static UCS_F_ALWAYS_INLINE uct_monarch_efa_buffer_t uct_monarch_srd_user_piece(
         const uct_monarch_memh_t *memh, const void *buffer, size_t length)
 {
     return uct_monarch_srd_piece(uct_monarch_local_address(memh, buffer),
@@ -75,7 +77,7 @@ UCT_MONARCH_INLINE uct_monarch_efa_buffer_t uct_monarch_srd_user_piece(
 }
 
 /* `count` is of buffers, or with UCT_MONARCH_EFA_INLINE of bytes. */
-UCT_MONARCH_INLINE ssize_t uct_monarch_srd_post_message(
+static UCS_F_ALWAYS_INLINE ssize_t uct_monarch_srd_post_message(
         uct_monarch_srd_ep_t *ep, uct_monarch_srd_op_t *op, uint8_t id,
         unsigned flags, unsigned count, ssize_t result)
 {
@@ -88,7 +90,7 @@ UCT_MONARCH_INLINE ssize_t uct_monarch_srd_post_message(
             UCT_MONARCH_EFA_SEND | UCT_MONARCH_EFA_IMMEDIATE | flags, result);
 }
 
-UCT_MONARCH_INLINE ssize_t
+static UCS_F_ALWAYS_INLINE ssize_t
 uct_monarch_srd_post_rdma(uct_monarch_srd_ep_t *ep, uct_monarch_srd_op_t *op,
                           unsigned opcode, uct_monarch_efa_buffer_t local,
                           uint64_t remote_addr, uct_rkey_t rkey, ssize_t result)
@@ -164,6 +166,16 @@ uct_monarch_srd_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
                                         total, UCS_OK);
 }
 
+static UCS_F_NOINLINE void
+uct_monarch_srd_watch(uct_monarch_srd_ep_t *ep, uint8_t id, unsigned flags,
+                      const void *message, size_t length)
+{
+    if ((flags & UCT_SEND_FLAG_PEER_CHECK) ||
+        uct_monarch_is_watchful_wireup(id, flags, message, length)) {
+        uct_monarch_ep_watch(&ep->super);
+    }
+}
+
 static ssize_t uct_monarch_srd_am_bcopy(uct_ep_h tl_ep, uint8_t id,
                                         uct_pack_callback_t pack, void *arg,
                                         unsigned flags)
@@ -177,12 +189,18 @@ static ssize_t uct_monarch_srd_am_bcopy(uct_ep_h tl_ep, uint8_t id,
     status =
             uct_monarch_srd_enter_message(ep, id, UCT_MONARCH_SRD_NEEDS_BUFFER);
     if (ucs_unlikely(status != UCS_OK)) {
+        uct_monarch_srd_watch(ep, id, flags, NULL, 0);
         return status;
     }
 
     buffer = uct_monarch_pool_take(&uct_monarch_srd_ep_iface(ep)->tx.buffers);
     length = pack(uct_monarch_srd_buffer_data(buffer), arg);
-    op     = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_BUFFER);
+    if (ucs_unlikely(flags & UCT_MONARCH_SEND_FLAGS_WATCH)) {
+        uct_monarch_srd_watch(ep, id, flags,
+                              uct_monarch_srd_buffer_data(buffer), length);
+    }
+
+    op                 = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_BUFFER);
     op->buffer         = buffer;
     op->wqe.buffers[0] = uct_monarch_srd_pool_piece(buffer, length);
     return uct_monarch_srd_post_message(ep, op, id, 0, length > 0, length);
@@ -315,7 +333,7 @@ uct_monarch_srd_get_bcopy(uct_ep_h tl_ep, uct_unpack_callback_t unpack,
 }
 
 /* Of `*length_p` bytes, which it cuts down to those of the first part. */
-UCT_MONARCH_INLINE uct_monarch_srd_op_t *
+static UCS_F_ALWAYS_INLINE uct_monarch_srd_op_t *
 uct_monarch_srd_begin_transfer(uct_monarch_srd_ep_t *ep, size_t *length_p,
                                uct_completion_t *comp)
 {
@@ -333,7 +351,7 @@ uct_monarch_srd_begin_transfer(uct_monarch_srd_ep_t *ep, size_t *length_p,
     return op;
 }
 
-UCT_MONARCH_INLINE ucs_status_t uct_monarch_srd_rdma_zcopy(
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_srd_rdma_zcopy(
         uct_ep_h tl_ep, unsigned opcode, const uct_iov_t *iov, size_t iovcnt,
         uint64_t remote_addr, uct_rkey_t rkey, uct_completion_t *comp)
 {

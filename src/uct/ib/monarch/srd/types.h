@@ -2,21 +2,20 @@
 
 /*
  * The objects of monarch_e. An endpoint sends to a channel of the peer's iface;
- * all of them share that iface's one data queue pair. "Shared" fields are the
- * async thread's too, under the iface's lock.
+ * all of them share that iface's one data queue pair. An endpoint has an active
+ * connection in it, and a channel is the passive one.
  */
 
 #ifndef UCT_MONARCH_SRD_TYPES_H_
 #define UCT_MONARCH_SRD_TYPES_H_
 
-#include "base/alarm.h"
+#include "base/progress.h"
 #include "srd/config.h"
 #include "srd/formats.h"
 #include "srd/wire.h"
 
 typedef struct uct_monarch_srd_iface uct_monarch_srd_iface_t;
-typedef struct uct_monarch_srd_control uct_monarch_srd_control_t;
-typedef struct uct_monarch_srd_flush uct_monarch_srd_flush_t;
+
 typedef struct uct_monarch_srd_op uct_monarch_srd_op_t;
 
 /* The way to a peer's data queue pair. */
@@ -24,68 +23,39 @@ typedef struct {
     uint16_t qpn;
     uint16_t ah_number;
     uint32_t qkey;
-    uct_monarch_efa_ah_t *ah;
+    uct_monarch_ah_t *ah;
 } uct_monarch_srd_path_t;
-
-typedef struct {
-    ucs_status_t status;
-    const char *cause;
-    const char *operation; /* that ended with `code`, or NULL */
-    unsigned code;
-    int error;
-} uct_monarch_srd_failure_t;
-
-typedef enum {
-    UCT_MONARCH_SRD_IDLE, /* not yet started, or ended */
-    UCT_MONARCH_SRD_CONNECTING,
-    UCT_MONARCH_SRD_CONNECTED
-} uct_monarch_srd_state_t;
-
-/* What the async thread has to tell an endpoint. */
-typedef struct {
-    ucs_list_link_t list;
-    uct_monarch_srd_note_t answer;
-    uct_monarch_srd_failure_t failure;
-} uct_monarch_srd_mail_t;
 
 typedef struct {
     uct_monarch_ep_t super;
 
     /* An operation may go if neither is negative. */
-    int room;
+    int available;
     int credits;
     uct_monarch_srd_path_t path;
     uint32_t immediate; /* of the next message, but for its id */
     uint32_t epoch;     /* flushes so far */
-    uint8_t is_watched; /* its completions have more to do */
-    int idle_room;      /* `room` with nothing in flight */
+    uint8_t is_waited;  /* its completions have more to do */
+    int idle_available; /* `available` with nothing in flight */
 
-    uint32_t limit; /* of the latest grant */
-    uint8_t is_connected;
-    uint8_t is_fenced;
-    uint8_t is_canceled;
-    uint8_t is_destroyed;
-    ucs_status_t status; /* once the user knows of the failure */
-    uct_monarch_srd_failure_t failure;
-    uct_monarch_srd_flush_t *flushes; /* oldest first */
-    uct_monarch_srd_flush_t *last_flush;
-    unsigned flushed_ops;                /* that they wait for, together */
-    uct_monarch_srd_flush_t *checks;     /* that await an answer */
-    uct_monarch_srd_flush_t *due_checks; /* that are being completed */
-    ucs_list_link_t starved;
-    ucs_list_link_t stopped;
-    uct_monarch_srd_peer_t peer;
-
-    /* Shared. */
-    uint32_t id;
+    uint32_t limit;        /* of the latest grant */
+    uint32_t answer_limit; /* atomic: of the latest answer to the handshake */
     uint16_t channel;
-    uint8_t state;
-    uint8_t is_asking; /* progress waits for the answer to a probe */
-    double asked_at;
-    double deadline; /* for an answer */
-    uct_monarch_srd_mail_t mail;
-    ucs_list_link_t started;
+    uint8_t is_fenced;
+    uint8_t is_starved;   /* a message was refused since the last grant */
+    unsigned flushed_ops; /* that its flushes wait for, together */
+    ucs_queue_head_t flushes;
+    ucs_queue_head_t checks; /* that await an answer */
+    uct_monarch_conn_t conn; /* the endpoint's memory goes with it */
 } uct_monarch_srd_ep_t;
+
+/* A flush or a check. */
+typedef struct {
+    ucs_queue_elem_t link;
+    uct_completion_t *comp;
+    uint32_t epoch;
+    unsigned remaining;
+} uct_monarch_srd_flush_t;
 
 /* A message that came before its turn. */
 typedef struct {
@@ -108,17 +78,10 @@ typedef struct {
     unsigned num_held;
     unsigned num_grants; /* in flight */
     uct_monarch_srd_held_t *held;
-    ucs_list_link_t owing;
+    ucs_list_link_t granting; /* in the iface's list, or linked to itself */
     uct_monarch_srd_path_t path;
-    uct_monarch_srd_peer_t peer;
-    uint32_t ep_id;
     uint16_t number;
-
-    /* Shared. */
-    uint8_t was_heard; /* since the last round of probes */
-    uint8_t is_closed;
-    double deadline; /* for an answer or, once it is closed, for its end */
-    ucs_list_link_t list;
+    uct_monarch_conn_t conn;
 } uct_monarch_srd_channel_t;
 
 typedef enum {
@@ -132,12 +95,12 @@ typedef enum {
 
 /* A place in the send queue. It is registered memory. */
 struct uct_monarch_srd_op {
-    uct_monarch_buffer_t super;
-    uct_monarch_srd_op_t *next;
-    uct_monarch_srd_ep_t *ep; /* or the iface's `nobody` */
+    uct_monarch_buffer_t super; /* links it into the batch, or `deferred` */
+    uct_monarch_srd_op_t *next; /* while it is free */
+    uct_monarch_srd_ep_t *ep;   /* or the iface's `no_ep` */
     uint32_t epoch;
     uint8_t kind;
-    uint8_t code; /* of its completion, while that is put off */
+    uint8_t code; /* of its completion, while that is deferred */
     uct_completion_t *comp;
     uct_monarch_buffer_t *buffer;
     uct_monarch_efa_wqe_t wqe; /* kept, to be posted again */
@@ -153,11 +116,6 @@ struct uct_monarch_srd_op {
 };
 
 typedef struct {
-    uct_monarch_srd_op_t *head;
-    uct_monarch_srd_op_t **tail;
-} uct_monarch_srd_op_list_t;
-
-typedef struct {
     const uct_monarch_efa_cqe_t *ring; /* NULL if libefa reads it */
     uint32_t index;
     uint32_t size;
@@ -169,7 +127,7 @@ typedef struct {
 } uct_monarch_srd_cq_t;
 
 typedef struct {
-    int room; /* not negative while the longest list of pieces fits */
+    int available; /* not negative while the longest list of pieces fits */
     uint32_t index;
     uint32_t size;
     uint32_t *doorbell; /* NULL while requests have to go through `batch` */
@@ -181,16 +139,19 @@ typedef struct {
     uct_monarch_srd_cq_t cq;
     uct_monarch_pool_t buffers;
 
-    int idle_room;
-    int spare; /* beyond `room`, for endpoints that have nothing in flight */
+    int idle_available;
+    int spare; /* beyond `available`, for endpoints that have nothing in flight
+                */
     unsigned grants_left; /* that may be in flight besides those that are */
     unsigned max_pieces;
     unsigned max_batch;
     unsigned batchers;
     uint32_t *ring_doorbell; /* NULL if libefa writes the ring */
-    uct_monarch_srd_op_list_t batch;
-    uct_monarch_srd_op_list_t put_off; /* completed, but not yet told */
-    uct_monarch_srd_flush_t *spare_flushes;
+    unsigned num_internal;   /* in flight: grants, and destroyed endpoints'
+                                requests */
+    ucs_queue_head_t batch;
+    ucs_queue_head_t deferred; /* completed, but not yet acted on */
+    ucs_mpool_t flushes;
     uct_monarch_pool_t op_pool;
 } uct_monarch_srd_tx_t;
 
@@ -216,46 +177,29 @@ struct uct_monarch_srd_iface {
     uint32_t qpn;
     uint32_t qkey;
     int has_events;
-    int is_written_off; /* the device's completions no longer count */
-    uct_monarch_srd_peer_t self;
-    uct_monarch_srd_ep_t nobody;
-    ucs_list_link_t owing;   /* channels whose grant awaits room */
-    ucs_list_link_t starved; /* endpoints without credits */
-    ucs_list_link_t stopped; /* endpoints that have failed, and drained */
-    double starved_probe_at;
+    int is_purged; /* the device's completions no longer count */
+    uint64_t cookie;
+    uct_monarch_srd_ep_t no_ep;
+    ucs_list_link_t granting; /* channels whose grant awaits room */
+    unsigned num_channels;    /* atomic */
+    uint16_t last_channel;    /* the async thread's */
     struct {
-        size_t connections, failures, grants, reordered, resent, dropped;
+        size_t reordered, resent;
     } counters;
-
-    /* Shared. Only progress changes the tree, so it reads without the lock. */
-    uct_monarch_srd_control_t *control;
-    uct_monarch_alarm_t alarm;
-    uct_monarch_watcher_t watcher;
-    void *eps_by_id;
-    ucs_list_link_t started; /* the endpoints in that tree */
-    ucs_list_link_t mailbox;
-    ucs_list_link_t channels;
-    ucs_list_link_t closed_channels; /* oldest first */
-    unsigned num_channels;
-    uint32_t last_ep_id;
-    uint16_t last_channel;
-    int is_broken;
-    double probe_at;
-    double wake_at;
 };
 
-UCT_MONARCH_INLINE uct_monarch_srd_iface_t *
+static UCS_F_ALWAYS_INLINE uct_monarch_srd_iface_t *
 uct_monarch_srd_iface(uct_iface_h iface)
 {
     return ucs_derived_of(iface, uct_monarch_srd_iface_t);
 }
 
-UCT_MONARCH_INLINE uct_monarch_srd_ep_t *uct_monarch_srd_ep(uct_ep_h ep)
+static UCS_F_ALWAYS_INLINE uct_monarch_srd_ep_t *uct_monarch_srd_ep(uct_ep_h ep)
 {
     return ucs_derived_of(ep, uct_monarch_srd_ep_t);
 }
 
-UCT_MONARCH_INLINE uct_monarch_srd_iface_t *
+static UCS_F_ALWAYS_INLINE uct_monarch_srd_iface_t *
 uct_monarch_srd_ep_iface(const uct_monarch_srd_ep_t *ep)
 {
     return uct_monarch_srd_iface(ep->super.super.iface);
@@ -269,26 +213,24 @@ uct_monarch_srd_md(const uct_monarch_srd_iface_t *iface)
 
 static inline unsigned uct_monarch_srd_in_flight(const uct_monarch_srd_ep_t *ep)
 {
-    return ep->idle_room - ep->room;
+    return ep->idle_available - ep->available;
 }
 
-static inline int uct_monarch_srd_has_failed(const uct_monarch_srd_ep_t *ep)
+static inline uct_monarch_srd_iface_t *
+uct_monarch_srd_conn_iface(const uct_monarch_conn_t *conn)
 {
-    return ep->failure.status != UCS_OK;
+    return ucs_derived_of(conn->iface, uct_monarch_srd_iface_t);
 }
 
-static inline void uct_monarch_srd_list_init(uct_monarch_srd_op_list_t *list)
-{
-    list->head = NULL;
-    list->tail = &list->head;
-}
+#define uct_monarch_srd_conn_ep(_conn) \
+    ucs_container_of(_conn, uct_monarch_srd_ep_t, conn)
+#define uct_monarch_srd_conn_channel(_conn) \
+    ucs_container_of(_conn, uct_monarch_srd_channel_t, conn)
 
-static inline void uct_monarch_srd_list_add(uct_monarch_srd_op_list_t *list,
-                                            uct_monarch_srd_op_t *op)
+static UCS_F_ALWAYS_INLINE uct_monarch_srd_op_t *
+uct_monarch_srd_op_of(ucs_queue_elem_t *link)
 {
-    op->next    = NULL;
-    *list->tail = op;
-    list->tail  = &op->next;
+    return (uct_monarch_srd_op_t *)link;
 }
 
 #endif

@@ -46,7 +46,7 @@ int uct_monarch_srd_verbs_post(uct_monarch_srd_iface_t *iface,
     const uct_monarch_srd_path_t *path;
 
     ibv_wr_start(qp);
-    for (; op != NULL; op = op->next) {
+    for (; op != NULL; op = uct_monarch_srd_op_of(op->super.link.next)) {
         path      = (op->channel != NULL) ? &op->channel->path : &op->ep->path;
         qp->wr_id = op->wqe.id;
         if ((op->wqe.flags & UCT_MONARCH_EFA_OPCODE) == UCT_MONARCH_EFA_SEND) {

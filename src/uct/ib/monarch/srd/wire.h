@@ -5,7 +5,7 @@
 #ifndef UCT_MONARCH_SRD_WIRE_H_
 #define UCT_MONARCH_SRD_WIRE_H_
 
-#include "device/address.h"
+#include "base/types.h"
 
 /* Far from RC's versions, since `monarch` can be either. */
 #define UCT_MONARCH_SRD_VERSION 0xe1
@@ -27,18 +27,12 @@ typedef struct {
     uct_monarch_address_t port;
     uint32_t unused;
     uint8_t version; /* where RC has its own */
-} UCT_MONARCH_PACKED uct_monarch_srd_device_addr_t;
+} UCS_S_PACKED uct_monarch_srd_device_addr_t;
 
 typedef struct {
     uint64_t cookie;
     uint16_t control_qpn;
-} UCT_MONARCH_PACKED uct_monarch_srd_iface_addr_t;
-
-/* One life of an iface. */
-typedef struct {
-    uint8_t gid[16];
-    uct_monarch_srd_iface_addr_t iface;
-} UCT_MONARCH_PACKED uct_monarch_srd_peer_t;
+} UCS_S_PACKED uct_monarch_srd_iface_addr_t;
 
 typedef struct {
     uint32_t ep_id;
@@ -57,7 +51,7 @@ typedef enum {
     UCT_MONARCH_SRD_ALIVE,
     UCT_MONARCH_SRD_GONE,
     UCT_MONARCH_SRD_QUERY
-} uct_monarch_srd_note_type_t;
+} uct_monarch_srd_ctl_type_t;
 
 /* A control message. From `limit` on, it describes the sender's data QP. */
 typedef struct {
@@ -66,17 +60,25 @@ typedef struct {
     uint16_t channel;
     uint32_t ep_id;
     uint64_t target_cookie;
-    uct_monarch_srd_peer_t source;
+    uint8_t source_gid[16];
+    uct_monarch_srd_iface_addr_t source;
     uint32_t limit;
     uint32_t qkey;
     uint16_t qpn;
     uint16_t segment;
-} UCT_MONARCH_PACKED uct_monarch_srd_note_t;
+} UCS_S_PACKED uct_monarch_srd_ctl_t;
 
-static inline int uct_monarch_srd_is_same_peer(const uct_monarch_srd_peer_t *a,
-                                               const uct_monarch_srd_peer_t *b)
+/* Of a port's address, only the GID tells one EFA from another. */
+static inline uct_monarch_peer_t
+uct_monarch_srd_peer(const uint8_t *gid, uct_monarch_srd_iface_addr_t iface)
 {
-    return !memcmp(a, b, sizeof(*a));
+    uct_monarch_peer_t peer = {.cookie      = iface.cookie,
+                               .control_qpn = iface.control_qpn,
+                               .port.flags  = UCT_MONARCH_ADDRESS_OURS |
+                                             UCT_MONARCH_ADDRESS_GRH};
+
+    memcpy(peer.port.gid, gid, sizeof(peer.port.gid));
+    return peer;
 }
 
 #endif

@@ -233,11 +233,18 @@ ucs_status_t uct_iface_param_am_alignment(const uct_iface_params_t *params,
                                           size_t payload_offset,
                                           size_t *align_p, size_t *offset_p);
 
+void *ucs_malloc(size_t size, const char *name);
 void *ucs_calloc(size_t count, size_t size, const char *name);
+int ucs_posix_memalign(void **pointer_p, size_t alignment, size_t size,
+                       const char *name);
 void ucs_free(void *pointer);
 const char *ucs_cpu_model_name(void);
 ssize_t ucs_read_file(char *buffer, size_t max, int silent, const char *format,
                       ...) UCS_F_PRINTF(4, 5);
+
+void ucs_fatal_error_format(const char *file, unsigned line,
+                            const char *function, const char *format,
+                            ...) UCS_F_NORETURN UCS_F_PRINTF(4, 5);
 uint64_t ucs_generate_uuid(uint64_t seed);
 ucs_status_t ucs_sys_get_effective_memlock_rlimit(size_t *limit_p);
 

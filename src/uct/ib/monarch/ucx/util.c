@@ -51,12 +51,21 @@ int uct_monarch_bad_interval(const char *name, double seconds, double max)
            uct_monarch_out_of_range(name, seconds, 1e-3, max);
 }
 
-void *uct_monarch_calloc_pages(size_t size)
+ucs_status_t uct_monarch_refuse(const char *what, size_t value, size_t max)
 {
-    size_t page  = sysconf(_SC_PAGESIZE);
-    void *memory = aligned_alloc(page, uct_monarch_align_up(size, page));
+    ucs_error("invalid %s %zu: at most %zu is allowed", what, value, max);
+    return UCS_ERR_INVALID_PARAM;
+}
 
-    return (memory != NULL) ? memset(memory, 0, size) : NULL;
+void *uct_monarch_calloc_pages(size_t size, const char *name)
+{
+    size_t page = sysconf(_SC_PAGESIZE);
+    void *memory;
+
+    return ucs_posix_memalign(&memory, page, uct_monarch_align_up(size, page),
+                              name) ?
+                   NULL :
+                   memset(memory, 0, size);
 }
 
 uint64_t uct_monarch_random(void)

@@ -16,6 +16,7 @@
 
 #include <alloca.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -25,13 +26,28 @@
 #define ucs_alloca alloca
 #endif
 
-#define UCT_MONARCH_INLINE static inline __attribute__((always_inline))
-#define UCT_MONARCH_COLD   __attribute__((cold, noinline))
-#define UCT_MONARCH_PACKED __attribute__((packed))
+#ifndef ENABLE_ASSERT
+#define ENABLE_ASSERT 0
+#endif
+
+/* UCS does not install these. None of them is on a data path. */
+#define ucs_assertv(_condition, _format, ...) \
+    do { \
+        if (ENABLE_ASSERT && !(_condition)) { \
+            ucs_fatal_error_format(__FILE__, __LINE__, __func__, \
+                                   "Assertion `%s' failed" _format, \
+                                   #_condition, ##__VA_ARGS__); \
+        } \
+    } while (0)
+
+#define ucs_assert(_condition) ucs_assertv(_condition, "")
+
+#define UCT_MONARCH_COLD __attribute__((cold, noinline))
 
 #define UCT_MONARCH_CACHE_LINE 64
 
-UCT_MONARCH_INLINE size_t uct_monarch_align_up(size_t value, size_t power_of_2)
+static UCS_F_ALWAYS_INLINE size_t uct_monarch_align_up(size_t value,
+                                                       size_t power_of_2)
 {
     return (value + power_of_2 - 1) & ~(power_of_2 - 1);
 }
@@ -46,14 +62,18 @@ static inline double uct_monarch_now(void)
 }
 
 /* Report that one of the operations behind a completion has ended. */
-UCT_MONARCH_INLINE void
-uct_monarch_complete(uct_completion_t *comp, ucs_status_t status)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_invoke_completion(uct_completion_t *comp, ucs_status_t status)
 {
     uct_completion_update_status(comp, status);
     if (--comp->count == 0) {
         comp->func(comp);
     }
 }
+
+/* Says that an argument of an operation is too large; returns the status. */
+UCT_MONARCH_COLD ucs_status_t uct_monarch_refuse(const char *what, size_t value,
+                                                 size_t max);
 
 /* Refuse a setting, by its name without the prefix. */
 #define uct_monarch_bad_setting(_name, _format, ...) \
@@ -81,7 +101,7 @@ int uct_monarch_bad_interval(const char *name, double seconds, double max);
  * For memory that is registered: ibv_fork_init hides each of its pages from a
  * child, so nothing else may lie in them.
  */
-void *uct_monarch_calloc_pages(size_t size);
+void *uct_monarch_calloc_pages(size_t size, const char *name);
 
 /* Unpredictable bits. */
 uint64_t uct_monarch_random(void);

@@ -2,13 +2,13 @@
 
 /* Sending with BlueFlame: the request itself is written to the register. */
 
-#include "rc/mlx5/wqe.h"
+#include "rc/mlx5/batch.h"
 
 typedef uint64_t uct_monarch_mlx5_vector_t
         __attribute__((vector_size(16), may_alias));
 
 /* Whole blocks, front to back, each byte once: memcpy promises none of it. */
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_copy_block(void *target, const void *source)
 {
     volatile uct_monarch_mlx5_vector_t *to = target;
@@ -22,7 +22,7 @@ uct_monarch_mlx5_copy_block(void *target, const void *source)
     to[3] = d;
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     unsigned blocks   = uct_monarch_rc_wqe_units(wqe);
@@ -30,12 +30,16 @@ uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
     const char *end   = block + ((size_t)blocks * UCT_MONARCH_MLX5_BLOCK);
     char *doorbell;
 
-    uct_monarch_mlx5_publish(wqe->qp, uct_monarch_mlx5_finish(wqe, flags));
+    if (uct_monarch_mlx5_try_batch(wqe, flags)) {
+        return;
+    }
+
+    uct_monarch_mlx5_publish(wqe->txq, uct_monarch_mlx5_finish(wqe, flags));
     doorbell = uct_monarch_mlx5_doorbell(wqe->iface);
     if (ucs_likely(blocks == 1)) {
         uct_monarch_mlx5_copy_block(doorbell, block);
     } else if ((blocks > wqe->iface->blueflame_blocks) ||
-               ucs_unlikely(end > wqe->qp->ring_end)) {
+               ucs_unlikely(end > wqe->txq->ring_end)) {
         uct_monarch_mlx5_ring(wqe->control, doorbell);
     } else {
         do {

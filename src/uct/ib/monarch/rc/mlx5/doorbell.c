@@ -2,12 +2,16 @@
 
 /* Sending with a plain doorbell: the NIC fetches each request from the ring. */
 
-#include "rc/mlx5/wqe.h"
+#include "rc/mlx5/batch.h"
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
-    uct_monarch_mlx5_publish(wqe->qp, uct_monarch_mlx5_finish(wqe, flags));
+    if (uct_monarch_mlx5_try_batch(wqe, flags)) {
+        return;
+    }
+
+    uct_monarch_mlx5_publish(wqe->txq, uct_monarch_mlx5_finish(wqe, flags));
     uct_monarch_mlx5_ring(wqe->control, uct_monarch_mlx5_doorbell(wqe->iface));
     uct_monarch_barrier_register();
 }

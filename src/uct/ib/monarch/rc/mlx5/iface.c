@@ -2,9 +2,13 @@
 
 /* Opening a monarch_x iface: libmlx5 makes the queues and shows their rings. */
 
-#include "rc/iface.h"
+#include "rc/uct/iface.h"
 #include "device/error.h"
 #include "rc/mlx5/mlx5.h"
+#include "rc/queue/probe.h"
+#include "rc/tag/tag.h"
+
+#include <limits.h>
 
 /* The control and address segments. */
 #define UCT_MONARCH_MLX5_RMA_SEGMENTS 2
@@ -89,39 +93,39 @@ static int uct_monarch_mlx5_qp_rings(struct ibv_qp *qp, struct mlx5dv_qp *rings)
     return mlx5dv_init_obj(&object, MLX5DV_OBJ_QP);
 }
 
-static unsigned uct_monarch_mlx5_qp_attach(uct_monarch_rc_qp_t *rc_qp,
-                                           const struct ibv_qp_cap *cap)
+static unsigned uct_monarch_mlx5_txq_init(uct_monarch_rc_txq_t *rc_txq,
+                                          const struct ibv_qp_cap *cap)
 {
-    uct_monarch_mlx5_qp_t *qp = uct_monarch_mlx5_qp(rc_qp);
+    uct_monarch_mlx5_txq_t *txq = uct_monarch_mlx5_txq(rc_txq);
     struct mlx5dv_qp rings;
 
-    if (uct_monarch_mlx5_qp_rings(rc_qp->verbs, &rings) != 0) {
+    if (uct_monarch_mlx5_qp_rings(rc_txq->qp->verbs, &rings) != 0) {
         return 0;
     }
 
-    qp->ring     = rings.sq.buf;
-    qp->ring_end = qp->ring + ((size_t)rings.sq.wqe_cnt * rings.sq.stride);
-    qp->mask     = rings.sq.wqe_cnt - 1;
-    qp->record   = &rings.dbrec[MLX5_SND_DBR];
-    qp->qpn      = htobe32(rc_qp->verbs->qp_num << 8);
+    txq->ring     = rings.sq.buf;
+    txq->ring_end = txq->ring + ((size_t)rings.sq.wqe_cnt * rings.sq.stride);
+    txq->mask     = rings.sq.wqe_cnt - 1;
+    txq->record   = &rings.dbrec[MLX5_SND_DBR];
+    txq->qpn      = htobe32(rc_txq->qp->verbs->qp_num << 8);
     return rings.sq.wqe_cnt;
 }
 
 static void uct_monarch_mlx5_cleanup(uct_monarch_rc_iface_t *iface)
 {
-    free(uct_monarch_mlx5_iface(iface)->srq.messages);
+    ucs_free(uct_monarch_mlx5_iface(iface)->srq.messages);
 }
 
 static const uct_monarch_rc_path_t uct_monarch_mlx5_path = {
-        .qp_size       = sizeof(uct_monarch_mlx5_qp_t),
+        .txq_size      = sizeof(uct_monarch_mlx5_txq_t),
+        .max_list      = UINT_MAX,
         .fence_flag    = MLX5_WQE_CTRL_FENCE,
         .has_nop       = 1,
         .progress      = uct_monarch_mlx5_progress,
-        .batcher       = &uct_monarch_mlx5_batcher,
         .qp_create     = uct_monarch_mlx5_qp_create,
-        .qp_attach     = uct_monarch_mlx5_qp_attach,
+        .txq_init      = uct_monarch_mlx5_txq_init,
         .post_receives = uct_monarch_mlx5_post_receives,
-        .poll_rx       = uct_monarch_mlx5_poll_rx,
+        .detach_rx     = uct_monarch_mlx5_detach_rx,
         .poll_tx       = uct_monarch_mlx5_poll_tx,
         .arm           = uct_monarch_mlx5_arm,
         .cleanup       = uct_monarch_mlx5_cleanup};
@@ -131,9 +135,10 @@ static ucs_status_t uct_monarch_mlx5_add_cq(uct_monarch_rc_iface_t *iface,
                                             struct ibv_cq **verbs_p,
                                             uct_monarch_mlx5_cq_t *cq)
 {
-    struct ibv_cq_init_attr_ex attr    = {.cqe        = size,
-                                          .cq_context = &iface->watcher.listener,
-                                          .channel    = iface->super.channel};
+    struct ibv_cq_init_attr_ex attr    = {.cqe = size,
+                                          .cq_context =
+                                                  &iface->super.watcher.listener,
+                                          .channel = iface->super.channel};
     struct mlx5dv_cq_init_attr dv_attr = {
             .comp_mask = MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE,
             .cqe_size  = cqe_size};
@@ -191,12 +196,13 @@ static ucs_status_t uct_monarch_mlx5_add_srq(uct_monarch_mlx5_iface_t *iface)
         return UCS_ERR_UNSUPPORTED;
     }
 
-    srq->entries  = ring.buf;
-    srq->record   = ring.dbrec;
-    srq->tail     = ring.head;
-    srq->fresh    = ring.head;
-    srq->last     = ring.tail;
-    srq->messages = calloc(ring.tail + 1, sizeof(*srq->messages));
+    srq->entries = ring.buf;
+    srq->record  = ring.dbrec;
+    srq->tail    = ring.head;
+    srq->fresh   = ring.head;
+    srq->last    = ring.tail;
+    srq->messages =
+            ucs_calloc(ring.tail + 1, sizeof(*srq->messages), "monarch_x_srq");
     return (srq->messages != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
 }
 
@@ -353,7 +359,7 @@ uct_monarch_mlx5_iface_make(uct_md_h md, uct_worker_h worker,
     uct_monarch_rc_iface_t *rc;
     ucs_status_t status;
 
-    iface = calloc(1, sizeof(*iface));
+    iface = ucs_calloc(1, sizeof(*iface), "monarch_x_iface");
     if (iface == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -367,7 +373,11 @@ uct_monarch_mlx5_iface_make(uct_md_h md, uct_worker_h worker,
 
     rc->super.costs = &uct_monarch_mlx5_costs;
     rc->has_masked  = rc->has_atomics && atomics->has_masked;
-    status          = uct_monarch_mlx5_add_queues(iface);
+    status          = uct_monarch_rc_tags_open(rc, params);
+    if (status == UCS_OK) {
+        status = uct_monarch_mlx5_add_queues(iface);
+    }
+
     if (status == UCS_OK) {
         status = uct_monarch_mlx5_probe(iface, config->mmio_mode);
     }

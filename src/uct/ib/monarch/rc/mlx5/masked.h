@@ -9,7 +9,7 @@
 #define UCT_MONARCH_RC_MLX5_MASKED_H_
 
 #include "rc/mlx5/wqe.h"
-#include "rc/template.h"
+#include "rc/uct/template.h"
 
 /* The opcode's modifier gives the width. */
 #define UCT_MONARCH_MLX5_OPMOD_32 0x08
@@ -26,7 +26,7 @@ typedef struct {
 } uct_monarch_mlx5_masked_t;
 
 /* Its opcode is 0 if UCT has no such operation. */
-UCT_MONARCH_INLINE uct_monarch_mlx5_masked_t
+static UCS_F_ALWAYS_INLINE uct_monarch_mlx5_masked_t
 uct_monarch_mlx5_masked(unsigned opcode, uint64_t value)
 {
     const uint8_t add  = MLX5_OPCODE_ATOMIC_MASKED_FA;
@@ -48,7 +48,7 @@ uct_monarch_mlx5_masked(unsigned opcode, uint64_t value)
     }
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_add_operands(uct_monarch_rc_wqe_t *wqe,
                               const uct_monarch_mlx5_masked_t *masked,
                               size_t width)
@@ -76,7 +76,7 @@ uct_monarch_mlx5_add_operands(uct_monarch_rc_wqe_t *wqe,
 }
 
 /* A posted atomic has no `result`. UCS_ERR_UNSUPPORTED has had no effect. */
-UCT_MONARCH_INLINE ucs_status_t uct_monarch_mlx5_masked_atomic(
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_mlx5_masked_atomic(
         uct_ep_h ep, uct_monarch_mlx5_masked_t masked, size_t width,
         uint64_t remote_addr, uct_rkey_t rkey, int is_fetch, void *result,
         uct_completion_t *comp)
@@ -90,7 +90,9 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_mlx5_masked_atomic(
     status = uct_monarch_rc_enter(&tx, &tx.iface->tx.ops, is_fetch);
     if (ucs_unlikely(status != UCS_OK)) {
         return status;
-    } else if (ucs_unlikely(!tx.qp->peer_has_masked || (masked.opcode == 0))) {
+    } else if (ucs_unlikely(!(tx.conn->offer.credits &
+                              UCT_MONARCH_RC_OFFER_MASKED) ||
+                            (masked.opcode == 0))) {
         return UCS_ERR_UNSUPPORTED;
     }
 
@@ -103,7 +105,7 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_mlx5_masked_atomic(
     }
 
     /* It begins as a read does, and orders as one; but it also writes. */
-    tx.qp->is_dirty = 1;
+    tx.conn->is_dirty = 1;
     uct_monarch_rc_begin_rma(&wqe, &tx, UCT_MONARCH_RC_OPCODE_READ, remote_addr,
                              rkey);
     uct_monarch_mlx5_set_opcode(&wqe, masked.opcode,
@@ -116,12 +118,12 @@ UCT_MONARCH_INLINE ucs_status_t uct_monarch_mlx5_masked_atomic(
         return UCS_OK;
     }
 
-    uct_monarch_rc_op_attach(tx.qp, op, UCT_MONARCH_RC_OP_UNPACK);
+    uct_monarch_rc_op_attach(tx.conn, op, UCT_MONARCH_RC_OP_UNPACK);
     return UCS_INPROGRESS;
 }
 
 /* A peer without masked atomics takes a loop of compare-swaps. */
-UCT_MONARCH_INLINE ucs_status_t uct_monarch_mlx5_atomic32(
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_mlx5_atomic32(
         uct_ep_h ep, unsigned opcode, uint32_t value, uint64_t remote_addr,
         uct_rkey_t rkey, int is_fetch, uint32_t *result, uct_completion_t *comp)
 {
@@ -168,7 +170,7 @@ uct_monarch_mlx5_atomic_cswap32(uct_ep_h ep, uint32_t compare, uint32_t swap,
                    uct_monarch_rc_loop32_cswap(ep, compare, swap, remote_addr,
                                                rkey, result, comp);
 }
-UCT_MONARCH_INLINE ucs_status_t uct_monarch_mlx5_atomic64(
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_mlx5_atomic64(
         uct_ep_h ep, unsigned opcode, uint64_t value, uint64_t remote_addr,
         uct_rkey_t rkey, int is_fetch, uint64_t *result, uct_completion_t *comp)
 {

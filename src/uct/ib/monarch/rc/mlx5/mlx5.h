@@ -6,7 +6,7 @@
 #define UCT_MONARCH_RC_MLX5_MLX5_H_
 
 #include "device/barrier.h"
-#include "rc/qp.h"
+#include "rc/conn/types.h"
 
 #include <infiniband/mlx5dv.h>
 
@@ -81,19 +81,17 @@ typedef struct {
 } uct_monarch_mlx5_iface_t;
 
 typedef struct {
-    uct_monarch_rc_qp_t super;
+    uct_monarch_rc_txq_t super;
     char *ring;
     char *ring_end;
     volatile __be32 *record;
     __be32 qpn; /* as a control segment has it, without the size */
     size_t mask;
-} uct_monarch_mlx5_qp_t;
+} uct_monarch_mlx5_txq_t;
 
 extern ucs_config_field_t uct_monarch_mlx5_config_table[];
 extern const uct_monarch_rc_sender_t uct_monarch_mlx5_blueflame_sender;
 extern const uct_monarch_rc_sender_t uct_monarch_mlx5_doorbell_sender;
-extern const uct_monarch_rc_batcher_t uct_monarch_mlx5_batcher;
-extern const uct_monarch_rc_sender_t uct_monarch_mlx5_batch_sender;
 
 ucs_status_t
 uct_monarch_mlx5_query_devices(uct_md_h md,
@@ -103,7 +101,6 @@ uct_monarch_mlx5_query_devices(uct_md_h md,
 /* Add masked atomics to a sender's operations. */
 void uct_monarch_mlx5_blueflame_masked(uct_iface_ops_t *ops);
 void uct_monarch_mlx5_doorbell_masked(uct_iface_ops_t *ops);
-void uct_monarch_mlx5_batch_masked(uct_iface_ops_t *ops);
 
 /* Opens an iface with no self-test. */
 ucs_status_t
@@ -127,39 +124,42 @@ unsigned uct_monarch_mlx5_post_receives(uct_monarch_rc_iface_t *iface,
                                         uct_monarch_rc_qp_t *qp,
                                         unsigned count);
 
-unsigned uct_monarch_mlx5_poll_rx(uct_monarch_rc_iface_t *iface);
+int uct_monarch_mlx5_detach_rx(uct_monarch_rc_iface_t *iface,
+                               uct_monarch_rc_qp_t *qp);
 unsigned uct_monarch_mlx5_poll_tx(uct_monarch_rc_iface_t *iface);
 unsigned uct_monarch_mlx5_progress(uct_iface_h iface);
 
 ucs_status_t uct_monarch_mlx5_arm(uct_monarch_rc_iface_t *iface, int all_sends,
                                   int receives);
 
-UCT_MONARCH_INLINE uct_monarch_mlx5_iface_t *
+static UCS_F_ALWAYS_INLINE uct_monarch_mlx5_iface_t *
 uct_monarch_mlx5_iface(uct_monarch_rc_iface_t *iface)
 {
     return ucs_derived_of(iface, uct_monarch_mlx5_iface_t);
 }
 
-UCT_MONARCH_INLINE uct_monarch_mlx5_qp_t *
-uct_monarch_mlx5_qp(uct_monarch_rc_qp_t *qp)
+static UCS_F_ALWAYS_INLINE uct_monarch_mlx5_txq_t *
+uct_monarch_mlx5_txq(uct_monarch_rc_txq_t *txq)
 {
-    return ucs_derived_of(qp, uct_monarch_mlx5_qp_t);
+    return ucs_derived_of(txq, uct_monarch_mlx5_txq_t);
 }
 
-UCT_MONARCH_INLINE struct mlx5_wqe_ctrl_seg *
-uct_monarch_mlx5_block(const uct_monarch_mlx5_qp_t *qp, size_t counter)
+static UCS_F_ALWAYS_INLINE struct mlx5_wqe_ctrl_seg *
+uct_monarch_mlx5_block(const uct_monarch_mlx5_txq_t *txq, size_t counter)
 {
-    return (void *)(qp->ring + ((counter & qp->mask) * UCT_MONARCH_MLX5_BLOCK));
+    return (void *)(txq->ring +
+                    ((counter & txq->mask) * UCT_MONARCH_MLX5_BLOCK));
 }
 
-UCT_MONARCH_INLINE unsigned uct_monarch_mlx5_blocks(unsigned segments)
+static UCS_F_ALWAYS_INLINE unsigned uct_monarch_mlx5_blocks(unsigned segments)
 {
     return ucs_div_round_up(segments,
                             UCT_MONARCH_MLX5_BLOCK / UCT_MONARCH_MLX5_SEGMENT);
 }
 
 /* Of inline data, with the length in front of it. */
-UCT_MONARCH_INLINE unsigned uct_monarch_mlx5_inline_segments(size_t length)
+static UCS_F_ALWAYS_INLINE unsigned
+uct_monarch_mlx5_inline_segments(size_t length)
 {
     return ucs_div_round_up(sizeof(__be32) + length, UCT_MONARCH_MLX5_SEGMENT);
 }

@@ -2,10 +2,9 @@
 
 /* Completions and receives, on the rings. */
 
-#include "rc/complete.h"
-#include "rc/credits.h"
-#include "rc/iface.h"
+#include "rc/conn/credits.h"
 #include "rc/mlx5/mlx5.h"
+#include "rc/uct/progress.h"
 
 #define UCT_MONARCH_MLX5_QPN_MASK    0xffffff
 #define UCT_MONARCH_MLX5_OPCODE_MASK 0xf0
@@ -24,33 +23,33 @@ typedef struct {
 } uct_monarch_mlx5_cursor_t;
 
 /* The opcode and the format, with the owner bit clear if the entry is new. */
-UCT_MONARCH_INLINE uint8_t
+static UCS_F_ALWAYS_INLINE uint8_t
 uct_monarch_mlx5_cqe_state(const struct mlx5_cqe64 *cqe, uint8_t owner)
 {
     return *(const volatile uint8_t *)&cqe->op_own ^ owner;
 }
 
 /* An entry that was never written has the wrong owner too, from the start. */
-UCT_MONARCH_INLINE int uct_monarch_mlx5_is_new(uint8_t state)
+static UCS_F_ALWAYS_INLINE int uct_monarch_mlx5_is_new(uint8_t state)
 {
     return !(state & MLX5_CQE_OWNER_MASK);
 }
 
-UCT_MONARCH_INLINE int
+static UCS_F_ALWAYS_INLINE int
 uct_monarch_mlx5_is_new_with(uint8_t state, uint8_t opcode)
 {
     return (state & (UCT_MONARCH_MLX5_OPCODE_MASK | MLX5_CQE_OWNER_MASK)) ==
            (opcode << 4);
 }
 
-UCT_MONARCH_INLINE int
+static UCS_F_ALWAYS_INLINE int
 uct_monarch_mlx5_cq_is_ready(const uct_monarch_mlx5_cq_t *cq)
 {
     return uct_monarch_mlx5_is_new(
             uct_monarch_mlx5_cqe_state(cq->next, cq->owner));
 }
 
-UCT_MONARCH_INLINE uct_monarch_mlx5_cursor_t uct_monarch_mlx5_cq_begin(
+static UCS_F_ALWAYS_INLINE uct_monarch_mlx5_cursor_t uct_monarch_mlx5_cq_begin(
         const uct_monarch_mlx5_cq_t *cq, unsigned max, size_t cqe_size)
 {
     struct mlx5_cqe64 *stop = UCS_PTR_BYTE_OFFSET(cq->next, max * cqe_size);
@@ -60,7 +59,7 @@ UCT_MONARCH_INLINE uct_monarch_mlx5_cursor_t uct_monarch_mlx5_cq_begin(
 }
 
 /* Returns whether the poll may go on. */
-UCT_MONARCH_INLINE int
+static UCS_F_ALWAYS_INLINE int
 uct_monarch_mlx5_cq_advance(uct_monarch_mlx5_cursor_t *cursor, size_t cqe_size)
 {
     cursor->cqe = UCS_PTR_BYTE_OFFSET(cursor->cqe, cqe_size);
@@ -68,7 +67,7 @@ uct_monarch_mlx5_cq_advance(uct_monarch_mlx5_cursor_t *cursor, size_t cqe_size)
 }
 
 /* Gives the entries before the cursor back to the NIC, and counts them. */
-UCT_MONARCH_INLINE unsigned
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_mlx5_cq_end(uct_monarch_mlx5_cq_t *cq,
                         const uct_monarch_mlx5_cursor_t *cursor,
                         size_t cqe_size)
@@ -87,7 +86,7 @@ uct_monarch_mlx5_cq_end(uct_monarch_mlx5_cq_t *cq,
     return count;
 }
 
-UCT_MONARCH_INLINE uint32_t
+static UCS_F_ALWAYS_INLINE uint32_t
 uct_monarch_mlx5_cqe_qpn(const struct mlx5_cqe64 *cqe)
 {
     return be32toh(cqe->sop_drop_qpn) & UCT_MONARCH_MLX5_QPN_MASK;
@@ -116,18 +115,19 @@ uct_monarch_mlx5_status(const struct mlx5_err_cqe *cqe)
                    IBV_WC_GENERAL_ERR;
 }
 
-UCT_MONARCH_INLINE const struct mlx5_wqe_ctrl_seg *
-uct_monarch_mlx5_request(uct_monarch_rc_qp_t *qp, const struct mlx5_cqe64 *cqe)
+static UCS_F_ALWAYS_INLINE const struct mlx5_wqe_ctrl_seg *
+uct_monarch_mlx5_request(uct_monarch_rc_conn_t *conn,
+                         const struct mlx5_cqe64 *cqe)
 {
-    return uct_monarch_mlx5_block(uct_monarch_mlx5_qp(qp),
+    return uct_monarch_mlx5_block(uct_monarch_mlx5_txq(&conn->txq),
                                   be16toh(cqe->wqe_counter));
 }
 
 /* The CQE names a request's first block, and that has its size. */
-UCT_MONARCH_INLINE uint16_t uct_monarch_mlx5_request_end(
-        uct_monarch_rc_qp_t *qp, const struct mlx5_cqe64 *cqe)
+static UCS_F_ALWAYS_INLINE uint16_t uct_monarch_mlx5_request_end(
+        uct_monarch_rc_conn_t *conn, const struct mlx5_cqe64 *cqe)
 {
-    uint8_t segments = be32toh(uct_monarch_mlx5_request(qp, cqe)->qpn_ds);
+    uint8_t segments = be32toh(uct_monarch_mlx5_request(conn, cqe)->qpn_ds);
 
     return be16toh(cqe->wqe_counter) + uct_monarch_mlx5_blocks(segments);
 }
@@ -145,20 +145,32 @@ uct_monarch_mlx5_send_failed(uct_monarch_rc_iface_t *iface,
             [MLX5_OPCODE_ATOMIC_MASKED_FA] = UCT_MONARCH_RC_OPCODE_ADD,
             [MLX5_OPCODE_ATOMIC_MASKED_CS] = UCT_MONARCH_RC_OPCODE_CSWAP};
     const struct mlx5_err_cqe *error = (const void *)cqe;
-    uct_monarch_rc_qp_t *qp =
-            uct_monarch_rc_qp_find(iface, uct_monarch_mlx5_cqe_qpn(cqe));
-    uint8_t opcode;
+    uct_monarch_rc_conn_t *conn =
+            uct_monarch_rc_conn_find(iface, uct_monarch_mlx5_cqe_qpn(cqe));
+    const struct mlx5_wqe_ctrl_seg *request;
+    uct_monarch_rc_opcode_t opcode;
 
-    if (qp != NULL) {
-        opcode = be32toh(uct_monarch_mlx5_request(qp, cqe)->opmod_idx_opcode);
-        uct_monarch_rc_retire_error(
-                qp, uct_monarch_mlx5_request_end(qp, cqe), opcodes[opcode],
-                uct_monarch_mlx5_status(error), error->vendor_err_synd);
+    if (conn == NULL) {
+        return;
     }
+
+    request = uct_monarch_mlx5_request(conn, cqe);
+    opcode  = opcodes[(uint8_t)be32toh(request->opmod_idx_opcode)];
+    uct_monarch_rc_send_failed(
+            conn,
+            &(uct_monarch_rc_error_t){
+                    .end    = uct_monarch_mlx5_request_end(conn, cqe),
+                    .opcode = opcode,
+                    .is_grant =
+                            (opcode == UCT_MONARCH_RC_OPCODE_SEND) &&
+                            (uct_monarch_rc_word_kind(le32toh(request->imm)) ==
+                             UCT_MONARCH_RC_GRANT),
+                    .status      = uct_monarch_mlx5_status(error),
+                    .vendor_code = error->vendor_err_synd});
 }
 
 /* A success says all that earlier ones of its queue pair do: skips those. */
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_skip_run(uct_monarch_mlx5_cursor_t *cursor)
 {
     __be32 sender = cursor->cqe->sop_drop_qpn;
@@ -178,21 +190,22 @@ uct_monarch_mlx5_skip_run(uct_monarch_mlx5_cursor_t *cursor)
     }
 }
 
-UCT_MONARCH_INLINE void uct_monarch_mlx5_sent(uct_monarch_rc_iface_t *iface,
-                                              const struct mlx5_cqe64 *cqe)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_mlx5_sent(uct_monarch_rc_iface_t *iface,
+                      const struct mlx5_cqe64 *cqe)
 {
-    uct_monarch_rc_qp_t *qp =
-            uct_monarch_rc_qp_find(iface, uct_monarch_mlx5_cqe_qpn(cqe));
+    uct_monarch_rc_conn_t *conn =
+            uct_monarch_rc_conn_find(iface, uct_monarch_mlx5_cqe_qpn(cqe));
 
     /* A queue pair that never drained was destroyed all the same. */
-    if (ucs_likely(qp != NULL)) {
-        uct_monarch_rc_retire(iface, qp, uct_monarch_mlx5_request_end(qp, cqe),
-                              UCS_OK);
+    if (ucs_likely(conn != NULL)) {
+        uct_monarch_rc_retire(iface, conn,
+                              uct_monarch_mlx5_request_end(conn, cqe), UCS_OK);
     }
 }
 
 /* The CQ is ready. */
-UCT_MONARCH_INLINE unsigned
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_mlx5_take_sends(uct_monarch_mlx5_iface_t *iface)
 {
     const size_t size                = UCT_MONARCH_MLX5_TX_CQE;
@@ -241,14 +254,14 @@ static void uct_monarch_mlx5_srq_fill(uct_monarch_mlx5_iface_t *iface,
                         (uintptr_t)message);
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_srq_link(uct_monarch_mlx5_srq_t *srq, uint16_t index)
 {
     srq->entries[srq->tail].link.next_wqe_index = htobe16(index);
     srq->tail                                   = index;
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_srq_post(uct_monarch_mlx5_srq_t *srq, unsigned count)
 {
     srq->counter += count;
@@ -309,7 +322,7 @@ uct_monarch_mlx5_inspect(uct_monarch_rc_iface_t *iface,
     }
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_deliver(uct_monarch_mlx5_iface_t *iface,
                          struct mlx5_cqe64 *cqe, uint8_t state, unsigned id)
 {
@@ -334,7 +347,7 @@ uct_monarch_mlx5_deliver(uct_monarch_mlx5_iface_t *iface,
     }
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_received(uct_monarch_mlx5_iface_t *iface,
                           struct mlx5_cqe64 *cqe, uint8_t state)
 {
@@ -352,7 +365,7 @@ uct_monarch_mlx5_received(uct_monarch_mlx5_iface_t *iface,
     uct_monarch_mlx5_srq_link(&iface->srq, be16toh(cqe->wqe_counter));
 }
 
-UCT_MONARCH_INLINE unsigned
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_mlx5_take_receives(uct_monarch_mlx5_iface_t *iface)
 {
     const size_t size                = UCT_MONARCH_MLX5_RX_CQE;
@@ -377,9 +390,26 @@ uct_monarch_mlx5_take_receives(uct_monarch_mlx5_iface_t *iface)
     return count;
 }
 
-unsigned uct_monarch_mlx5_poll_rx(uct_monarch_rc_iface_t *iface)
+/* libmlx5 leaves our ring alone, but the number may soon be another's. */
+int uct_monarch_mlx5_detach_rx(uct_monarch_rc_iface_t *iface,
+                               uct_monarch_rc_qp_t *qp)
 {
-    return uct_monarch_mlx5_take_receives(uct_monarch_mlx5_iface(iface));
+    uct_monarch_mlx5_cq_t cq = uct_monarch_mlx5_iface(iface)->rx_cq;
+
+    while (uct_monarch_mlx5_cq_is_ready(&cq)) {
+        uct_monarch_barrier_after_owner();
+        if (uct_monarch_mlx5_cqe_qpn(cq.next) == qp->verbs->qp_num) {
+            cq.next->sop_drop_qpn = 0;
+        }
+
+        cq.next = UCS_PTR_BYTE_OFFSET(cq.next, UCT_MONARCH_MLX5_RX_CQE);
+        if (cq.next == cq.end) {
+            cq.next = cq.first;
+            cq.owner ^= MLX5_CQE_OWNER_MASK;
+        }
+    }
+
+    return 1;
 }
 
 static UCS_F_NOINLINE unsigned
@@ -388,11 +418,10 @@ uct_monarch_mlx5_work(uct_monarch_mlx5_iface_t *iface)
     uct_monarch_iface_t *base = &iface->super.super;
     unsigned count            = 0;
 
-    if (ucs_unlikely(base->depth > 0)) {
+    if (!uct_monarch_iface_try_enter(base)) {
         return 0;
     }
 
-    uct_monarch_iface_enter(base);
     if (uct_monarch_mlx5_cq_is_ready(&iface->rx_cq) &&
         uct_monarch_iface_may_receive(base)) {
         count = uct_monarch_mlx5_take_receives(iface);

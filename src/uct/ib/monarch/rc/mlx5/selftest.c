@@ -5,7 +5,7 @@
  * direct path works, and that masked atomics do. A process tries each once.
  */
 
-#include "rc/iface.h"
+#include "rc/uct/iface.h"
 #include "rc/mlx5/trial.h"
 
 typedef enum {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A work request for rc/template.h, written straight into the send ring. */
+/* A work request for rc/uct/template.h, written straight into the send ring. */
 
 #ifndef UCT_MONARCH_RC_MLX5_WQE_H_
 #define UCT_MONARCH_RC_MLX5_WQE_H_
@@ -16,38 +16,40 @@
 
 typedef struct {
     uct_monarch_mlx5_iface_t *iface;
-    uct_monarch_mlx5_qp_t *qp;
+    uct_monarch_mlx5_txq_t *txq;
     struct mlx5_wqe_ctrl_seg *control;
     unsigned segments; /* so far */
     size_t index;      /* the queue's counter before it */
 } uct_monarch_rc_wqe_t;
 
 /* Claims the next segment. Only one beyond the first block can wrap. */
-UCT_MONARCH_INLINE void *uct_monarch_mlx5_segment(uct_monarch_rc_wqe_t *wqe)
+static UCS_F_ALWAYS_INLINE void *
+uct_monarch_mlx5_segment(uct_monarch_rc_wqe_t *wqe)
 {
     size_t offset = (size_t)wqe->segments++ * UCT_MONARCH_MLX5_SEGMENT;
     char *segment = (char *)wqe->control + offset;
 
     if (!(ucs_is_constant(offset) && (offset < UCT_MONARCH_MLX5_BLOCK)) &&
-        ucs_unlikely(segment >= wqe->qp->ring_end)) {
-        segment -= wqe->qp->ring_end - wqe->qp->ring;
+        ucs_unlikely(segment >= wqe->txq->ring_end)) {
+        segment -= wqe->txq->ring_end - wqe->txq->ring;
     }
 
     return segment;
 }
 
-UCT_MONARCH_INLINE void uct_monarch_mlx5_set_opcode(uct_monarch_rc_wqe_t *wqe,
-                                                    uint8_t opcode,
-                                                    uint8_t modifier)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_mlx5_set_opcode(uct_monarch_rc_wqe_t *wqe, uint8_t opcode,
+                            uint8_t modifier)
 {
     wqe->control->opmod_idx_opcode =
             htobe32(wqe->index << 8) |
             htobe32(((uint32_t)modifier << 24) | opcode);
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
-                         uct_monarch_rc_iface_t *iface, uct_monarch_rc_qp_t *qp,
+                         uct_monarch_rc_iface_t *iface,
+                         uct_monarch_rc_txq_t *txq,
                          const uct_monarch_rc_request_t *request)
 {
     static const uint8_t opcodes[] = {
@@ -61,9 +63,9 @@ uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
     struct mlx5_wqe_raddr_seg *remote;
 
     wqe->iface    = uct_monarch_mlx5_iface(iface);
-    wqe->qp       = uct_monarch_mlx5_qp(qp);
-    wqe->index    = qp->pi;
-    wqe->control  = uct_monarch_mlx5_block(wqe->qp, wqe->index);
+    wqe->txq      = uct_monarch_mlx5_txq(txq);
+    wqe->index    = txq->pi;
+    wqe->control  = uct_monarch_mlx5_block(wqe->txq, wqe->index);
     wqe->segments = 1;
 
     uct_monarch_mlx5_set_opcode(wqe, opcodes[request->opcode], 0);
@@ -87,7 +89,7 @@ uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
 }
 
 /* The head has at most 8 bytes, and so ends in the first block. */
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
                           size_t head_length, const char *tail,
                           size_t tail_length)
@@ -102,10 +104,10 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
     uct_monarch_copy(start + 1, head, head_length);
 
     if ((uct_monarch_mlx5_blocks(wqe->segments) > 1) &&
-        ucs_unlikely(data + tail_length > wqe->qp->ring_end)) {
-        part = wqe->qp->ring_end - data;
+        ucs_unlikely(data + tail_length > wqe->txq->ring_end)) {
+        part = wqe->txq->ring_end - data;
         uct_monarch_copy(data, tail, part);
-        data = wqe->qp->ring;
+        data = wqe->txq->ring;
         tail += part;
         tail_length -= part;
     }
@@ -113,7 +115,7 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
     uct_monarch_copy(data, tail, tail_length);
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe, uint64_t address,
                           uint32_t length, uint32_t lkey)
 {
@@ -124,35 +126,35 @@ uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe, uint64_t address,
     data->addr       = htobe64(address);
 }
 
-UCT_MONARCH_INLINE unsigned
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_rc_wqe_units(const uct_monarch_rc_wqe_t *wqe)
 {
     return uct_monarch_mlx5_blocks(wqe->segments);
 }
 
 /* Completes the control segment. Returns the queue's new counter. */
-UCT_MONARCH_INLINE uint16_t uct_monarch_mlx5_finish(uct_monarch_rc_wqe_t *wqe,
-                                                    unsigned flags)
+static UCS_F_ALWAYS_INLINE uint16_t
+uct_monarch_mlx5_finish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     uint16_t pi = wqe->index + uct_monarch_rc_wqe_units(wqe);
 
-    wqe->qp->super.pi      = pi;
-    wqe->control->qpn_ds   = wqe->qp->qpn | htobe32(wqe->segments);
+    wqe->txq->super.pi     = pi;
+    wqe->control->qpn_ds   = wqe->txq->qpn | htobe32(wqe->segments);
     wqe->control->fm_ce_se = flags;
     return pi;
 }
 
 /* Counts requests in the record. A write to the register must follow. */
-UCT_MONARCH_INLINE void
-uct_monarch_mlx5_publish(const uct_monarch_mlx5_qp_t *qp, uint16_t pi)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_mlx5_publish(const uct_monarch_mlx5_txq_t *txq, uint16_t pi)
 {
     uct_monarch_barrier_before_record();
-    *qp->record = htobe32(pi);
+    *txq->record = htobe32(pi);
     uct_monarch_barrier_register();
 }
 
 /* Returns the half of the register to write, and turns to the other. */
-UCT_MONARCH_INLINE void *
+static UCS_F_ALWAYS_INLINE void *
 uct_monarch_mlx5_doorbell(uct_monarch_mlx5_iface_t *iface)
 {
     uintptr_t doorbell = iface->doorbell;
@@ -162,7 +164,7 @@ uct_monarch_mlx5_doorbell(uct_monarch_mlx5_iface_t *iface)
 }
 
 /* Tells the NIC to fetch up to a request: its first 8 bytes, in one store. */
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_ring(const struct mlx5_wqe_ctrl_seg *control, void *doorbell)
 {
     uint64_t start;

@@ -2,13 +2,17 @@
 
 /* Sending with ibv_post_send. */
 
-#include "rc/verbs/wqe.h"
+#include "rc/verbs/batch.h"
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     struct ibv_send_wr *wr = &wqe->iface->wr;
     int error;
+
+    if (uct_monarch_verbs_try_batch(wqe, flags)) {
+        return;
+    }
 
     if (wqe->is_inline) {
         uct_monarch_rc_wqe_buffer(wqe, (uintptr_t)wqe->inline_data,
@@ -17,11 +21,11 @@ uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 
     uct_monarch_verbs_fill(wr, wqe, flags);
 
-    error = ibv_post_send(wqe->qp->super.verbs, wr, &wqe->iface->bad_wr);
+    error = ibv_post_send(wqe->txq->verbs, wr, &wqe->iface->bad_wr);
     if (ucs_unlikely(error != 0)) {
-        uct_monarch_rc_qp_refused(&wqe->qp->super, error);
+        uct_monarch_rc_txq_refused(&wqe->txq->super, error);
     }
 }
 
 #define UCT_MONARCH_RC_SENDER uct_monarch_verbs_classic_sender
-#include "rc/template.h"
+#include "rc/uct/template.h"

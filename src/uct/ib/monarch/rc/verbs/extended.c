@@ -2,9 +2,9 @@
 
 /* Sending with the ibv_wr_* calls. */
 
-#include "rc/verbs/wqe.h"
+#include "rc/verbs/batch.h"
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_verbs_wr_request(struct ibv_qp_ex *qp,
                              const uct_monarch_rc_request_t *request)
 {
@@ -28,12 +28,16 @@ uct_monarch_verbs_wr_request(struct ibv_qp_ex *qp,
     }
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
-    struct ibv_qp_ex *qp      = wqe->qp->extended;
+    struct ibv_qp_ex *qp      = wqe->txq->extended;
     const struct ibv_sge *sge = wqe->iface->sge;
     int error;
+
+    if (uct_monarch_verbs_try_batch(wqe, flags)) {
+        return;
+    }
 
     qp->wr_id    = uct_monarch_verbs_next_id(wqe);
     qp->wr_flags = flags | (wqe->is_inline ? IBV_SEND_INLINE : 0);
@@ -50,9 +54,9 @@ uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 
     error = ibv_wr_complete(qp);
     if (ucs_unlikely(error != 0)) {
-        uct_monarch_rc_qp_refused(&wqe->qp->super, error);
+        uct_monarch_rc_txq_refused(&wqe->txq->super, error);
     }
 }
 
 #define UCT_MONARCH_RC_SENDER uct_monarch_verbs_extended_sender
-#include "rc/template.h"
+#include "rc/uct/template.h"

@@ -2,8 +2,10 @@
 
 /* Opening a monarch_v iface, with the best calls that the provider has. */
 
-#include "rc/iface.h"
+#include "rc/uct/iface.h"
 #include "device/error.h"
+#include "rc/queue/probe.h"
+#include "rc/tag/tag.h"
 #include "rc/verbs/verbs.h"
 
 static const char *uct_monarch_verbs_api_names[] = {"auto", "extended",
@@ -45,27 +47,35 @@ uct_monarch_verbs_qp_create(uct_monarch_rc_iface_t *iface,
     return ibv_create_qp_ex(iface->pd->context, attr);
 }
 
-static unsigned uct_monarch_verbs_qp_attach(uct_monarch_rc_qp_t *rc_qp,
-                                            const struct ibv_qp_cap *cap)
+static unsigned uct_monarch_verbs_txq_init(uct_monarch_rc_txq_t *rc_txq,
+                                           const struct ibv_qp_cap *cap)
 {
-    uct_monarch_verbs_qp_t *qp = ucs_derived_of(rc_qp, uct_monarch_verbs_qp_t);
+    uct_monarch_verbs_txq_t *txq =
+            ucs_derived_of(rc_txq, uct_monarch_verbs_txq_t);
 
-    qp->extended = ibv_qp_to_qp_ex(rc_qp->verbs);
-    qp->id = (uint64_t)rc_qp->verbs->qp_num << UCT_MONARCH_VERBS_ID_QPN_SHIFT;
+    txq->verbs    = rc_txq->qp->verbs;
+    txq->extended = ibv_qp_to_qp_ex(txq->verbs);
+    txq->id = (uint64_t)txq->verbs->qp_num << UCT_MONARCH_VERBS_ID_QPN_SHIFT;
     return cap->max_send_wr;
 }
 
+static void uct_monarch_verbs_cleanup(uct_monarch_rc_iface_t *iface)
+{
+    ucs_free(uct_monarch_verbs_iface(iface)->arrivals);
+}
+
 static const uct_monarch_rc_path_t uct_monarch_verbs_path = {
-        .qp_size       = sizeof(uct_monarch_verbs_qp_t),
+        .txq_size      = sizeof(uct_monarch_verbs_txq_t),
+        .max_list      = UCT_MONARCH_VERBS_CHAIN,
         .fence_flag    = IBV_SEND_FENCE,
         .progress      = uct_monarch_verbs_progress_classic,
-        .batcher       = &uct_monarch_verbs_batcher,
         .qp_create     = uct_monarch_verbs_qp_create,
-        .qp_attach     = uct_monarch_verbs_qp_attach,
+        .txq_init      = uct_monarch_verbs_txq_init,
         .post_receives = uct_monarch_verbs_post_receives,
-        .poll_rx       = uct_monarch_verbs_poll_rx,
+        .detach_rx     = uct_monarch_verbs_detach_rx,
         .poll_tx       = uct_monarch_verbs_poll_tx,
-        .arm           = uct_monarch_verbs_arm};
+        .arm           = uct_monarch_verbs_arm,
+        .cleanup       = uct_monarch_verbs_cleanup};
 
 static struct ibv_cq_ex *
 uct_monarch_verbs_create_cq_ex(uct_monarch_rc_iface_t *iface, unsigned size,
@@ -73,7 +83,7 @@ uct_monarch_verbs_create_cq_ex(uct_monarch_rc_iface_t *iface, unsigned size,
 {
     struct ibv_cq_init_attr_ex attr = {
             .cqe        = size,
-            .cq_context = &iface->watcher.listener,
+            .cq_context = &iface->super.watcher.listener,
             .channel    = iface->super.channel,
             .wc_flags   = fields,
             .comp_mask  = IBV_CQ_INIT_ATTR_MASK_FLAGS,
@@ -102,8 +112,8 @@ static ucs_status_t uct_monarch_verbs_add_cq(uct_monarch_rc_iface_t *iface,
 
     if (*cq_p == NULL) {
         *cq_p = ibv_create_cq(iface->pd->context, size,
-                              &iface->watcher.listener, iface->super.channel,
-                              0);
+                              &iface->super.watcher.listener,
+                              iface->super.channel, 0);
     }
 
     return (*cq_p != NULL) ?
@@ -187,8 +197,9 @@ ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
 {
     const uct_monarch_verbs_config_t *config = (const void *)tl_config;
     int try_extended = (config->post_api != UCT_MONARCH_VERBS_API_CLASSIC);
-    uct_monarch_verbs_iface_t *iface = calloc(1, sizeof(*iface));
-    uct_monarch_rc_iface_t *rc       = &iface->super;
+    uct_monarch_verbs_iface_t *iface =
+            ucs_calloc(1, sizeof(*iface), "monarch_v_iface");
+    uct_monarch_rc_iface_t *rc = &iface->super;
     ucs_status_t status;
 
     if (iface == NULL) {
@@ -206,7 +217,11 @@ ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
     rc->super.costs   = &uct_monarch_verbs_costs;
     iface->wr.sg_list = iface->sge;
 
-    status = uct_monarch_rc_iface_add_srq(rc);
+    status = uct_monarch_rc_tags_open(rc, params);
+    if (status == UCS_OK) {
+        status = uct_monarch_rc_iface_add_srq(rc);
+    }
+
     if (status == UCS_OK) {
         status = uct_monarch_verbs_add_cqs(iface, try_extended);
     }
@@ -216,7 +231,10 @@ ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
     }
 
     if (status == UCS_OK) {
-        uct_monarch_verbs_poll_init(iface);
+        status = uct_monarch_verbs_poll_init(iface);
+    }
+
+    if (status == UCS_OK) {
         status = uct_monarch_rc_iface_start(rc, params, &config->super);
     }
 

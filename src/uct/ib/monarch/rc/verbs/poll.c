@@ -2,19 +2,18 @@
 
 /* Completions and receives through libibverbs. */
 
-#include "rc/complete.h"
-#include "rc/credits.h"
-#include "rc/iface.h"
+#include "rc/conn/credits.h"
+#include "rc/uct/progress.h"
 #include "rc/verbs/verbs.h"
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_verbs_sent(uct_monarch_rc_iface_t *iface, uint64_t id)
 {
-    uct_monarch_rc_qp_t *qp =
-            uct_monarch_rc_qp_find(iface, id >> UCT_MONARCH_VERBS_ID_QPN_SHIFT);
+    uct_monarch_rc_conn_t *conn = uct_monarch_rc_conn_find(
+            iface, id >> UCT_MONARCH_VERBS_ID_QPN_SHIFT);
 
-    if (ucs_likely(qp != NULL)) {
-        uct_monarch_rc_retire(iface, qp, id, UCS_OK);
+    if (ucs_likely(conn != NULL)) {
+        uct_monarch_rc_retire(iface, conn, id, UCS_OK);
     }
 }
 
@@ -22,13 +21,20 @@ static UCT_MONARCH_COLD void
 uct_monarch_verbs_send_failed(uct_monarch_rc_iface_t *iface, uint64_t id,
                               enum ibv_wc_status status, unsigned vendor_code)
 {
-    uct_monarch_rc_qp_t *qp =
-            uct_monarch_rc_qp_find(iface, id >> UCT_MONARCH_VERBS_ID_QPN_SHIFT);
+    uct_monarch_rc_conn_t *conn = uct_monarch_rc_conn_find(
+            iface, id >> UCT_MONARCH_VERBS_ID_QPN_SHIFT);
 
-    if (qp != NULL) {
-        uct_monarch_rc_retire_error(
-                qp, id, (uint8_t)(id >> UCT_MONARCH_VERBS_ID_OPCODE_SHIFT),
-                status, vendor_code);
+    if (conn != NULL) {
+        uct_monarch_rc_send_failed(
+                conn,
+                &(uct_monarch_rc_error_t){
+                        .end    = id,
+                        .opcode = (uint8_t)(id >>
+                                            UCT_MONARCH_VERBS_ID_OPCODE_SHIFT),
+                        .is_grant =
+                                (id >> UCT_MONARCH_VERBS_ID_GRANT_SHIFT) & 1,
+                        .status      = status,
+                        .vendor_code = vendor_code});
     }
 }
 
@@ -73,7 +79,7 @@ uct_monarch_verbs_take_send_wcs(uct_monarch_verbs_iface_t *iface, int count)
     return count;
 }
 
-UCT_MONARCH_INLINE unsigned
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_verbs_poll_sends(uct_monarch_verbs_iface_t *iface, int is_extended)
 {
     int count;
@@ -100,7 +106,8 @@ unsigned uct_monarch_verbs_poll_tx(uct_monarch_rc_iface_t *rc_iface)
 static UCS_F_NOINLINE unsigned
 uct_monarch_verbs_take_receives(uct_monarch_verbs_iface_t *iface)
 {
-    uct_monarch_verbs_arrival_t *arrival = iface->arrivals;
+    uct_monarch_verbs_arrival_t *first = iface->arrivals + iface->num_arrivals;
+    uct_monarch_verbs_arrival_t *arrival = first;
     uct_monarch_verbs_arrival_t *end =
             arrival + iface->super.settings.rx_max_poll;
     struct ibv_cq_ex *cq = iface->rx_cq;
@@ -126,13 +133,15 @@ uct_monarch_verbs_take_receives(uct_monarch_verbs_iface_t *iface)
     } while ((++arrival < end) && (ibv_next_poll(cq) == 0));
 
     ibv_end_poll(cq);
-    return arrival - iface->arrivals;
+    iface->num_arrivals += arrival - first;
+    return arrival - first;
 }
 
 static UCS_F_NOINLINE unsigned
 uct_monarch_verbs_take_receive_wcs(uct_monarch_verbs_iface_t *iface, int count)
 {
-    uct_monarch_verbs_arrival_t *arrival = iface->arrivals;
+    uct_monarch_verbs_arrival_t *arrival =
+            iface->arrivals + iface->num_arrivals;
     const struct ibv_wc *wc;
 
     ucs_carray_for_each(wc, iface->wc, count)
@@ -149,10 +158,12 @@ uct_monarch_verbs_take_receive_wcs(uct_monarch_verbs_iface_t *iface, int count)
                 .vendor_code = wc->vendor_err};
     }
 
+    iface->num_arrivals += count;
     return count;
 }
 
-UCT_MONARCH_INLINE unsigned
+/* Adds to the arrivals, and returns how many. */
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_verbs_collect(uct_monarch_verbs_iface_t *iface, int is_extended)
 {
     int count;
@@ -211,7 +222,7 @@ uct_monarch_verbs_post_batch(uct_monarch_verbs_iface_t *iface)
     }
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_verbs_repost(uct_monarch_verbs_iface_t *iface, void *message)
 {
     uct_monarch_verbs_receive_t *receive = iface->vacant;
@@ -231,21 +242,21 @@ static UCS_F_NOINLINE void
 uct_monarch_verbs_repost_own(uct_monarch_rc_iface_t *iface, uint32_t qpn,
                              void *message)
 {
-    uct_monarch_rc_qp_t *qp = uct_monarch_rc_qp_find(iface, qpn);
+    uct_monarch_rc_conn_t *conn = uct_monarch_rc_conn_find(iface, qpn);
 
-    if ((qp == NULL) || uct_monarch_rc_qp_has_failed(qp)) {
+    if ((conn == NULL) || uct_monarch_conn_has_stopped(&conn->super)) {
         uct_monarch_pool_put_shared(
                 uct_monarch_receiver_buffer(&iface->super.receiver, message));
-    } else if (uct_monarch_rc_post_receive(iface, qp, message)) {
+    } else if (uct_monarch_rc_post_receive(iface, conn->txq.qp, message)) {
         return;
     } else {
-        uct_monarch_rc_qp_blame(qp, "posting a receive", IBV_WC_GENERAL_ERR, 0);
+        uct_monarch_rc_handle_failure(conn, "posting a receive",
+                                      IBV_WC_GENERAL_ERR, 0);
     }
 
-    if (qp != NULL) {
-        --qp->receives;
-        __atomic_sub_fetch(&iface->rx.posted, 1, __ATOMIC_RELAXED);
-        uct_monarch_iface_attend(&iface->super);
+    __atomic_sub_fetch(&iface->rx.posted, 1, __ATOMIC_RELAXED);
+    if ((conn != NULL) && (--conn->txq.qp->receives == 0)) {
+        uct_monarch_conn_notify(&conn->super, UCT_MONARCH_CONN_EVENT_QUEUE);
     }
 }
 
@@ -264,7 +275,7 @@ uct_monarch_verbs_inspect(uct_monarch_rc_iface_t *iface,
                                           arrival->length);
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_verbs_deliver(uct_monarch_verbs_iface_t *iface, unsigned count,
                           int has_srq)
 {
@@ -293,62 +304,88 @@ uct_monarch_verbs_deliver(uct_monarch_verbs_iface_t *iface, unsigned count,
     }
 }
 
-unsigned uct_monarch_verbs_poll_rx(uct_monarch_rc_iface_t *rc_iface)
+/* The provider would drop the completions of a queue pair as it destroys it. */
+int uct_monarch_verbs_detach_rx(uct_monarch_rc_iface_t *rc_iface,
+                                uct_monarch_rc_qp_t *qp)
 {
     uct_monarch_verbs_iface_t *iface = uct_monarch_verbs_iface(rc_iface);
-    unsigned count                   = iface->num_arrivals;
+    uct_monarch_verbs_arrival_t *arrival, *kept = iface->arrivals;
+    int has_srq = (rc_iface->rx.srq != NULL);
 
-    if (count == 0) {
-        count = uct_monarch_verbs_collect(iface, iface->rx_cq != NULL);
+    while ((iface->num_arrivals <= rc_iface->rx.cq_size) &&
+           (uct_monarch_verbs_collect(iface, iface->rx_cq != NULL) > 0)) {
     }
 
-    /* A handler may arm the iface, which must leave the array alone. */
-    iface->num_arrivals = count;
-    if (rc_iface->rx.srq != NULL) {
-        uct_monarch_verbs_deliver(iface, count, 1);
-    } else {
-        uct_monarch_verbs_deliver(iface, count, 0);
+    ucs_carray_for_each(arrival, iface->arrivals, iface->num_arrivals)
+    {
+        if ((arrival->word >= iface->plain_words) &&
+            (arrival->qpn == qp->verbs->qp_num)) {
+            arrival->qpn = 0;
+            qp->receives -= !has_srq;
+            if (!has_srq && (arrival->status != IBV_WC_SUCCESS)) {
+                __atomic_sub_fetch(&rc_iface->rx.posted, 1, __ATOMIC_RELAXED);
+                uct_monarch_pool_put_shared(uct_monarch_receiver_buffer(
+                        &rc_iface->super.receiver, arrival->message));
+                continue;
+            }
+        }
+
+        *kept++ = *arrival;
     }
 
-    iface->num_arrivals = 0;
-    return count;
+    iface->num_arrivals = kept - iface->arrivals;
+    if ((iface->num_arrivals > 0) &&
+        uct_monarch_iface_may_receive(&rc_iface->super)) {
+        uct_monarch_iface_attend(&rc_iface->super);
+    }
+
+    return 1;
 }
 
 static UCS_F_NOINLINE unsigned
 uct_monarch_verbs_work(uct_monarch_verbs_iface_t *iface, unsigned sends)
 {
-    uct_monarch_iface_t *base = &iface->super.super;
-    unsigned count            = sends;
+    unsigned count = uct_monarch_iface_may_receive(&iface->super.super) ?
+                             iface->num_arrivals :
+                             0;
 
-    if (ucs_unlikely(base->depth > 0)) {
-        uct_monarch_iface_attend(base);
-        return 0;
+    /* A handler may arm the iface, which leaves the array alone meanwhile. */
+    if (count > 0) {
+        if (iface->super.rx.srq != NULL) {
+            uct_monarch_verbs_deliver(iface, count, 1);
+        } else {
+            uct_monarch_verbs_deliver(iface, count, 0);
+        }
+
+        iface->num_arrivals = 0;
     }
 
-    uct_monarch_iface_enter(base);
-    if ((iface->num_arrivals > 0) && uct_monarch_iface_may_receive(base)) {
-        count += uct_monarch_verbs_poll_rx(&iface->super);
-    }
-
-    return uct_monarch_rc_progress_end(&iface->super, count);
+    return uct_monarch_rc_progress_end(&iface->super, count + sends);
 }
 
-UCT_MONARCH_INLINE unsigned
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_verbs_progress(uct_iface_h tl_iface, int is_extended)
 {
     uct_monarch_verbs_iface_t *iface =
             uct_monarch_verbs_iface(uct_monarch_rc_iface(tl_iface));
     unsigned sends;
 
+    if (!uct_monarch_iface_try_enter(&iface->super.super)) {
+        return 0;
+    }
+
     if (ucs_likely(iface->num_arrivals == 0)) {
-        iface->num_arrivals = uct_monarch_verbs_collect(iface, is_extended);
+        uct_monarch_verbs_collect(iface, is_extended);
     }
 
     sends = uct_monarch_verbs_poll_sends(iface, is_extended);
-    return (sends | iface->num_arrivals |
-            uct_monarch_iface_needs_attention(&iface->super.super)) ?
-                   uct_monarch_verbs_work(iface, sends) :
-                   0;
+    if (sends | iface->num_arrivals |
+        uct_monarch_iface_needs_attention(&iface->super.super)) {
+        return uct_monarch_verbs_work(iface, sends);
+    }
+
+    uct_monarch_iface_set_depth(&iface->super.super, 0);
+    return 0;
 }
 
 static unsigned uct_monarch_verbs_progress_extended(uct_iface_h iface)
@@ -361,7 +398,7 @@ unsigned uct_monarch_verbs_progress_classic(uct_iface_h iface)
     return uct_monarch_verbs_progress(iface, 0);
 }
 
-void uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface)
+ucs_status_t uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface)
 {
     unsigned size = ucs_max(
             ucs_min(iface->super.rx.max / 4, UCT_MONARCH_VERBS_BATCH), 1);
@@ -382,6 +419,12 @@ void uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface)
         iface->super.super.super.super.ops.iface_progress =
                 uct_monarch_verbs_progress_extended;
     }
+
+    iface->arrivals =
+            ucs_malloc((iface->super.rx.cq_size + UCT_MONARCH_RC_MAX_POLL) *
+                               sizeof(*iface->arrivals),
+                       "monarch_v_arrivals");
+    return (iface->arrivals != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
 }
 
 ucs_status_t uct_monarch_verbs_arm(uct_monarch_rc_iface_t *rc_iface,
@@ -402,8 +445,7 @@ ucs_status_t uct_monarch_verbs_arm(uct_monarch_rc_iface_t *rc_iface,
     }
 
     if (receives && (iface->num_arrivals == 0)) {
-        iface->num_arrivals =
-                uct_monarch_verbs_collect(iface, iface->rx_cq != NULL);
+        uct_monarch_verbs_collect(iface, iface->rx_cq != NULL);
     }
 
     return (receives && (iface->num_arrivals > 0)) ? UCS_ERR_BUSY : UCS_OK;

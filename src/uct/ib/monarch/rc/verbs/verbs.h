@@ -6,7 +6,7 @@
 #define UCT_MONARCH_RC_VERBS_VERBS_H_
 
 #include "base/copy.h"
-#include "rc/qp.h"
+#include "rc/conn/types.h"
 
 #define UCT_MONARCH_VERBS_BATCH 16
 
@@ -49,10 +49,11 @@ typedef struct {
     struct ibv_cq_ex *rx_cq;
     int has_wr_api;
 
-    /* Polled, and not yet delivered. */
+    /* Polled, and not yet delivered. There is room for all that can be posted.
+     */
     uint32_t plain_words; /* below this, a word needs no queue pair */
     unsigned num_arrivals;
-    uct_monarch_verbs_arrival_t arrivals[UCT_MONARCH_RC_MAX_POLL];
+    uct_monarch_verbs_arrival_t *arrivals;
 
     /* Buffers on their way back to the SRQ; each request links to the next. */
     uct_monarch_verbs_receive_t *vacant; /* the next one to fill */
@@ -77,20 +78,21 @@ typedef struct {
 } uct_monarch_verbs_iface_t;
 
 typedef struct {
-    uct_monarch_rc_qp_t super;
+    uct_monarch_rc_txq_t super;
+    struct ibv_qp *verbs;
     struct ibv_qp_ex *extended;
     uint64_t id; /* its number, in the high half of each request's id */
-} uct_monarch_verbs_qp_t;
+} uct_monarch_verbs_txq_t;
 
-/* A request's id also has its opcode, and the queue's counter after it. */
+/* A request's id also has its opcode, whether it is a grant, and the queue's
+ * counter after it. */
 #define UCT_MONARCH_VERBS_ID_OPCODE_SHIFT 16
+#define UCT_MONARCH_VERBS_ID_GRANT_SHIFT  24
 #define UCT_MONARCH_VERBS_ID_QPN_SHIFT    32
 
 extern ucs_config_field_t uct_monarch_verbs_config_table[];
 extern const uct_monarch_rc_sender_t uct_monarch_verbs_classic_sender;
 extern const uct_monarch_rc_sender_t uct_monarch_verbs_extended_sender;
-extern const uct_monarch_rc_sender_t uct_monarch_verbs_batch_sender;
-extern const uct_monarch_rc_batcher_t uct_monarch_verbs_batcher;
 
 ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
                                           const uct_iface_params_t *params,
@@ -104,19 +106,20 @@ unsigned uct_monarch_verbs_progress_classic(uct_iface_h iface);
 /*
  * Prepares the batch, and switches progress to the extended CQs if it has them.
  */
-void uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface);
+ucs_status_t uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface);
 
 unsigned uct_monarch_verbs_post_receives(uct_monarch_rc_iface_t *iface,
                                          uct_monarch_rc_qp_t *qp,
                                          unsigned count);
 
-unsigned uct_monarch_verbs_poll_rx(uct_monarch_rc_iface_t *iface);
+int uct_monarch_verbs_detach_rx(uct_monarch_rc_iface_t *iface,
+                                uct_monarch_rc_qp_t *qp);
 unsigned uct_monarch_verbs_poll_tx(uct_monarch_rc_iface_t *iface);
 
 ucs_status_t uct_monarch_verbs_arm(uct_monarch_rc_iface_t *iface, int all_sends,
                                    int receives);
 
-UCT_MONARCH_INLINE uct_monarch_verbs_iface_t *
+static UCS_F_ALWAYS_INLINE uct_monarch_verbs_iface_t *
 uct_monarch_verbs_iface(uct_monarch_rc_iface_t *iface)
 {
     return ucs_derived_of(iface, uct_monarch_verbs_iface_t);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A work request for rc/template.h. It is collected here, where the compiler
- * sees through it, and reaches the provider only when it is posted.
+ * A work request for rc/uct/template.h. It is collected here, where the
+ * compiler sees through it, and reaches the provider only when it is posted.
  */
 
 #ifndef UCT_MONARCH_RC_VERBS_WQE_H_
@@ -16,7 +16,7 @@
 
 typedef struct {
     uct_monarch_verbs_iface_t *iface;
-    uct_monarch_verbs_qp_t *qp;
+    uct_monarch_verbs_txq_t *txq;
     uct_monarch_rc_request_t request;
     const void *inline_data; /* these two if it is inline */
     size_t inline_length;
@@ -24,19 +24,20 @@ typedef struct {
     unsigned num_sge; /* in the iface's list */
 } uct_monarch_rc_wqe_t;
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
-                         uct_monarch_rc_iface_t *iface, uct_monarch_rc_qp_t *qp,
+                         uct_monarch_rc_iface_t *iface,
+                         uct_monarch_rc_txq_t *txq,
                          const uct_monarch_rc_request_t *request)
 {
     *wqe = (uct_monarch_rc_wqe_t){
             .iface   = uct_monarch_verbs_iface(iface),
-            .qp      = ucs_derived_of(qp, uct_monarch_verbs_qp_t),
+            .txq     = ucs_derived_of(txq, uct_monarch_verbs_txq_t),
             .request = *request};
 }
 
 /* One piece, since a NIC may take no more and a list costs more than a copy. */
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
                           size_t head_length, const void *tail,
                           size_t tail_length)
@@ -51,28 +52,30 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
     }
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe, uint64_t address,
                           uint32_t length, uint32_t lkey)
 {
     wqe->iface->sge[wqe->num_sge++] = (struct ibv_sge){address, length, lkey};
 }
 
-UCT_MONARCH_INLINE unsigned
+static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_rc_wqe_units(const uct_monarch_rc_wqe_t *wqe)
 {
     return 1;
 }
 
 /* Counts the request, and returns its id. */
-UCT_MONARCH_INLINE uint64_t uct_monarch_verbs_next_id(uct_monarch_rc_wqe_t *wqe)
+static UCS_F_ALWAYS_INLINE uint64_t
+uct_monarch_verbs_next_id(uct_monarch_rc_wqe_t *wqe)
 {
-    return wqe->qp->id |
+    return wqe->txq->id |
            (wqe->request.opcode << UCT_MONARCH_VERBS_ID_OPCODE_SHIFT) |
-           ++wqe->qp->super.pi;
+           (wqe->request.is_grant << UCT_MONARCH_VERBS_ID_GRANT_SHIFT) |
+           ++wqe->txq->super.pi;
 }
 
-UCT_MONARCH_INLINE void
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_verbs_fill_request(struct ibv_send_wr *wr,
                                const uct_monarch_rc_request_t *request)
 {
@@ -104,9 +107,9 @@ uct_monarch_verbs_fill_request(struct ibv_send_wr *wr,
 }
 
 /* Counts the request, and describes all but its pieces for ibv_post_send. */
-UCT_MONARCH_INLINE void uct_monarch_verbs_fill(struct ibv_send_wr *wr,
-                                               uct_monarch_rc_wqe_t *wqe,
-                                               unsigned flags)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_verbs_fill(struct ibv_send_wr *wr, uct_monarch_rc_wqe_t *wqe,
+                       unsigned flags)
 {
     wr->wr_id      = uct_monarch_verbs_next_id(wqe);
     wr->num_sge    = wqe->num_sge;

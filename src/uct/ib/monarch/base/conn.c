@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "base/conn.h"
+
+/* Seconds that progress gets to end a passive connection by itself. */
+#define UCT_MONARCH_CONN_GRACE 0.02
+
+const uct_monarch_failure_t uct_monarch_failure_device = {
+        .status = UCS_ERR_IO_ERROR,
+        .cause = "the device, or a queue of the iface, has failed (see dmesg)"};
+
+static const char *const uct_monarch_conn_roles[] = {
+        [UCT_MONARCH_CONN_ACTIVE]  = "active",
+        [UCT_MONARCH_CONN_PASSIVE] = "passive",
+        [UCT_MONARCH_CONN_PAIRED]  = "paired"};
+
+static const struct {
+    const char *name;
+    unsigned next; /* the states that may follow */
+} uct_monarch_conn_states[UCT_MONARCH_CONN_STATE_LAST] = {
+        [UCT_MONARCH_CONN_IDLE] = {"IDLE",
+                                   UCS_BIT(UCT_MONARCH_CONN_CONNECTING) |
+                                           UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
+        [UCT_MONARCH_CONN_CONNECTING] =
+                {"CONNECTING", UCS_BIT(UCT_MONARCH_CONN_READY) |
+                                       UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
+        [UCT_MONARCH_CONN_READY]    = {"READY",
+                                       UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
+        [UCT_MONARCH_CONN_STOPPING] = {"STOPPING",
+                                       UCS_BIT(UCT_MONARCH_CONN_FAILED)},
+        [UCT_MONARCH_CONN_FAILED]   = {"FAILED", 0}};
+
+void uct_monarch_conn_init(uct_monarch_conn_t *conn, uct_monarch_iface_t *iface,
+                           uct_monarch_conn_role_t role)
+{
+    conn->iface         = iface;
+    conn->role          = role;
+    conn->deadline.when = INFINITY;
+    ucs_list_head_init(&conn->mailbox);
+
+    uct_monarch_iface_lock(iface);
+    ucs_list_add_tail(&iface->conns, &conn->list);
+    iface->num_passive += (role == UCT_MONARCH_CONN_PASSIVE);
+    if (iface->is_broken) {
+        uct_monarch_conn_post_failure(conn, &uct_monarch_failure_device);
+    }
+
+    uct_monarch_iface_unlock(iface);
+}
+
+void uct_monarch_conn_cleanup(uct_monarch_conn_t *conn)
+{
+    uct_monarch_iface_t *iface = conn->iface;
+
+    uct_monarch_iface_lock(iface);
+    ucs_assert(!conn->handshake.is_known);
+    uct_monarch_conn_set_deadline(conn, INFINITY);
+    ucs_list_del(&conn->mailbox);
+    ucs_list_del(&conn->list);
+    iface->num_passive -= (conn->role == UCT_MONARCH_CONN_PASSIVE);
+    uct_monarch_iface_unlock(iface);
+    uct_monarch_conn_log(UCS_LOG_LEVEL_DEBUG, conn, "destroyed");
+}
+
+void uct_monarch_conn_set_state(uct_monarch_conn_t *conn,
+                                uct_monarch_conn_state_t state)
+{
+    char peer[UCT_MONARCH_ADDRESS_TEXT];
+
+    ucs_assertv(uct_monarch_conn_states[conn->state].next & UCS_BIT(state),
+                ": conn %p: %s -> %s", conn,
+                uct_monarch_conn_states[conn->state].name,
+                uct_monarch_conn_states[state].name);
+    ucs_assert((state < UCT_MONARCH_CONN_STOPPING) ||
+               (conn->failure.status != UCS_OK));
+    uct_monarch_conn_log(
+            UCS_LOG_LEVEL_DEBUG, conn,
+            "%s -> %s (%s, ep %p, id 0x%lx, QP 0x%x to %s QP 0x%x)%s%s",
+            uct_monarch_conn_states[conn->state].name,
+            uct_monarch_conn_states[state].name,
+            uct_monarch_conn_roles[conn->role], conn->ep, conn->handshake.id,
+            conn->qpn, uct_monarch_address_str(&conn->peer.port, peer),
+            conn->peer_qpn, (state == UCT_MONARCH_CONN_STOPPING) ? ": " : "",
+            (state == UCT_MONARCH_CONN_STOPPING) ? conn->failure.cause : "");
+
+    conn->state = state;
+    conn->since = uct_monarch_now();
+    if (conn->ep != NULL) {
+        conn->iface->conn_ops->update_gate(conn);
+    }
+
+    if (state == UCT_MONARCH_CONN_READY) {
+        uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_READY);
+    } else if (conn->events != 0) {
+        uct_monarch_conn_post(conn, 0);
+    }
+}
+
+void uct_monarch_conn_set_deadline(uct_monarch_conn_t *conn, double when)
+{
+    uct_monarch_deadline_set(&conn->iface->deadlines, &conn->deadline, when);
+    uct_monarch_iface_set_alarm(conn->iface, when);
+}
+
+void uct_monarch_conn_post(uct_monarch_conn_t *conn, unsigned events)
+{
+    conn->events |= events;
+    if (conn->state == UCT_MONARCH_CONN_IDLE) {
+        return;
+    }
+
+    uct_monarch_list_add_once(&conn->iface->mailbox, &conn->mailbox);
+    uct_monarch_iface_wake(conn->iface);
+
+    /* A target may never call progress. Then the async thread stands in. */
+    if ((conn->role == UCT_MONARCH_CONN_PASSIVE) &&
+        (conn->failure.status != UCS_OK)) {
+        uct_monarch_conn_set_deadline(
+                conn, fmin(conn->deadline.when,
+                           uct_monarch_now() + UCT_MONARCH_CONN_GRACE));
+    }
+}
+
+void uct_monarch_conn_post_failure(uct_monarch_conn_t *conn,
+                                   const uct_monarch_failure_t *failure)
+{
+    if (!uct_monarch_conn_has_stopped(conn) &&
+        (conn->failure.status == UCS_OK)) {
+        conn->failure = *failure;
+        uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_FAILURE);
+    }
+}
+
+void uct_monarch_conn_notify(uct_monarch_conn_t *conn, unsigned events)
+{
+    uct_monarch_iface_t *iface = conn->iface;
+
+    uct_monarch_iface_lock(iface);
+    uct_monarch_conn_post(conn, events);
+    uct_monarch_iface_unlock(iface);
+}
+
+int uct_monarch_conn_fail(uct_monarch_conn_t *conn, ucs_status_t status,
+                          const char *cause, int error)
+{
+    uct_monarch_iface_t *iface = conn->iface;
+
+    uct_monarch_iface_lock(iface);
+    uct_monarch_conn_post_failure(
+            conn, &(uct_monarch_failure_t){
+                          .status = status, .cause = cause, .code = error});
+    uct_monarch_iface_unlock(iface);
+    return 0;
+}
+
+void uct_monarch_conn_stop(uct_monarch_conn_t *conn,
+                           const uct_monarch_failure_t *failure)
+{
+    uct_monarch_iface_lock(conn->iface);
+    uct_monarch_conn_post_failure(conn, failure);
+    if (conn->failure.is_vague && (failure->operation != NULL) &&
+        !failure->is_vague && (conn->state != UCT_MONARCH_CONN_FAILED)) {
+        conn->failure = *failure;
+    }
+
+    if (!uct_monarch_conn_has_stopped(conn)) {
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_STOPPING);
+    }
+
+    uct_monarch_iface_unlock(conn->iface);
+}
+
+void uct_monarch_conn_describe(const uct_monarch_conn_t *conn,
+                               ucs_string_buffer_t *strb)
+{
+    const uct_monarch_failure_t *failure = &conn->failure;
+    const uct_monarch_port_t *port       = &conn->iface->port;
+    char text[UCT_MONARCH_ADDRESS_TEXT];
+
+    ucs_string_buffer_appendf(
+            strb, "%s: connection from %s QP 0x%x", port->name,
+            uct_monarch_address_str(&port->address, text), conn->qpn);
+    if (conn->peer.port.flags != 0) {
+        ucs_string_buffer_appendf(
+                strb, " to %s QP 0x%x",
+                uct_monarch_address_str(&conn->peer.port, text),
+                conn->peer_qpn);
+    }
+
+    ucs_string_buffer_appendf(strb, " failed: ");
+    if (failure->operation != NULL) {
+        ucs_string_buffer_appendf(strb, "%s ended with ", failure->operation);
+        if (failure->result != NULL) {
+            ucs_string_buffer_appendf(strb, "'%s', ", failure->result);
+        }
+
+        ucs_string_buffer_appendf(strb, "vendor code 0x%x: ", failure->code);
+    } else if (failure->code != 0) {
+        ucs_string_buffer_appendf(strb, "%s: ", strerror(failure->code));
+    }
+
+    ucs_string_buffer_appendf(strb, "%s", failure->cause);
+}
+
+void uct_monarch_iface_break(uct_monarch_iface_t *iface)
+{
+    uct_monarch_conn_t *conn;
+
+    uct_monarch_iface_lock(iface);
+    if (!__atomic_exchange_n(&iface->is_broken, 1, __ATOMIC_RELAXED)) {
+        uct_monarch_iface_wake(iface);
+        ucs_list_for_each(conn, &iface->conns, list) {
+            uct_monarch_conn_post_failure(conn, &uct_monarch_failure_device);
+            uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_QUEUE);
+        }
+    }
+
+    uct_monarch_iface_unlock(iface);
+}

@@ -1,0 +1,463 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "base/handshake.h"
+
+/* An active end is known by its id alone, and has no cookie here. */
+typedef struct {
+    uint64_t cookie;
+    uint64_t id;
+    int is_passive;
+} uct_monarch_handshake_key_t;
+
+#define uct_monarch_handshake_hash(_key) \
+    kh_int64_hash_func((_key).cookie + (_key).id)
+
+#define uct_monarch_handshake_equal(_a, _b) \
+    (((_a).cookie == (_b).cookie) && ((_a).id == (_b).id) && \
+     ((_a).is_passive == (_b).is_passive))
+
+KHASH_INIT(uct_monarch_conns, uct_monarch_handshake_key_t, uct_monarch_conn_t *,
+           1, uct_monarch_handshake_hash, uct_monarch_handshake_equal)
+
+struct uct_monarch_handshake {
+    const uct_monarch_handshake_ops_t *ops;
+    uct_monarch_handshake_times_t times;
+    khash_t(uct_monarch_conns) conns;
+    uint64_t last_id;
+    unsigned num_accepted;
+};
+
+static const char *const uct_monarch_msg_names[] = {
+        [UCT_MONARCH_MSG_REQUEST]    = "request",
+        [UCT_MONARCH_MSG_REPLY]      = "reply",
+        [UCT_MONARCH_MSG_REJECT]     = "reject",
+        [UCT_MONARCH_MSG_PROBE]      = "probe",
+        [UCT_MONARCH_MSG_ALIVE]      = "alive",
+        [UCT_MONARCH_MSG_DISCONNECT] = "disconnect",
+        [UCT_MONARCH_MSG_GOODBYE]    = "goodbye"};
+
+static uct_monarch_handshake_key_t
+uct_monarch_handshake_key(uct_monarch_conn_role_t role,
+                          const uct_monarch_peer_t *peer, uint64_t id)
+{
+    int is_passive = (role == UCT_MONARCH_CONN_PASSIVE);
+
+    return (uct_monarch_handshake_key_t){is_passive ? peer->cookie : 0, id,
+                                         is_passive};
+}
+
+static uct_monarch_conn_t *
+uct_monarch_handshake_find(const uct_monarch_iface_t *iface,
+                           const uct_monarch_msg_t *msg)
+{
+    const khash_t(uct_monarch_conns) *conns = &iface->handshake->conns;
+    khiter_t iter =
+            kh_get(uct_monarch_conns, conns,
+                   uct_monarch_handshake_key(msg->role, &msg->peer, msg->id));
+
+    return ((iter != kh_end(conns)) &&
+            (kh_value(conns, iter)->peer.cookie == msg->peer.cookie)) ?
+                   kh_value(conns, iter) :
+                   NULL;
+}
+
+uct_monarch_conn_t *
+uct_monarch_handshake_find_active(uct_monarch_iface_t *iface, uint64_t id)
+{
+    const khash_t(uct_monarch_conns) *conns = &iface->handshake->conns;
+    uct_monarch_conn_t *conn;
+    khiter_t iter;
+
+    uct_monarch_iface_lock(iface);
+    iter = kh_get(uct_monarch_conns, conns,
+                  (uct_monarch_handshake_key_t){.id = id});
+    conn = (iter != kh_end(conns)) ? kh_value(conns, iter) : NULL;
+    uct_monarch_iface_unlock(iface);
+    return conn;
+}
+
+/* Returns what kh_put says. If memory is short, the connection fails. */
+static int uct_monarch_handshake_add(uct_monarch_conn_t *conn, uint64_t id)
+{
+    uct_monarch_handshake_t *handshake = conn->iface->handshake;
+    khiter_t iter;
+    int result;
+
+    iter = kh_put(uct_monarch_conns, &handshake->conns,
+                  uct_monarch_handshake_key(conn->role, &conn->peer, id),
+                  &result);
+    if (result == UCS_KH_PUT_FAILED) {
+        uct_monarch_conn_post_failure(
+                conn, &(uct_monarch_failure_t){.status = UCS_ERR_NO_MEMORY,
+                                               .cause  = "out of memory"});
+    } else if (result != UCS_KH_PUT_KEY_PRESENT) {
+        kh_value(&handshake->conns, iter) = conn;
+        conn->handshake.id                = id;
+        conn->handshake.is_known          = 1;
+        handshake->num_accepted += (conn->role == UCT_MONARCH_CONN_PASSIVE);
+    }
+
+    return result;
+}
+
+static void uct_monarch_handshake_remove(uct_monarch_conn_t *conn)
+{
+    uct_monarch_handshake_t *handshake = conn->iface->handshake;
+
+    kh_del(uct_monarch_conns, &handshake->conns,
+           kh_get(uct_monarch_conns, &handshake->conns,
+                  uct_monarch_handshake_key(conn->role, &conn->peer,
+                                            conn->handshake.id)));
+    conn->handshake.is_known = 0;
+    conn->handshake.question = UCT_MONARCH_MSG_NONE;
+    handshake->num_accepted -= (conn->role == UCT_MONARCH_CONN_PASSIVE);
+}
+
+static void uct_monarch_handshake_send(const uct_monarch_conn_t *conn,
+                                       uct_monarch_msg_type_t type)
+{
+    uct_monarch_msg_t msg = {.type = type,
+                             .role = conn->role,
+                             .peer = conn->peer,
+                             .id   = conn->handshake.id};
+
+    uct_monarch_conn_log(UCS_LOG_LEVEL_TRACE, conn, "sends %s",
+                         uct_monarch_msg_names[type]);
+    conn->iface->handshake->ops->send(conn->iface, &msg, conn);
+}
+
+/* Answers a message that no connection stands behind. */
+static void uct_monarch_handshake_decline(uct_monarch_iface_t *iface,
+                                          const uct_monarch_msg_t *msg,
+                                          uct_monarch_msg_type_t type,
+                                          unsigned reason)
+{
+    uct_monarch_msg_t answer = *msg;
+
+    answer.type   = type;
+    answer.reason = reason;
+    iface->handshake->ops->send(iface, &answer, NULL);
+}
+
+static void uct_monarch_handshake_ask(uct_monarch_conn_t *conn,
+                                      uct_monarch_msg_type_t question,
+                                      double interval, double patience)
+{
+    conn->handshake.question = question;
+    conn->handshake.interval = fmin(interval, patience / 4);
+    conn->handshake.patience = patience;
+    uct_monarch_conn_set_deadline(conn,
+                                  uct_monarch_now() + conn->handshake.interval);
+    uct_monarch_handshake_send(conn, question);
+}
+
+/* The question is over. A passive end asks the next one by itself. */
+static void uct_monarch_handshake_rest(uct_monarch_conn_t *conn)
+{
+    conn->handshake.question = UCT_MONARCH_MSG_NONE;
+    uct_monarch_conn_set_deadline(
+            conn, (conn->role == UCT_MONARCH_CONN_PASSIVE) ?
+                          (uct_monarch_now() +
+                           conn->iface->handshake->times.probe_interval) :
+                          INFINITY);
+}
+
+void uct_monarch_handshake_begin(uct_monarch_conn_t *conn)
+{
+    uct_monarch_handshake_t *handshake = conn->iface->handshake;
+    uint64_t id;
+
+    do {
+        id = ++handshake->last_id & handshake->ops->id_mask;
+    } while ((id == 0) ||
+             (uct_monarch_handshake_add(conn, id) == UCS_KH_PUT_KEY_PRESENT));
+
+    if (conn->handshake.is_known) {
+        uct_monarch_handshake_ask(conn, UCT_MONARCH_MSG_REQUEST,
+                                  handshake->ops->first_repeat,
+                                  handshake->times.connect_timeout);
+    }
+}
+
+void uct_monarch_handshake_probe(uct_monarch_conn_t *conn)
+{
+    const uct_monarch_handshake_t *handshake = conn->iface->handshake;
+
+    if (uct_monarch_conn_is_ready(conn) && conn->handshake.is_known &&
+        (conn->handshake.question == UCT_MONARCH_MSG_NONE)) {
+        uct_monarch_handshake_ask(conn, UCT_MONARCH_MSG_PROBE,
+                                  (conn->role == UCT_MONARCH_CONN_PASSIVE) ?
+                                          handshake->times.probe_interval :
+                                          handshake->ops->first_repeat,
+                                  handshake->times.probe_timeout);
+    }
+}
+
+void uct_monarch_handshake_end(uct_monarch_conn_t *conn)
+{
+    if (!conn->handshake.is_known) {
+        return;
+    }
+
+    /* Not to a host that may be gone, if it never answered or ARP would block.
+     */
+    if ((conn->role == UCT_MONARCH_CONN_ACTIVE) &&
+        ((conn->failure.status != UCS_ERR_ENDPOINT_TIMEOUT) ||
+         (conn->handshake.was_answered &&
+          !uct_monarch_port_is_roce(&conn->iface->port)))) {
+        uct_monarch_handshake_send(conn, UCT_MONARCH_MSG_DISCONNECT);
+    }
+
+    uct_monarch_handshake_remove(conn);
+}
+
+static void uct_monarch_handshake_give_up(uct_monarch_conn_t *conn,
+                                          const uct_monarch_failure_t *failure)
+{
+    int was_request = (conn->handshake.question == UCT_MONARCH_MSG_REQUEST);
+
+    uct_monarch_handshake_rest(conn);
+    if (was_request) {
+        uct_monarch_conn_post_failure(conn, failure);
+    } else {
+        uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_SILENCE);
+    }
+}
+
+/*
+ * Patience is spent by asking, not by the clock. So the time for which this
+ * process is suspended, or short of the processor, is not held against a peer.
+ */
+int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now)
+{
+    static const uct_monarch_failure_t timeout = {
+            .status = UCS_ERR_ENDPOINT_TIMEOUT,
+            .cause  = "the handshake was not answered: the peer has exited or "
+                      "the network is down (see UCX_MONARCH_CONNECT_TIMEOUT)"};
+    uct_monarch_iface_t *iface = conn->iface;
+    float *interval            = &conn->handshake.interval;
+
+    if (!conn->handshake.is_known || uct_monarch_conn_has_stopped(conn) ||
+        (conn->failure.status != UCS_OK)) {
+        return 0;
+    } else if (conn->handshake.question == UCT_MONARCH_MSG_NONE) {
+        if (conn->role != UCT_MONARCH_CONN_PASSIVE) {
+            return 0;
+        }
+
+        uct_monarch_handshake_probe(conn);
+        return 1;
+    }
+
+    conn->handshake.patience -= *interval;
+    if (conn->handshake.patience <= 0) {
+        uct_monarch_handshake_give_up(conn, &timeout);
+        return 1;
+    }
+
+    *interval = fmax(*interval,
+                     fmin(2 * *interval, iface->handshake->ops->last_repeat));
+    *interval = fminf(*interval, conn->handshake.patience);
+    uct_monarch_conn_set_deadline(conn, now + *interval);
+    if (!uct_monarch_control_is_congested(iface->control, &conn->peer)) {
+        uct_monarch_handshake_send(conn, conn->handshake.question);
+    }
+
+    return 1;
+}
+
+/* Lets go of the lock while the driver works. Only this thread accepts. */
+static void uct_monarch_handshake_accept(uct_monarch_iface_t *iface,
+                                         const uct_monarch_msg_t *request)
+{
+    uct_monarch_handshake_t *handshake = iface->handshake;
+    unsigned num_accepted              = handshake->num_accepted;
+    int has_closing                    = iface->num_passive > num_accepted;
+    uct_monarch_accept_result_t result = {.conn = NULL};
+    uct_monarch_conn_t *conn;
+    uct_monarch_ah_t *ah;
+
+    /* With no way back, as when ARP fails, the next copy has to do. */
+    uct_monarch_iface_unlock(iface);
+    ah = uct_monarch_control_get_ah(iface->control, &request->peer.port);
+    if (ah != NULL) {
+        result = handshake->ops->accept(iface, request, num_accepted);
+        uct_monarch_ah_put(&uct_monarch_iface_md(iface)->ahs, ah);
+    }
+
+    uct_monarch_iface_lock(iface);
+    conn = result.conn;
+    if (conn != NULL) {
+        if (conn->failure.status == UCS_OK) {
+            uct_monarch_handshake_add(conn, request->id);
+        }
+
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_CONNECTING);
+    }
+
+    if ((conn != NULL) && conn->handshake.is_known) {
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_READY);
+        uct_monarch_handshake_rest(conn);
+        uct_monarch_handshake_send(conn, UCT_MONARCH_MSG_REPLY);
+    } else if ((ah != NULL) && !(result.is_full && has_closing)) {
+        uct_monarch_handshake_decline(iface, request, UCT_MONARCH_MSG_REJECT,
+                                      result.reason);
+    }
+}
+
+static void uct_monarch_handshake_on_answer(uct_monarch_conn_t *conn,
+                                            const uct_monarch_msg_t *msg)
+{
+    if (conn->handshake.question != ((msg->type == UCT_MONARCH_MSG_ALIVE) ?
+                                             UCT_MONARCH_MSG_PROBE :
+                                             UCT_MONARCH_MSG_REQUEST)) {
+        return;
+    }
+
+    uct_monarch_handshake_rest(conn);
+    conn->handshake.was_answered = 1;
+    if (msg->type == UCT_MONARCH_MSG_REJECT) {
+        uct_monarch_conn_post_failure(
+                conn, &(uct_monarch_failure_t){.status = UCS_ERR_REJECTED,
+                                               .cause  = msg->cause});
+    } else if (conn->role != UCT_MONARCH_CONN_PASSIVE) {
+        conn->iface->handshake->ops->keep_answer(conn, msg);
+        uct_monarch_conn_post(conn, (msg->type == UCT_MONARCH_MSG_REPLY) ?
+                                            UCT_MONARCH_CONN_EVENT_REPLY :
+                                            UCT_MONARCH_CONN_EVENT_ALIVE);
+    }
+}
+
+/* Its place is free at once, though its queues take a while to go. */
+static void uct_monarch_handshake_on_gone(uct_monarch_conn_t *conn,
+                                          const uct_monarch_failure_t *failure)
+{
+    uct_monarch_handshake_remove(conn);
+    uct_monarch_conn_post_failure(conn, failure);
+}
+
+static void uct_monarch_handshake_dispatch(uct_monarch_conn_t *conn,
+                                           const uct_monarch_msg_t *msg)
+{
+    static const uct_monarch_failure_t gone = {
+            .status = UCS_ERR_ENDPOINT_TIMEOUT,
+            .cause  = "the peer has restarted, or has closed this connection"};
+
+    uct_monarch_conn_log(UCS_LOG_LEVEL_TRACE, conn, "received %s",
+                         uct_monarch_msg_names[msg->type]);
+    if (msg->type == UCT_MONARCH_MSG_DISCONNECT) {
+        uct_monarch_handshake_on_gone(conn, &gone);
+    } else if (uct_monarch_conn_has_stopped(conn) ||
+               (conn->failure.status != UCS_OK)) {
+        return;
+    } else if (msg->type == UCT_MONARCH_MSG_REQUEST) {
+        uct_monarch_handshake_send(conn, UCT_MONARCH_MSG_REPLY);
+    } else if (msg->type == UCT_MONARCH_MSG_PROBE) {
+        uct_monarch_handshake_send(conn, UCT_MONARCH_MSG_ALIVE);
+        if (conn->role == UCT_MONARCH_CONN_PASSIVE) {
+            uct_monarch_handshake_rest(conn);
+        }
+    } else if (msg->type == UCT_MONARCH_MSG_GOODBYE) {
+        uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_GOODBYE);
+    } else {
+        uct_monarch_handshake_on_answer(conn, msg);
+    }
+}
+
+void uct_monarch_handshake_receive(uct_monarch_iface_t *iface,
+                                   const uct_monarch_msg_t *msg)
+{
+    uct_monarch_conn_t *conn;
+
+    uct_monarch_iface_lock(iface);
+    conn = uct_monarch_handshake_find(iface, msg);
+    if (conn != NULL) {
+        uct_monarch_handshake_dispatch(conn, msg);
+    } else if (msg->type == UCT_MONARCH_MSG_REQUEST) {
+        uct_monarch_handshake_accept(iface, msg);
+    } else if ((msg->type == UCT_MONARCH_MSG_REPLY) ||
+               (msg->type == UCT_MONARCH_MSG_PROBE)) {
+        uct_monarch_handshake_decline(iface, msg, UCT_MONARCH_MSG_DISCONNECT,
+                                      0);
+    }
+
+    uct_monarch_iface_unlock(iface);
+}
+
+void uct_monarch_handshake_delivered(uct_monarch_iface_t *iface,
+                                     const uct_monarch_msg_t *msg,
+                                     uct_monarch_delivery_t delivery,
+                                     const uct_monarch_failure_t *failure)
+{
+    uct_monarch_conn_t *conn;
+
+    uct_monarch_iface_lock(iface);
+    conn = uct_monarch_handshake_find(iface, msg);
+    if ((conn != NULL) && (delivery == UCT_MONARCH_DELIVERY_REFUSED)) {
+        uct_monarch_handshake_on_gone(conn, failure);
+    } else if ((conn != NULL) && (conn->handshake.question == msg->type)) {
+        if (delivery == UCT_MONARCH_DELIVERY_DONE) {
+            /* A process that is stopped does not answer, but it is alive. */
+            if (msg->type == UCT_MONARCH_MSG_PROBE) {
+                conn->handshake.patience =
+                        iface->handshake->times.probe_timeout;
+            }
+        } else if (conn->role != UCT_MONARCH_CONN_PASSIVE) {
+            uct_monarch_handshake_give_up(conn, failure);
+        }
+    }
+
+    uct_monarch_iface_unlock(iface);
+}
+
+unsigned uct_monarch_handshake_num_accepted(const uct_monarch_iface_t *iface)
+{
+    return (iface->handshake != NULL) ? iface->handshake->num_accepted : 0;
+}
+
+ucs_status_t
+uct_monarch_handshake_open(uct_monarch_iface_t *iface,
+                           const uct_monarch_handshake_ops_t *ops,
+                           const uct_monarch_handshake_times_t *times)
+{
+    uct_monarch_handshake_t *handshake =
+            ucs_calloc(1, sizeof(*handshake), "monarch_handshake");
+    ucs_status_t status;
+
+    if (handshake == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = uct_monarch_control_open(iface, &ops->control);
+    if (status != UCS_OK) {
+        ucs_free(handshake);
+        return status;
+    }
+
+    handshake->ops   = ops;
+    handshake->times = *times;
+    iface->handshake = handshake;
+    return UCS_OK;
+}
+
+void uct_monarch_handshake_close(uct_monarch_iface_t *iface)
+{
+    uct_monarch_handshake_t *handshake = iface->handshake;
+    uct_monarch_conn_t *conn;
+
+    uct_monarch_iface_lock(iface);
+    kh_foreach_value(&handshake->conns, conn, {
+        if (conn->role == UCT_MONARCH_CONN_PASSIVE) {
+            uct_monarch_handshake_send(conn, UCT_MONARCH_MSG_GOODBYE);
+        }
+
+        uct_monarch_handshake_end(conn);
+    });
+    uct_monarch_iface_unlock(iface);
+
+    uct_monarch_control_close(iface->control);
+    kh_destroy_inplace(uct_monarch_conns, &handshake->conns);
+    ucs_free(handshake);
+    iface->control   = NULL;
+    iface->handshake = NULL;
+}

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The handshake: how the two ends of a connection find each other, ask whether
+ * the other is still there, and part. RC and SRD differ only in how a message
+ * is encoded.
+ *
+ * A request and a probe are questions, which are repeated until an answer
+ * comes. Nothing else is repeated: each copy of a question gets its answer, and
+ * a message for a connection that is gone is answered with a disconnect.
+ */
+
+#ifndef UCT_MONARCH_BASE_HANDSHAKE_H_
+#define UCT_MONARCH_BASE_HANDSHAKE_H_
+
+#include "base/conn.h"
+#include "base/control.h"
+
+typedef enum {
+    UCT_MONARCH_MSG_NONE,
+    UCT_MONARCH_MSG_REQUEST, /* for a passive end */
+    UCT_MONARCH_MSG_REPLY,
+    UCT_MONARCH_MSG_REJECT,
+    UCT_MONARCH_MSG_PROBE,
+    UCT_MONARCH_MSG_ALIVE,
+    UCT_MONARCH_MSG_DISCONNECT, /* the sender's end is gone */
+    UCT_MONARCH_MSG_GOODBYE     /* a target closes its iface */
+} uct_monarch_msg_type_t;
+
+typedef struct {
+    uct_monarch_msg_type_t type;
+    uct_monarch_conn_role_t role; /* of the end on this iface */
+    uct_monarch_peer_t peer;
+    uint64_t id;       /* the initiator's, which never uses it again */
+    const void *body;  /* the transport's, of a message that has arrived */
+    unsigned reason;   /* the transport's, of a rejection that is sent */
+    const char *cause; /* of a rejection that has arrived */
+} uct_monarch_msg_t;
+
+/* What a target has to say to a request. */
+typedef struct {
+    uct_monarch_conn_t *conn; /* idle, maybe with a failure; or NULL */
+    unsigned reason;          /* for a rejection */
+    int is_full; /* it might succeed once closed connections have gone */
+} uct_monarch_accept_result_t;
+
+typedef struct {
+    uct_monarch_control_ops_t control;
+    double first_repeat; /* seconds; they double up to the next */
+    double last_repeat;
+    uint64_t id_mask;
+
+    /* On the async thread: makes the passive end, ready to receive. */
+    uct_monarch_accept_result_t (*accept)(uct_monarch_iface_t *iface,
+                                          const uct_monarch_msg_t *request,
+                                          unsigned num_accepted);
+
+    /* With the lock: encodes and sends. `conn` is NULL if there is none. */
+    void (*send)(uct_monarch_iface_t *iface, const uct_monarch_msg_t *msg,
+                 const uct_monarch_conn_t *conn);
+
+    /* With the lock: keeps what progress needs of an answer. */
+    void (*keep_answer)(uct_monarch_conn_t *conn, const uct_monarch_msg_t *msg);
+} uct_monarch_handshake_ops_t;
+
+/* In seconds. */
+typedef struct {
+    double connect_timeout;
+    double probe_interval; /* of passive connections */
+    double probe_timeout;
+} uct_monarch_handshake_times_t;
+
+/*
+ * Sets iface->handshake and iface->control. Returns UCS_ERR_UNSUPPORTED, and
+ * logs nothing, if the device lacks the control queue pair's type.
+ */
+ucs_status_t
+uct_monarch_handshake_open(uct_monarch_iface_t *iface,
+                           const uct_monarch_handshake_ops_t *ops,
+                           const uct_monarch_handshake_times_t *times);
+
+/* Once the async thread has let go of the iface: takes leave of every peer. */
+void uct_monarch_handshake_close(uct_monarch_iface_t *iface);
+
+/* For the async thread, without the lock: acts on a message. */
+void uct_monarch_handshake_receive(uct_monarch_iface_t *iface,
+                                   const uct_monarch_msg_t *msg);
+
+/* What a reliable device has learnt by sending a question. */
+typedef enum {
+    UCT_MONARCH_DELIVERY_DONE,    /* the peer's queue pair exists */
+    UCT_MONARCH_DELIVERY_TIMEOUT, /* its host does not answer */
+    UCT_MONARCH_DELIVERY_REFUSED  /* its queue pair is gone */
+} uct_monarch_delivery_t;
+
+/* The same for that. `failure` says it in the device's words. */
+void uct_monarch_handshake_delivered(uct_monarch_iface_t *iface,
+                                     const uct_monarch_msg_t *msg,
+                                     uct_monarch_delivery_t delivery,
+                                     const uct_monarch_failure_t *failure);
+
+/* For the owner, without the lock: the active connection of an id, or NULL. */
+uct_monarch_conn_t *
+uct_monarch_handshake_find_active(uct_monarch_iface_t *iface, uint64_t id);
+
+/* The rest is called with the lock. */
+
+/* Gives an active connection its id, and asks for its other end. */
+void uct_monarch_handshake_begin(uct_monarch_conn_t *conn);
+
+/* Asks the peer whether it is there. The outcome is an event. */
+void uct_monarch_handshake_probe(uct_monarch_conn_t *conn);
+
+/* Tells the peer that the connection has ended, unless that has been done. */
+void uct_monarch_handshake_end(uct_monarch_conn_t *conn);
+
+/* Acts on a connection's deadline. Returns 0 if that was not the handshake's.
+ */
+int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now);
+
+/* Passive connections that have not ended. */
+unsigned uct_monarch_handshake_num_accepted(const uct_monarch_iface_t *iface);
+
+#endif

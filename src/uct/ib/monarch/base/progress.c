@@ -1,0 +1,274 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "base/progress.h"
+#include "base/handshake.h"
+
+/* Seconds between looks at a connection that is slow to end: least and most. */
+#define UCT_MONARCH_CONN_MIN_POLL 0.02
+#define UCT_MONARCH_CONN_MAX_POLL 1.0
+
+/* Connections that are served before receives, or other ifaces, get a turn. */
+#define UCT_MONARCH_CONN_BATCH 64
+
+static void
+uct_monarch_conn_enter(uct_monarch_conn_t *conn, uct_monarch_conn_state_t state)
+{
+    uct_monarch_iface_lock(conn->iface);
+    uct_monarch_conn_set_state(conn, state);
+    uct_monarch_iface_unlock(conn->iface);
+}
+
+void uct_monarch_conn_start(uct_monarch_conn_t *conn)
+{
+    int is_open = conn->iface->conn_ops->open(conn);
+
+    uct_monarch_iface_lock(conn->iface);
+    if (is_open && (conn->role == UCT_MONARCH_CONN_ACTIVE)) {
+        uct_monarch_handshake_begin(conn);
+    }
+
+    uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_CONNECTING);
+    uct_monarch_iface_unlock(conn->iface);
+}
+
+static void uct_monarch_conn_connect(uct_monarch_conn_t *conn)
+{
+    if (conn->iface->conn_ops->connect(conn)) {
+        uct_monarch_conn_enter(conn, UCT_MONARCH_CONN_READY);
+    }
+}
+
+void uct_monarch_conn_check_reply(uct_monarch_conn_t *conn)
+{
+    int has_reply;
+
+    uct_monarch_iface_lock(conn->iface);
+    has_reply = (conn->events & UCT_MONARCH_CONN_EVENT_REPLY) &&
+                (conn->failure.status == UCS_OK);
+    conn->events &= ~UCT_MONARCH_CONN_EVENT_REPLY;
+    uct_monarch_iface_unlock(conn->iface);
+    if (has_reply) {
+        uct_monarch_conn_connect(conn);
+    }
+}
+
+void uct_monarch_conn_set_timer(uct_monarch_conn_t *conn, double seconds)
+{
+    uct_monarch_iface_lock(conn->iface);
+    if (conn->handshake.question == UCT_MONARCH_MSG_NONE) {
+        uct_monarch_conn_set_deadline(
+                conn, fmin(conn->deadline.when, uct_monarch_now() + seconds));
+    }
+
+    uct_monarch_iface_unlock(conn->iface);
+}
+
+void uct_monarch_conn_probe(uct_monarch_conn_t *conn)
+{
+    uct_monarch_iface_lock(conn->iface);
+    uct_monarch_handshake_probe(conn);
+    uct_monarch_iface_unlock(conn->iface);
+}
+
+void uct_monarch_conn_disconnect(uct_monarch_conn_t *conn)
+{
+    uct_monarch_iface_lock(conn->iface);
+    uct_monarch_handshake_end(conn);
+    uct_monarch_iface_unlock(conn->iface);
+}
+
+/* With the lock. Events do most of the waking; this bounds the rest. */
+static void uct_monarch_conn_look_again(uct_monarch_conn_t *conn)
+{
+    double delay =
+            fmin(fmax(uct_monarch_conn_age(conn), UCT_MONARCH_CONN_MIN_POLL),
+                 UCT_MONARCH_CONN_MAX_POLL);
+
+    uct_monarch_conn_set_deadline(
+            conn, fmin(conn->deadline.when, uct_monarch_now() + delay));
+}
+
+/* Runs the error handler, and logs the failure: loudly if nobody handles it. */
+static void uct_monarch_conn_report(uct_monarch_conn_t *conn)
+{
+    uct_base_iface_t *iface = &conn->iface->super;
+    ucs_log_level_t level   = iface->config.failure_level;
+    ucs_status_t status     = conn->failure.status;
+    UCS_STRING_BUFFER_ONSTACK(text, 640);
+    int is_handled;
+
+    ++conn->iface->counters.failures;
+    uct_monarch_ep_set_status(conn->ep, status);
+    uct_monarch_conn_describe(conn, &text);
+    is_handled = (iface->err_handler != NULL) &&
+                 (iface->err_handler(iface->err_handler_arg, &conn->ep->super,
+                                     status) == UCS_OK);
+
+    /*
+     * UCP claims every failure, so one that no peer explains is an error
+     * anyway, unless FAILURE asks for less than its default.
+     */
+    if (!is_handled ||
+        ((status == UCS_ERR_IO_ERROR) && (level <= UCS_LOG_LEVEL_DIAG))) {
+        level = UCS_LOG_LEVEL_ERROR;
+    }
+
+    ucs_log(level, "%s", ucs_string_buffer_cstr(&text));
+}
+
+/* A harmless failure is kept until the user needs the connection. */
+static int uct_monarch_conn_must_report(const uct_monarch_conn_t *conn)
+{
+    return (conn->ep != NULL) && (conn->ep->status == UCS_OK) &&
+           (!conn->failure.is_harmless || conn->is_watched ||
+            uct_monarch_ep_has_pending(conn->ep));
+}
+
+/* Takes a stopped connection as far as it can go. Returns 0 if it must wait. */
+static int uct_monarch_conn_finish(uct_monarch_conn_t *conn)
+{
+    const uct_monarch_conn_ops_t *ops = conn->iface->conn_ops;
+
+    if (conn->state == UCT_MONARCH_CONN_STOPPING) {
+        if (!ops->drain(conn)) {
+            return 0;
+        }
+
+        uct_monarch_conn_disconnect(conn);
+        uct_monarch_conn_enter(conn, UCT_MONARCH_CONN_FAILED);
+    }
+
+    /* Any callback may destroy the endpoint. */
+    ops->complete(conn);
+    if (uct_monarch_conn_must_report(conn)) {
+        uct_monarch_conn_report(conn);
+    }
+
+    if (!ops->release(conn)) {
+        return 0;
+    }
+
+    if (conn->ep == NULL) {
+        ops->destroy(conn);
+    }
+
+    return 1;
+}
+
+/* With the lock, which it lets go of meanwhile. It may free the connection. */
+static void uct_monarch_conn_serve(uct_monarch_conn_t *conn)
+{
+    uct_monarch_iface_t *iface = conn->iface;
+    unsigned events            = conn->events;
+    int is_waiting             = 0;
+
+    conn->events = 0;
+    uct_monarch_list_unlink(&conn->mailbox);
+    if ((conn->failure.status != UCS_OK) &&
+        !uct_monarch_conn_has_stopped(conn)) {
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_STOPPING);
+    }
+
+    /* The async thread destroys the address handle that it may give up. */
+    if (uct_monarch_conn_has_stopped(conn)) {
+        uct_monarch_iface_set_alarm(iface, uct_monarch_now() +
+                                                   UCT_MONARCH_AH_LIFETIME);
+    }
+
+    uct_monarch_iface_unlock(iface);
+    if (uct_monarch_conn_has_stopped(conn)) {
+        is_waiting = !uct_monarch_conn_finish(conn);
+    } else if (uct_monarch_conn_is_ready(conn)) {
+        iface->counters.connections +=
+                !!(events & UCT_MONARCH_CONN_EVENT_READY);
+        iface->conn_ops->serve(conn, events);
+        if (conn->ep != NULL) {
+            uct_monarch_pending_schedule(conn->ep);
+        }
+    } else if (events & UCT_MONARCH_CONN_EVENT_REPLY) {
+        uct_monarch_conn_connect(conn);
+    }
+
+    uct_monarch_iface_lock(iface);
+    if (is_waiting) {
+        uct_monarch_conn_look_again(conn);
+    }
+}
+
+unsigned uct_monarch_iface_serve_conns(uct_monarch_iface_t *iface)
+{
+    unsigned count = 0;
+
+    uct_monarch_iface_lock(iface);
+    __atomic_store_n(&iface->attention, 0, __ATOMIC_RELAXED);
+    for (; !ucs_list_is_empty(&iface->mailbox); ++count) {
+        if (count == UCT_MONARCH_CONN_BATCH) {
+            uct_monarch_iface_attend(iface);
+            break;
+        }
+
+        uct_monarch_conn_serve(
+                ucs_list_head(&iface->mailbox, uct_monarch_conn_t, mailbox));
+    }
+
+    uct_monarch_iface_unlock(iface);
+    return count;
+}
+
+/* With the lock: the connection whose deadline came first, or NULL. */
+static uct_monarch_conn_t *
+uct_monarch_iface_next_due(const uct_monarch_iface_t *iface, double now)
+{
+    return ((iface->deadlines != NULL) && (iface->deadlines->when <= now)) ?
+                   ucs_container_of(iface->deadlines, uct_monarch_conn_t,
+                                    deadline) :
+                   NULL;
+}
+
+/* With the lock: whether it is a passive one that progress has left lying. */
+static int uct_monarch_conn_is_neglected(const uct_monarch_conn_t *conn)
+{
+    return (conn->role == UCT_MONARCH_CONN_PASSIVE) && (conn->events != 0) &&
+           (uct_monarch_conn_has_stopped(conn) ||
+            (conn->failure.status != UCS_OK));
+}
+
+void uct_monarch_iface_expire(uct_monarch_iface_t *iface, double now)
+{
+    int has_tried = 0, is_owner = 0;
+    uct_monarch_conn_t *conn;
+    unsigned count = 0;
+
+    uct_monarch_iface_lock(iface);
+    while ((count < UCT_MONARCH_CONN_BATCH) &&
+           ((conn = uct_monarch_iface_next_due(iface, now)) != NULL)) {
+        if (uct_monarch_conn_is_neglected(conn) && !has_tried) {
+            uct_monarch_iface_unlock(iface);
+            has_tried = 1;
+            is_owner  = uct_monarch_iface_borrow(iface);
+            uct_monarch_iface_lock(iface);
+            continue;
+        }
+
+        ++count;
+        uct_monarch_conn_set_deadline(conn, INFINITY);
+        if (!uct_monarch_conn_is_neglected(conn)) {
+            if (!uct_monarch_handshake_expire(conn, now)) {
+                uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_TIMER);
+            }
+        } else if (!is_owner) {
+            uct_monarch_conn_look_again(conn);
+        } else if (iface->conn_ops->is_quiet(conn)) {
+            uct_monarch_conn_serve(conn);
+        }
+    }
+
+    if (iface->deadlines != NULL) {
+        uct_monarch_iface_set_alarm(iface, iface->deadlines->when);
+    }
+
+    uct_monarch_iface_unlock(iface);
+    if (is_owner) {
+        uct_monarch_iface_give_back(iface);
+    }
+}

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Send completions, in two steps. Polling frees queue room and buffers, and
+ * moves the operations that a user waits for to the iface's `completed` queue.
+ * Their callbacks run afterwards, when they can do anything at all.
+ */
+
+#ifndef UCT_MONARCH_RC_CONN_COMPLETE_H_
+#define UCT_MONARCH_RC_CONN_COMPLETE_H_
+
+#include "rc/conn/ctrl.h"
+
+/* What the completion of a request that failed says. */
+typedef struct {
+    uint16_t end; /* the send queue's counter after it */
+    uct_monarch_rc_opcode_t opcode;
+    int is_grant;
+    enum ibv_wc_status status;
+    unsigned vendor_code;
+} uct_monarch_rc_error_t;
+
+void uct_monarch_rc_send_failed(uct_monarch_rc_conn_t *conn,
+                                const uct_monarch_rc_error_t *error);
+
+/* Fails a connection for a completion with an error. */
+void uct_monarch_rc_handle_failure(uct_monarch_rc_conn_t *conn,
+                                   const char *operation,
+                                   enum ibv_wc_status status,
+                                   unsigned vendor_code);
+
+/* Ends all operations of a stopped connection that have not completed. */
+void uct_monarch_rc_purge_outstanding(uct_monarch_rc_conn_t *conn);
+
+/* Whether the iface's `completed` queue has an operation of `conn`. */
+int uct_monarch_rc_has_completed(const uct_monarch_rc_conn_t *conn);
+
+/* Runs the callbacks of those operations. */
+void uct_monarch_rc_invoke_conn(uct_monarch_rc_conn_t *conn);
+
+/* These three are the rare parts of the functions below. */
+void uct_monarch_rc_invoke_slow(uct_monarch_rc_op_t *op);
+void uct_monarch_rc_conn_retired(uct_monarch_rc_conn_t *conn);
+void uct_monarch_rc_after_poll(uct_monarch_rc_iface_t *iface);
+
+/* Ends the operations up to `end` with `status`. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_end_ops(uct_monarch_rc_iface_t *iface,
+                       uct_monarch_rc_conn_t *conn, uint16_t end,
+                       ucs_status_t status)
+{
+    uct_monarch_rc_op_t *op = uct_monarch_rc_op_of(conn->ops.head);
+    uct_monarch_rc_op_t *next;
+
+    for (; (op != NULL) && ((int16_t)(end - op->end) >= 0); op = next) {
+        next = uct_monarch_rc_op_of(op->super.link.next);
+        if (op->kind == UCT_MONARCH_RC_OP_BUFFER) {
+            uct_monarch_pool_put(&op->super);
+            continue;
+        }
+
+        op->conn = conn;
+        if (status != UCS_OK) {
+            op->status = status;
+        }
+
+        uct_monarch_rc_op_push(&iface->tx.completed, op);
+    }
+
+    conn->ops.head = (ucs_queue_elem_t *)op;
+    if (op == NULL) {
+        conn->ops.ptail = &conn->ops.head;
+    }
+}
+
+/* The requests before `end` have completed. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_retire(uct_monarch_rc_iface_t *iface,
+                      uct_monarch_rc_conn_t *conn, uint16_t end,
+                      ucs_status_t status)
+{
+    uint16_t units = end - conn->txq.ci;
+
+    conn->txq.ci = end;
+    conn->txq.available += units;
+    iface->tx.cq_available += units;
+    uct_monarch_rc_end_ops(iface, conn, end, status);
+    if (ucs_unlikely(conn->is_waited)) {
+        uct_monarch_rc_conn_retired(conn);
+    }
+}
+
+/* After a poll that found send completions. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_polled(uct_monarch_rc_iface_t *iface)
+{
+    iface->tx.is_signaled = 0;
+    if (ucs_unlikely(!ucs_list_is_empty(&iface->blocked) ||
+                     (iface->tx.cq_available < iface->tx.cq_low))) {
+        uct_monarch_rc_after_poll(iface);
+    }
+}
+
+static UCS_F_ALWAYS_INLINE void uct_monarch_rc_invoke(uct_monarch_rc_op_t *op)
+{
+    if (ucs_unlikely((op->kind != UCT_MONARCH_RC_OP_NOTIFY) ||
+                     (op->status != UCS_OK))) {
+        uct_monarch_rc_invoke_slow(op);
+    } else {
+        uct_monarch_pool_put(&op->super);
+        uct_monarch_invoke_completion(op->comp, UCS_OK);
+    }
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_invoke_all(uct_monarch_rc_iface_t *iface)
+{
+    while (!uct_monarch_queue_is_empty(&iface->tx.completed)) {
+        uct_monarch_rc_invoke(uct_monarch_rc_op_of(
+                uct_monarch_queue_pull(&iface->tx.completed)));
+    }
+}
+
+#endif

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "rc/conn/conn.h"
+#include "rc/conn/close.h"
+#include "rc/conn/connect.h"
+#include "rc/conn/credits.h"
+#include "rc/conn/gate.h"
+
+static uct_monarch_conn_t *
+uct_monarch_rc_conn_create_for(uct_monarch_ep_t *base_ep)
+{
+    const uct_monarch_rc_ep_t *ep =
+            ucs_derived_of(base_ep, uct_monarch_rc_ep_t);
+    uct_monarch_rc_conn_t *conn = uct_monarch_rc_conn_create(
+            uct_monarch_rc_ep_iface(ep),
+            (ep->peer.control_qpn != 0) ? UCT_MONARCH_CONN_ACTIVE :
+                                          UCT_MONARCH_CONN_PAIRED,
+            &ep->peer, base_ep->path_index);
+
+    if (conn == NULL) {
+        return NULL;
+    }
+
+    conn->super.ep = base_ep;
+    return &conn->super;
+}
+
+/* uct_ep_connect_to_ep has connected a paired one by now. */
+static int uct_monarch_rc_conn_on_reply(uct_monarch_conn_t *conn)
+{
+    return (conn->role == UCT_MONARCH_CONN_PAIRED) ||
+           uct_monarch_rc_conn_connect(uct_monarch_rc_conn(conn));
+}
+
+/*
+ * Seconds between probes. One that meets an outage ends the connection, so only
+ * a user who has asked to hear of a dead peer gets any. UCP sends no keepalive
+ * of its own to an iface before its wire-up is answered.
+ */
+static double
+uct_monarch_rc_conn_probe_interval(const uct_monarch_rc_conn_t *conn)
+{
+    if (!conn->super.is_watched) {
+        return INFINITY;
+    } else if (conn->fc.is_starved) {
+        return UCT_MONARCH_CONN_STARVED_INTERVAL;
+    }
+
+    return (conn->super.role == UCT_MONARCH_CONN_ACTIVE) ?
+                   conn->super.iface->keepalive_interval :
+                   INFINITY;
+}
+
+static void
+uct_monarch_rc_conn_serve(uct_monarch_conn_t *base_conn, unsigned events)
+{
+    uct_monarch_rc_conn_t *conn = uct_monarch_rc_conn(base_conn);
+    unsigned requests           = 0;
+    double interval;
+
+    if (events & UCT_MONARCH_CONN_EVENT_READY) {
+        uct_monarch_rc_credits_welcome(conn);
+    }
+
+    /* A peer that has closed its iface has not failed. */
+    if ((events & UCT_MONARCH_CONN_EVENT_GOODBYE) && !conn->fc.is_starved) {
+        base_conn->is_watched = 0;
+    }
+
+    /* A signaled request that is outstanding is as good as a probe. */
+    interval = uct_monarch_rc_conn_probe_interval(conn);
+    if (((events & UCT_MONARCH_CONN_EVENT_SILENCE) ||
+         ((events & UCT_MONARCH_CONN_EVENT_TIMER) && !isinf(interval))) &&
+        ((uct_monarch_rc_txq_used(&conn->txq) == 0) ||
+         uct_monarch_rc_conn_is_unsignaled(conn))) {
+        requests = UCT_MONARCH_RC_CTRL_PROBE;
+    }
+
+    uct_monarch_rc_ctrl_post(conn, requests);
+    if (!isinf(interval)) {
+        uct_monarch_conn_set_timer(base_conn, interval);
+    }
+}
+
+const uct_monarch_conn_ops_t uct_monarch_rc_conn_ops = {
+        .create      = uct_monarch_rc_conn_create_for,
+        .open        = uct_monarch_rc_conn_open,
+        .connect     = uct_monarch_rc_conn_on_reply,
+        .serve       = uct_monarch_rc_conn_serve,
+        .drain       = uct_monarch_rc_conn_drain,
+        .complete    = uct_monarch_rc_conn_complete,
+        .release     = uct_monarch_rc_conn_release,
+        .destroy     = uct_monarch_rc_conn_destroy,
+        .is_quiet    = uct_monarch_rc_conn_is_quiet,
+        .update_gate = uct_monarch_rc_update_gate,
+        .verdict     = uct_monarch_rc_ep_verdict};

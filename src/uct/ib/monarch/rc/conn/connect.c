@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "rc/conn/connect.h"
+#include "device/error.h"
+#include "rc/conn/credits.h"
+
+/* A passive connection sends only grants and probes. */
+#define UCT_MONARCH_RC_PASSIVE_REQUESTS 4
+
+uct_monarch_rc_conn_t *
+uct_monarch_rc_conn_create(uct_monarch_rc_iface_t *iface,
+                           uct_monarch_conn_role_t role,
+                           const uct_monarch_peer_t *peer, unsigned path_index)
+{
+    uct_monarch_rc_conn_t *conn = ucs_calloc(
+            1, offsetof(uct_monarch_rc_conn_t, txq) + iface->path->txq_size,
+            "monarch_rc_conn");
+
+    if (conn == NULL) {
+        return NULL;
+    }
+
+    conn->super.peer     = *peer;
+    conn->path_index     = path_index;
+    conn->psn            = uct_monarch_random();
+    conn->txq.unsignaled = iface->tx.max_unsignaled;
+    uct_monarch_queue_init(&conn->ops);
+    uct_monarch_queue_init(&conn->deferred);
+    ucs_list_head_init(&conn->active);
+    ucs_list_head_init(&conn->readers);
+    ucs_list_head_init(&conn->blocked);
+    uct_monarch_conn_init(&conn->super, &iface->super, role);
+    return conn;
+}
+
+/* Returns 0 or an errno. */
+static int uct_monarch_rc_conn_add_qps(uct_monarch_rc_conn_t *conn)
+{
+    uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+    struct ibv_qp_cap cap         = iface->tx.cap;
+    uct_monarch_rc_txq_t *txq     = &conn->txq;
+    unsigned units;
+    int error;
+
+    if (conn->super.role == UCT_MONARCH_CONN_PASSIVE) {
+        cap = (struct ibv_qp_cap){.max_send_wr =
+                                          UCT_MONARCH_RC_PASSIVE_REQUESTS,
+                                  .max_send_sge = 1};
+    }
+
+    error = uct_monarch_rc_qp_open(&conn->super, &cap, &txq->qp);
+    if (error != 0) {
+        return error;
+    }
+
+    conn->super.qpn = txq->qp->verbs->qp_num;
+    units           = iface->path->txq_init(txq, &cap);
+    txq->size       = ucs_min(units, iface->tx.queue_units);
+    txq->available =
+            txq->size - iface->tx.max_units - UCT_MONARCH_RC_QP_RESERVE;
+    if ((units == 0) || (iface->tags == NULL)) {
+        return (units == 0) ? EIO : 0;
+    }
+
+    return uct_monarch_rc_qp_open(&conn->super, NULL, &conn->tm_qp);
+}
+
+int uct_monarch_rc_conn_open(uct_monarch_conn_t *conn)
+{
+    int error = uct_monarch_iface_is_broken(conn->iface) ?
+                        EIO :
+                        uct_monarch_rc_conn_add_qps(uct_monarch_rc_conn(conn));
+
+    return (error == 0) ||
+           uct_monarch_conn_fail(
+                   conn, uct_monarch_errno_status(error),
+                   "the device would not make a queue pair (see max_qp in "
+                   "'ibv_devinfo -v', and 'ulimit -l')",
+                   error);
+}
+
+static unsigned
+uct_monarch_rc_segment_units(const uct_monarch_rc_iface_t *iface)
+{
+    return ucs_div_round_up(iface->settings.seg_size,
+                            UCT_MONARCH_RC_SEGMENT_UNIT);
+}
+
+void uct_monarch_rc_conn_offer(const uct_monarch_rc_conn_t *conn,
+                               uct_monarch_rc_offer_t *offer)
+{
+    const uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+
+    offer->version_depth =
+            (UCT_MONARCH_RC_VERSION << UCT_MONARCH_RC_DEPTH_BITS) |
+            iface->settings.max_rd_atomic;
+    offer->psn     = conn->psn;
+    offer->credits = uct_monarch_rc_credits_initial(iface) |
+                     (iface->has_masked ? UCT_MONARCH_RC_OFFER_MASKED : 0);
+    offer->segment   = htole16(uct_monarch_rc_segment_units(iface));
+    offer->flush_key = htole32(iface->flush_key);
+    uct_monarch_rc_pack_qpn(offer->qpn, conn->super.qpn);
+    if (conn->tm_qp != NULL) {
+        offer->credits |= UCT_MONARCH_RC_OFFER_TAGS;
+        uct_monarch_rc_pack_qpn(offer->tm_qpn, conn->tm_qp->verbs->qp_num);
+    }
+}
+
+/* Returns NULL, or why the two ends cannot work together. */
+static const char *uct_monarch_rc_conn_check(const uct_monarch_rc_conn_t *conn)
+{
+    const uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+
+    if ((conn->super.role != UCT_MONARCH_CONN_PASSIVE) &&
+        (le16toh(conn->offer.segment) < uct_monarch_rc_segment_units(iface))) {
+        return "the peer's UCX_MONARCH_SEG_SIZE is smaller than ours";
+    }
+
+    return uct_monarch_rc_tags_agree(iface, &conn->offer) ?
+                   NULL :
+                   UCT_MONARCH_RC_TAGS_DIFFER;
+}
+
+/* With tag matching, each side sends to the other's tm_qp. Returns an errno. */
+static int uct_monarch_rc_conn_connect_qps(uct_monarch_rc_conn_t *conn,
+                                           uct_monarch_rc_qp_params_t *params)
+{
+    int error = 0;
+
+    if (conn->tm_qp != NULL) {
+        error            = uct_monarch_rc_qp_connect(conn->tm_qp, params);
+        params->peer_qpn = uct_monarch_rc_unpack_qpn(conn->offer.tm_qpn);
+    }
+
+    return (error != 0) ? error :
+                          uct_monarch_rc_qp_connect(conn->txq.qp, params);
+}
+
+int uct_monarch_rc_conn_connect(uct_monarch_rc_conn_t *conn)
+{
+    uct_monarch_rc_iface_t *iface       = uct_monarch_rc_conn_iface(conn);
+    const uct_monarch_rc_offer_t *offer = &conn->offer;
+    const char *why                     = uct_monarch_rc_conn_check(conn);
+    uct_monarch_rc_qp_params_t params   = {
+              .mtu      = uct_monarch_rc_conn_mtu(conn),
+              .peer_qpn = uct_monarch_rc_unpack_qpn(offer->qpn),
+              .rq_psn   = offer->psn << 16,
+              .sq_psn   = conn->psn << 16,
+              .peer_depth =
+                      offer->version_depth & UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS)};
+    int has_receives, error;
+
+    conn->super.peer_qpn = params.peer_qpn;
+    if (why == NULL) {
+        why = uct_monarch_port_path(&iface->super.port, &conn->super.peer.port,
+                                    conn->path_index, &params.path);
+    }
+
+    if (why != NULL) {
+        return uct_monarch_conn_fail(&conn->super, UCS_ERR_UNREACHABLE, why, 0);
+    }
+
+    has_receives = uct_monarch_rc_credits_init(
+            conn, offer->credits & ~(UCT_MONARCH_RC_OFFER_TAGS |
+                                     UCT_MONARCH_RC_OFFER_MASKED));
+    uct_monarch_rc_table_publish(iface, conn->super.qpn, conn);
+    if (conn->tm_qp != NULL) {
+        uct_monarch_rc_table_publish(iface, conn->tm_qp->verbs->qp_num, conn);
+    }
+
+    if (!has_receives) {
+        return uct_monarch_conn_fail(
+                &conn->super, UCS_ERR_NO_MEMORY,
+                "no receives are left for another connection (see 'ulimit -l', "
+                "UCX_MONARCH_RX_QUEUE_LEN and UCX_MONARCH_RX_MAX_BUFS)",
+                0);
+    }
+
+    error = uct_monarch_rc_conn_connect_qps(conn, &params);
+    return (error == 0) ||
+           uct_monarch_conn_fail(
+                   &conn->super, uct_monarch_errno_status(error),
+                   "the queue pair would not connect; is the peer's address reachable?",
+                   error);
+}

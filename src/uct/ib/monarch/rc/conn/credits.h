@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The receiver's side of flow control: receives to back the credits it grants.
+ */
+
+#ifndef UCT_MONARCH_RC_CONN_CREDITS_H_
+#define UCT_MONARCH_RC_CONN_CREDITS_H_
+
+#include "rc/conn/types.h"
+
+/* Receives of the SRQ at open. */
+#define UCT_MONARCH_RC_FIRST_RECEIVES 48
+
+/* What a peer may send before its first grant; 0 if there is no limit. */
+unsigned uct_monarch_rc_credits_initial(const uct_monarch_rc_iface_t *iface);
+
+/* For any thread. Returns 0 if the queue pair cannot have its receives. */
+int uct_monarch_rc_credits_init(uct_monarch_rc_conn_t *conn, unsigned offered);
+
+/* Posts receives for a connection that has become ready. */
+void uct_monarch_rc_credits_welcome(uct_monarch_rc_conn_t *conn);
+
+/* Acts on a word that is more than an id. Returns whether to deliver it. */
+int uct_monarch_rc_credits_receive(uct_monarch_rc_iface_t *iface, uint32_t qpn,
+                                   uint32_t word, size_t length);
+
+/* A receive that the protocol cannot have sent, or that has failed. */
+void uct_monarch_rc_drop(uct_monarch_rc_iface_t *iface, uint32_t qpn,
+                         const char *why);
+
+void uct_monarch_rc_receive_failed(uct_monarch_rc_iface_t *iface, uint32_t qpn,
+                                   enum ibv_wc_status status,
+                                   unsigned vendor_code);
+
+#endif

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "rc/conn/handshake.h"
+#include "rc/conn/connect.h"
+#include "rc/queue/ud.h"
+
+/* Probes that an initiator may miss before the queue pair itself is tried. */
+#define UCT_MONARCH_RC_MISSED_PROBES 10
+
+static uint64_t uct_monarch_rc_cookie(const uct_monarch_iface_t *iface)
+{
+    return ((uint64_t)uct_monarch_iface_md(iface)->cookie << 32) |
+           ((const uct_monarch_rc_iface_t *)iface)->cookie;
+}
+
+static void uct_monarch_rc_handshake_send(uct_monarch_iface_t *iface,
+                                          const uct_monarch_msg_t *msg,
+                                          const uct_monarch_conn_t *base_conn)
+{
+    static const uint8_t types[] = {
+            [UCT_MONARCH_MSG_REQUEST]    = UCT_MONARCH_RC_REQUEST,
+            [UCT_MONARCH_MSG_REPLY]      = UCT_MONARCH_RC_REPLY,
+            [UCT_MONARCH_MSG_REJECT]     = UCT_MONARCH_RC_REJECT,
+            [UCT_MONARCH_MSG_PROBE]      = UCT_MONARCH_RC_REPLY,
+            [UCT_MONARCH_MSG_DISCONNECT] = UCT_MONARCH_RC_DISCONNECT,
+            [UCT_MONARCH_MSG_GOODBYE]    = UCT_MONARCH_RC_GOODBYE};
+    const uct_monarch_rc_conn_t *conn =
+            (const uct_monarch_rc_conn_t *)base_conn;
+    uct_monarch_rc_message_t message = {
+            .version       = UCT_MONARCH_RC_VERSION,
+            .type          = types[msg->type],
+            .detail        = msg->reason,
+            .target_cookie = htole64(msg->peer.cookie),
+            .source_cookie = htole64(uct_monarch_rc_cookie(iface)),
+            .id            = htole64(msg->id),
+            .source_port   = iface->port.address};
+
+    UCS_STATIC_ASSERT(sizeof(message) <= UCT_MONARCH_CONTROL_MAX_MESSAGE);
+    uct_monarch_rc_pack_qpn(message.source_qpn,
+                            uct_monarch_control_qpn(iface->control));
+    if (message.type <= UCT_MONARCH_RC_REPLY) {
+        message.detail = conn->path_index;
+        uct_monarch_rc_conn_offer(conn, &message.offer);
+    }
+
+    uct_monarch_control_send(iface->control, &msg->peer, &message,
+                             sizeof(message));
+
+    /* The first is answered if the connection is gone, and this one always. */
+    if (msg->type == UCT_MONARCH_MSG_PROBE) {
+        message.id = htole64(msg->id | UCT_MONARCH_RC_ID_ECHO);
+        uct_monarch_control_send(iface->control, &msg->peer, &message,
+                                 sizeof(message));
+    }
+}
+
+static const char *uct_monarch_rc_rejection(unsigned reason)
+{
+    switch (reason) {
+    case UCT_MONARCH_RC_REJECT_LIMIT:
+        return "the peer has as many connections as its "
+               "UCX_MONARCH_MAX_PASSIVE_QPS allows";
+    case UCT_MONARCH_RC_REJECT_TAGS:
+        return UCT_MONARCH_RC_TAGS_DIFFER;
+    default:
+        return "the peer could not make a queue pair (see its max_qp in "
+               "'ibv_devinfo -v', and its 'ulimit -l')";
+    }
+}
+
+static void uct_monarch_rc_handshake_arrived(uct_monarch_iface_t *iface,
+                                             const void *data, size_t length)
+{
+    static const uint8_t types[] = {
+            [UCT_MONARCH_RC_REQUEST]    = UCT_MONARCH_MSG_REQUEST,
+            [UCT_MONARCH_RC_REPLY]      = UCT_MONARCH_MSG_REPLY,
+            [UCT_MONARCH_RC_REJECT]     = UCT_MONARCH_MSG_REJECT,
+            [UCT_MONARCH_RC_DISCONNECT] = UCT_MONARCH_MSG_DISCONNECT,
+            [UCT_MONARCH_RC_GOODBYE]    = UCT_MONARCH_MSG_GOODBYE};
+    uct_monarch_rc_message_t message;
+    uct_monarch_route_t route;
+    uct_monarch_msg_t msg;
+
+    if (!uct_monarch_rc_unpack_message(&message, data, length,
+                                       uct_monarch_rc_cookie(iface)) ||
+        uct_monarch_address_route(&iface->port.address, &message.source_port,
+                                  &route)) {
+        return;
+    }
+
+    msg = (uct_monarch_msg_t){
+            .type  = types[message.type],
+            .role  = ((message.type == UCT_MONARCH_RC_REQUEST) ||
+                     (message.type == UCT_MONARCH_RC_DISCONNECT)) ?
+                             UCT_MONARCH_CONN_PASSIVE :
+                             UCT_MONARCH_CONN_ACTIVE,
+            .peer  = {.cookie = le64toh(message.source_cookie),
+                      .control_qpn =
+                              uct_monarch_rc_unpack_qpn(message.source_qpn),
+                      .port = message.source_port},
+            .id    = le64toh(message.id),
+            .body  = &message,
+            .cause = uct_monarch_rc_rejection(message.detail)};
+    if ((msg.type == UCT_MONARCH_MSG_DISCONNECT) &&
+        (msg.id & UCT_MONARCH_RC_ID_ECHO)) {
+        msg.type = UCT_MONARCH_MSG_ALIVE;
+        msg.id &= ~UCT_MONARCH_RC_ID_ECHO;
+    }
+
+    uct_monarch_handshake_receive(iface, &msg);
+}
+
+static uct_monarch_accept_result_t
+uct_monarch_rc_accept(uct_monarch_iface_t *base_iface,
+                      const uct_monarch_msg_t *request, unsigned num_accepted)
+{
+    uct_monarch_rc_iface_t *iface =
+            ucs_derived_of(base_iface, uct_monarch_rc_iface_t);
+    const uct_monarch_rc_message_t *message = request->body;
+    uct_monarch_accept_result_t result      = {.reason =
+                                                       UCT_MONARCH_RC_REJECT_DEVICE};
+    uct_monarch_rc_conn_t *conn;
+
+    if (!uct_monarch_rc_tags_agree(iface, &message->offer)) {
+        return (uct_monarch_accept_result_t){
+                .reason = UCT_MONARCH_RC_REJECT_TAGS};
+    } else if (num_accepted >= iface->settings.max_passive_qps) {
+        return (uct_monarch_accept_result_t){
+                .reason = UCT_MONARCH_RC_REJECT_LIMIT};
+    }
+
+    conn = uct_monarch_rc_conn_create(iface, UCT_MONARCH_CONN_PASSIVE,
+                                      &request->peer, message->detail);
+    if (conn != NULL) {
+        conn->offer    = message->offer;
+        result.conn    = &conn->super;
+        result.is_full = !uct_monarch_rc_conn_open(&conn->super) ||
+                         !uct_monarch_rc_conn_connect(conn);
+    }
+
+    return result;
+}
+
+static void uct_monarch_rc_keep_answer(uct_monarch_conn_t *conn,
+                                       const uct_monarch_msg_t *msg)
+{
+    uct_monarch_rc_conn(conn)->offer =
+            ((const uct_monarch_rc_message_t *)msg->body)->offer;
+}
+
+const uct_monarch_handshake_ops_t uct_monarch_rc_handshake_ops = {
+        .control =
+                {.num_sends    = 32,
+                 .num_receives = 224,
+                 .slot_size =
+                         256, /* a longer message would fail the queue pair */
+                 .header     = sizeof(struct ibv_grh),
+                 .qkey       = UCT_MONARCH_RC_UD_QKEY,
+                 .create_qp  = uct_monarch_rc_ud_create,
+                 .restart_qp = uct_monarch_rc_ud_restart,
+                 .get_path   = uct_monarch_rc_ud_path,
+                 .arrived    = uct_monarch_rc_handshake_arrived},
+        .first_repeat = 0.01,
+        .last_repeat  = 0.5,
+        .id_mask      = UCT_MONARCH_RC_ID_ECHO - 1,
+        .accept       = uct_monarch_rc_accept,
+        .send         = uct_monarch_rc_handshake_send,
+        .keep_answer  = uct_monarch_rc_keep_answer};
+
+ucs_status_t uct_monarch_rc_handshake_open(uct_monarch_rc_iface_t *iface)
+{
+    const uct_monarch_rc_settings_t *settings = &iface->settings;
+    uct_monarch_handshake_times_t times       = {
+                  .connect_timeout = settings->connect_timeout,
+                  .probe_interval  = settings->passive_probe_interval,
+                  .probe_timeout   = settings->passive_probe_interval *
+                                   UCT_MONARCH_RC_MISSED_PROBES};
+    ucs_status_t status;
+
+    if (settings->connect == UCT_MONARCH_RC_CONNECT_EP) {
+        return UCS_OK;
+    }
+
+    status = uct_monarch_handshake_open(&iface->super,
+                                        &uct_monarch_rc_handshake_ops, &times);
+    if (status != UCS_ERR_UNSUPPORTED) {
+        return status;
+    }
+
+    return (settings->connect == UCT_MONARCH_RC_CONNECT_AUTO) ?
+                   UCS_OK :
+                   uct_monarch_bad_setting(
+                           "CONNECT",
+                           "=iface needs UD, which %s lacks; allowed are auto, ep",
+                           iface->super.port.name);
+}

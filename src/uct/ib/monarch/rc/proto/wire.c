@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "rc/proto/wire.h"
+
+static const char uct_monarch_rc_other_version[] =
+        "the peer speaks another version of the wire protocol";
+
+const char *uct_monarch_rc_unpack_peer(uct_monarch_peer_t *peer,
+                                       const uct_monarch_address_t *local,
+                                       const uct_device_addr_t *device_addr,
+                                       const uct_iface_addr_t *iface_addr)
+{
+    const uct_monarch_rc_device_addr_t *device = (const void *)device_addr;
+    const uct_monarch_rc_iface_addr_t *iface   = (const void *)iface_addr;
+    const uint8_t *bytes                       = (const void *)device_addr;
+
+    memset(peer, 0, sizeof(*peer));
+    if (!(bytes[0] & UCT_MONARCH_ADDRESS_OURS)) {
+        uct_monarch_address_from_rdmacm(&peer->port, bytes, local);
+        return NULL;
+    }
+
+    peer->port = device->port;
+    if (device->version != UCT_MONARCH_RC_VERSION) {
+        return uct_monarch_rc_other_version;
+    }
+
+    if (iface != NULL) {
+        peer->control_qpn = uct_monarch_rc_unpack_qpn(iface->handshake_qpn);
+        peer->cookie      = ((uint64_t)le32toh(device->cookie) << 32) |
+                       le32toh(iface->cookie);
+    }
+
+    return NULL;
+}
+
+int uct_monarch_rc_device_addr_fits(const uct_device_addr_t *device_addr,
+                                    size_t length)
+{
+    const uint8_t *bytes = (const void *)device_addr;
+
+    return (length > 0) &&
+           (length >= ((bytes[0] & UCT_MONARCH_ADDRESS_OURS) ?
+                               sizeof(uct_monarch_rc_device_addr_t) :
+                               uct_monarch_address_rdmacm_length(bytes[0])));
+}
+
+const char *uct_monarch_rc_check_offer(const uct_monarch_rc_offer_t *offer)
+{
+    if ((offer->version_depth >> UCT_MONARCH_RC_DEPTH_BITS) !=
+        UCT_MONARCH_RC_VERSION) {
+        return uct_monarch_rc_other_version;
+    }
+
+    if (!(offer->version_depth & UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS)) ||
+        (uct_monarch_rc_unpack_qpn(offer->qpn) == 0) || (offer->segment == 0)) {
+        return "the peer's endpoint address is malformed";
+    }
+
+    return NULL;
+}
+
+int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
+                                  const void *data, size_t length,
+                                  uint64_t cookie)
+{
+    if (length != sizeof(*message)) {
+        return 0;
+    }
+
+    memcpy(message, data, length);
+    if ((message->version != UCT_MONARCH_RC_VERSION) ||
+        (le64toh(message->target_cookie) != cookie)) {
+        return 0;
+    }
+
+    switch (message->type) {
+    case UCT_MONARCH_RC_REQUEST:
+    case UCT_MONARCH_RC_REPLY:
+        return uct_monarch_rc_check_offer(&message->offer) == NULL;
+    case UCT_MONARCH_RC_REJECT:
+    case UCT_MONARCH_RC_DISCONNECT:
+    case UCT_MONARCH_RC_GOODBYE:
+        return 1;
+    default:
+        return 0;
+    }
+}

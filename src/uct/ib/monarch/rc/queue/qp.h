@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A queue pair's life: opened, connected, stopped, closed. Any thread that has
+ * the connection to itself may open and connect one. Nothing here is called
+ * with the iface's lock.
+ */
+
+#ifndef UCT_MONARCH_RC_QUEUE_QP_H_
+#define UCT_MONARCH_RC_QUEUE_QP_H_
+
+#include "rc/queue/table.h"
+
+/* Units of each send queue that operations leave to control requests. */
+#define UCT_MONARCH_RC_QP_RESERVE 2
+
+/* Most receives of a queue pair without an SRQ. */
+#define UCT_MONARCH_RC_QP_MAX_RECEIVES 64
+
+typedef struct {
+    struct ibv_ah_attr path;
+    enum ibv_mtu mtu;
+    uint32_t peer_qpn;
+    uint32_t rq_psn;
+    uint32_t sq_psn;
+    unsigned peer_depth; /* reads and atomics that the peer can answer */
+} uct_monarch_rc_qp_params_t;
+
+/* Asks the device for an RC queue pair. Returns NULL and sets errno. */
+struct ibv_qp *uct_monarch_rc_qp_create(uct_monarch_rc_iface_t *iface,
+                                        struct ibv_qp_cap *cap, void *context);
+
+/*
+ * It has no send queue if `cap` is NULL. Returns 0 or an errno. Even then it
+ * may set `*qp_p`, since only the iface's owner may close a queue pair.
+ */
+int uct_monarch_rc_qp_open(uct_monarch_conn_t *conn, struct ibv_qp_cap *cap,
+                           uct_monarch_rc_qp_t **qp_p);
+
+/* Returns 0 or an errno. */
+int uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
+                              const uct_monarch_rc_qp_params_t *params);
+
+/* Puts it into the error state. These three do nothing if `qp` is NULL. */
+void uct_monarch_rc_qp_stop(uct_monarch_rc_qp_t *qp);
+
+/* Returns whether closing a stopped one would lose no message and no buffer. */
+int uct_monarch_rc_qp_detach(uct_monarch_rc_qp_t *qp);
+
+void uct_monarch_rc_qp_close(uct_monarch_rc_qp_t *qp);
+
+/*
+ * Through libibverbs, from any thread; to the SRQ if `qp` is NULL. Returns 0,
+ * and frees the buffer, if it cannot.
+ */
+int uct_monarch_rc_post_receive(uct_monarch_rc_iface_t *iface,
+                                uct_monarch_rc_qp_t *qp, void *message);
+
+/* The provider would not post a request. */
+void uct_monarch_rc_txq_refused(uct_monarch_rc_txq_t *txq, int error);
+
+static inline uint16_t uct_monarch_rc_txq_used(const uct_monarch_rc_txq_t *txq)
+{
+    return txq->pi - txq->ci;
+}
+
+/* Whether its last request would leave no completion. */
+static inline int
+uct_monarch_rc_txq_is_unsignaled(const uct_monarch_rc_iface_t *iface,
+                                 const uct_monarch_rc_txq_t *txq)
+{
+    return (txq->pi != txq->ci) &&
+           (txq->unsignaled != iface->tx.max_unsignaled);
+}
+
+#endif

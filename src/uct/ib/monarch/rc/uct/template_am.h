@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Part of template.h: active messages. */
+
+#ifndef UCT_MONARCH_RC_TEMPLATE_AM_H_
+#define UCT_MONARCH_RC_TEMPLATE_AM_H_
+
+#include "base/copy.h"
+#include "base/ep.h"
+#include "rc/uct/short.h"
+#include "rc/uct/template_post.h"
+#include "ucx/wireup.h"
+
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_send_inline(const uct_monarch_rc_tx_t *tx, uint32_t word,
+                           const void *head, size_t head_length,
+                           const void *tail, size_t tail_length)
+{
+    uct_monarch_rc_wqe_t wqe;
+
+    uct_monarch_rc_begin_send(&wqe, tx, word);
+    uct_monarch_rc_wqe_inline(&wqe, head, head_length, tail, tail_length);
+    uct_monarch_rc_post(&wqe, tx, 0);
+}
+
+/* `op` is a send buffer that holds the message. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_send_op(const uct_monarch_rc_tx_t *tx, uint32_t word,
+                       uct_monarch_rc_op_t *op, size_t length)
+{
+    uct_monarch_rc_wqe_t wqe;
+
+    uct_monarch_rc_begin_send(&wqe, tx, word);
+    uct_monarch_rc_add_op(&wqe, op, length);
+    uct_monarch_rc_post(&wqe, tx, 0);
+    uct_monarch_rc_op_attach(tx->conn, op, UCT_MONARCH_RC_OP_BUFFER);
+}
+
+static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_short_iov(
+        uct_ep_h ep, uint8_t id, const uct_iov_t *iov, size_t iovcnt)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+    size_t length          = uct_monarch_iov_length(iov, iovcnt);
+    char message[UCT_MONARCH_RC_MAX_INLINE];
+    int64_t word;
+
+    if (ucs_unlikely(length - 1 >= tx.iface->tx.max_inline)) {
+        return uct_monarch_rc_am_short_buffered(ep, id, iov, iovcnt);
+    }
+
+    word = uct_monarch_rc_enter_message(&tx, id, NULL, 0);
+    if (ucs_unlikely(word < 0)) {
+        return word;
+    }
+
+    uct_monarch_gather(message, iov, iovcnt);
+    uct_monarch_rc_send_inline(&tx, word, NULL, 0, message, length);
+    return UCS_OK;
+}
+
+static UCS_F_NOINLINE ucs_status_t
+uct_monarch_rc_am_short_slow(uct_ep_h ep, uint8_t id, uint64_t header,
+                             const void *payload, unsigned length)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+    size_t total           = sizeof(header) + length;
+    size_t max             = uct_monarch_rc_iface_max_short(tx.iface);
+    int is_buffered        = total > tx.iface->tx.max_inline;
+    uct_monarch_rc_op_t *op;
+    uint64_t *message;
+    int64_t word;
+
+    if (ucs_unlikely(total > max)) {
+        return uct_monarch_refuse("length", total, max);
+    }
+
+    word = uct_monarch_rc_enter_message(&tx, id, &tx.iface->tx.buffers,
+                                        is_buffered);
+    if (word < 0) {
+        return word;
+    } else if (!is_buffered) {
+        uct_monarch_rc_send_inline(&tx, word, &header, sizeof(header), payload,
+                                   length);
+        return UCS_OK;
+    }
+
+    op       = uct_monarch_rc_op_take(&tx.iface->tx.buffers);
+    message  = uct_monarch_rc_op_data(op);
+    *message = header;
+    uct_monarch_copy(message + 1, payload, length);
+    uct_monarch_rc_send_op(&tx, word, op, total);
+    return UCS_OK;
+}
+
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_rc_try_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
+                            const void *payload, unsigned length)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+
+    if (!uct_monarch_rc_is_open_to_messages(&tx) ||
+        ucs_unlikely(sizeof(header) + length > tx.iface->tx.max_inline) ||
+        ucs_unlikely(id >= UCT_AM_ID_MAX)) {
+        return 0;
+    }
+
+    uct_monarch_rc_send_inline(&tx, id, &header, sizeof(header), payload,
+                               length);
+    return 1;
+}
+
+static UCS_F_NOINLINE ucs_status_t
+uct_monarch_rc_am_short_any(uct_ep_h ep, uint8_t id, uint64_t header,
+                            const void *payload, unsigned length)
+{
+    return uct_monarch_rc_try_am_short(ep, id, header, payload, length) ?
+                   UCS_OK :
+                   uct_monarch_rc_am_short_slow(ep, id, header, payload,
+                                                length);
+}
+
+static ucs_status_t
+uct_monarch_rc_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
+                        const void *payload, unsigned length)
+{
+    return (uct_monarch_rc_is_small(length) &&
+            uct_monarch_rc_try_am_short(ep, id, header, payload, length)) ?
+                   UCS_OK :
+                   uct_monarch_rc_am_short_any(ep, id, header, payload, length);
+}
+
+static UCS_F_ALWAYS_INLINE size_t
+uct_monarch_rc_send_buffer(const uct_monarch_rc_tx_t *tx, uint32_t word,
+                           uct_pack_callback_t pack, void *arg)
+{
+    uct_monarch_rc_op_t *op = uct_monarch_rc_op_take(&tx->iface->tx.buffers);
+    size_t length           = pack(uct_monarch_rc_op_data(op), arg);
+
+    uct_monarch_rc_send_op(tx, word, op, length);
+    return length;
+}
+
+static UCS_F_NOINLINE ssize_t
+uct_monarch_rc_am_bcopy_any(uct_ep_h ep, uint8_t id, uct_pack_callback_t pack,
+                            void *arg, unsigned flags)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+    int64_t word =
+            uct_monarch_rc_enter_message(&tx, id, &tx.iface->tx.buffers, 1);
+    uct_monarch_rc_op_t *op;
+    size_t lead = tx.iface->super.receiver.lead;
+    size_t length;
+
+    if (flags & UCT_SEND_FLAG_PEER_CHECK) {
+        uct_monarch_ep_watch(&tx.ep->super);
+    }
+
+    if (word < 0) {
+        return word;
+    }
+
+    op     = uct_monarch_rc_op_take(&tx.iface->tx.buffers);
+    length = pack(uct_monarch_rc_op_data(op), arg);
+    if (uct_monarch_is_watchful_wireup(
+                id, flags,
+                UCS_PTR_BYTE_OFFSET(uct_monarch_rc_op_data(op), lead),
+                length - lead)) {
+        uct_monarch_ep_watch(&tx.ep->super);
+    }
+
+    uct_monarch_rc_send_op(&tx, word, op, length);
+    return length;
+}
+
+static ssize_t uct_monarch_rc_am_bcopy(uct_ep_h ep, uint8_t id,
+                                       uct_pack_callback_t pack, void *arg,
+                                       unsigned flags)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+
+    if (!uct_monarch_rc_is_open_to_messages(&tx) ||
+        !uct_monarch_rc_has_element(&tx.iface->tx.buffers, 1) ||
+        ucs_unlikely(id >= UCT_AM_ID_MAX) ||
+        ucs_unlikely(flags & UCT_MONARCH_SEND_FLAGS_WATCH)) {
+        return uct_monarch_rc_am_bcopy_any(ep, id, pack, arg, flags);
+    }
+
+    return uct_monarch_rc_send_buffer(&tx, id, pack, arg);
+}
+
+static ucs_status_t
+uct_monarch_rc_am_zcopy(uct_ep_h ep, uint8_t id, const void *header,
+                        unsigned header_length, const uct_iov_t *iov,
+                        size_t iovcnt, unsigned flags, uct_completion_t *comp)
+{
+    uct_monarch_rc_tx_t tx        = uct_monarch_rc_tx(ep);
+    uct_monarch_rc_iface_t *iface = tx.iface;
+    int is_buffered =
+            header_length >
+            (UCT_MONARCH_RC_WQE_MIXES ? iface->tx.max_inline_header : 0);
+    uct_monarch_rc_wqe_t wqe;
+    uct_monarch_rc_op_t *op;
+    size_t length;
+    int64_t word;
+
+    if (ucs_unlikely(iovcnt >= iface->tx.max_iov)) {
+        return uct_monarch_refuse("iov count", iovcnt, iface->tx.max_iov - 1);
+    }
+
+    length = header_length + uct_monarch_iov_length(iov, iovcnt);
+    if (ucs_unlikely(header_length > iface->settings.max_am_hdr)) {
+        return uct_monarch_refuse("header length", header_length,
+                                  iface->settings.max_am_hdr);
+    } else if (ucs_unlikely(length > iface->settings.seg_size)) {
+        return uct_monarch_refuse("length", length, iface->settings.seg_size);
+    }
+
+    word = uct_monarch_rc_enter_message(&tx, id, &iface->tx.ops,
+                                        is_buffered || (comp != NULL));
+    if (ucs_unlikely(word < 0)) {
+        return word;
+    }
+
+    uct_monarch_rc_begin_send(&wqe, &tx, word);
+    if (!is_buffered) {
+        if (header_length > 0) {
+            uct_monarch_rc_wqe_inline(&wqe, NULL, 0, header, header_length);
+        }
+
+        uct_monarch_rc_add_iov(&wqe, iov, iovcnt);
+        return uct_monarch_rc_post_zcopy(&wqe, &tx, comp);
+    }
+
+    op       = uct_monarch_rc_op_take(&iface->tx.ops);
+    op->comp = comp;
+    uct_monarch_copy(uct_monarch_rc_op_data(op), header, header_length);
+    uct_monarch_rc_add_op(&wqe, op, header_length);
+    uct_monarch_rc_add_iov(&wqe, iov, iovcnt);
+    uct_monarch_rc_post(&wqe, &tx, comp != NULL);
+    uct_monarch_rc_op_attach(tx.conn, op,
+                             (comp != NULL) ? UCT_MONARCH_RC_OP_NOTIFY :
+                                              UCT_MONARCH_RC_OP_BUFFER);
+    return UCS_INPROGRESS;
+}
+
+#endif
