@@ -276,6 +276,11 @@ int main(int argc, char **argv)
                   "OPERATION,SIZE,BURST,ENDPOINTS,RUN,COUNT...");
     }
 
+    /* That check would be counted as part of the provider's calls. */
+    if (NICSIM_HOOK(set)("watch_threads=0") != 0) {
+        cost_fail("the model cannot stop watching threads");
+    }
+
     for (i = 3; i < argc; ++i) {
         test = (cost_case_t){
                 .transport = argv[1], .device = argv[2], .name = argv[i]};

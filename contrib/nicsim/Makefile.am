@@ -108,7 +108,12 @@ libmodel_la_SOURCES = \
 # libtool would make no shared library of it.
 libnicsim_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
 libnicsim_la_LIBADD  = libmodel.la
-libnicsim_la_SOURCES = core/libc.c core/libibverbs.c mlx5/libmlx5.c
+libnicsim_la_SOURCES = \
+	core/libc.c \
+	core/libibverbs.c \
+	core/threads.c \
+	core/threads.h \
+	mlx5/libmlx5.c
 
 AM_LDFLAGS          = -no-install
 LDADD               = libmodel.la

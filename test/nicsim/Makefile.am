@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 AM_CPPFLAGS = -I$(top_srcdir)/contrib/nicsim $(VERBS_CPPFLAGS) -include config.h
-AM_CFLAGS   = $(WARN_FLAGS) -fno-strict-aliasing
+AM_CFLAGS   = $(WARN_FLAGS) -fno-strict-aliasing -pthread
 AM_LDFLAGS  = -no-install
 
 if HAVE_MLX5
@@ -30,6 +30,7 @@ model_check_SOURCES = \
 	sequence.h \
 	states.c \
 	tags.c \
+	threads.c \
 	transport.c \
 	wqes.c
 

@@ -80,6 +80,16 @@ struct ibv_context *open_device(unsigned index)
     return context;
 }
 
+static struct ibv_pd *add_thread_domain(struct ibv_pd *pd)
+{
+    struct ibv_td_init_attr td_attr         = {0};
+    struct ibv_parent_domain_init_attr attr = {
+            .pd = pd, .td = ibv_alloc_td(pd->context, &td_attr)};
+
+    CHECK(attr.td != NULL);
+    return ibv_alloc_parent_domain(pd->context, &attr);
+}
+
 void open_end(end_t *end)
 {
     struct ibv_cq_init_attr_ex cq_attr = {.cqe      = end->cq_size,
@@ -93,7 +103,13 @@ void open_end(end_t *end)
     end->context = open_device(end->device);
     end->channel = cq_attr.channel = ibv_create_comp_channel(end->context);
     end->pd = end->init.pd = ibv_alloc_pd(end->context);
-    end->cq_ex             = mlx5dv_create_cq(end->context, &cq_attr, &direct);
+    if (end->is_lock_free) {
+        end->pd = end->init.pd = add_thread_domain(end->pd);
+        cq_attr.comp_mask      = IBV_CQ_INIT_ATTR_MASK_FLAGS;
+        cq_attr.flags          = IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
+    }
+
+    end->cq_ex = mlx5dv_create_cq(end->context, &cq_attr, &direct);
     CHECK((end->channel != NULL) && (end->pd != NULL) && (end->cq_ex != NULL));
     end->cq = ibv_cq_ex_to_cq(end->cq_ex);
 

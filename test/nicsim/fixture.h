@@ -65,6 +65,7 @@ typedef struct end {
     struct ibv_qp_attr attr;
     unsigned cq_size, cqe_size;
     bool has_srq;
+    bool is_lock_free; /* a single-threaded CQ, and a thread domain */
 
     struct end *peer;
     struct ibv_context *context;

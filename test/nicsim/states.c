@@ -4,8 +4,6 @@
 
 #include "fixture.h"
 
-#include <sys/prctl.h>
-
 TEST(qp_transition)
 {
     prepare("");
@@ -91,27 +89,6 @@ TEST(object_busy)
     EXPECT_VIOLATION("object-busy");
     CHECK_EQUAL(ibv_dealloc_pd(b.pd), EBUSY);
     EXPECT_VIOLATION("object-busy");
-}
-
-TEST(async_thread)
-{
-    connect_ends("");
-    prctl(PR_SET_NAME, "async");
-    CHECK_EQUAL(move_to(&a, IBV_QPS_ERR), 0);
-    EXPECT_VIOLATION("none");
-    CHECK_EQUAL(move_to(&a, IBV_QPS_RESET), 0);
-    EXPECT_VIOLATION("async-thread");
-    CHECK_EQUAL(ibv_destroy_qp(a.qp), 0);
-    EXPECT_VIOLATION("async-thread");
-
-    /* A UD QP may, if it shares no CQ. */
-    a.init.qp_type = IBV_QPT_UD;
-    create_qp(&a);
-    CHECK_EQUAL(move_to(&a, IBV_QPS_RESET), 0);
-    EXPECT_VIOLATION("none");
-    create_qp(&a);
-    CHECK_EQUAL(move_to(&a, IBV_QPS_RESET), 0);
-    EXPECT_VIOLATION("async-thread");
 }
 
 TEST(objects_are_counted)

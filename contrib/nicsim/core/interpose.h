@@ -20,6 +20,8 @@
         _function; \
     })
 
+#define VERBS(_name) FUNCTION_OF("libibverbs.so.1", _name)
+
 /* Keeps the library loaded. A NULL library is the next that has the symbol. */
 void *library_symbol(const char *library, const char *name);
 

@@ -7,12 +7,11 @@
 
 #include "interpose.h"
 #include "qp.h"
+#include "threads.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define VERBS(_name) FUNCTION_OF("libibverbs.so.1", _name)
 
 /* The provider's functions; every context of a fabric has the same. */
 static struct verbs_context provider;
@@ -85,7 +84,10 @@ create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 static struct ibv_cq_ex *
 create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
-    return has_wr_api(context) ? provider.create_cq_ex(context, attr) : NULL;
+    return has_wr_api(context) ?
+                   threads_watch_cq(provider.create_cq_ex(context, attr),
+                                    attr) :
+                   NULL;
 }
 
 static struct ibv_td *
@@ -116,6 +118,7 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
         verbs->create_qp_ex   = create_qp_ex;
         verbs->create_cq_ex   = create_cq_ex;
         verbs->alloc_td       = alloc_td;
+        threads_watch_context(verbs);
     }
 
     if ((verbs != NULL) && (model->read_arm_requests != NULL)) {

@@ -69,6 +69,7 @@ static const option_t table[] = {
         CHOICE(atomic_reply, "host", "host|be", 0),
         CHOICE(vendor, "native", "native|other", 0),
         SWITCH(wr_api, "1"),
+        SWITCH(watch_threads, "1"),
         SWITCH(dmabuf, "1"),
         SWITCH(odp, "1"),
         SWITCH(devx, "1"),

@@ -99,7 +99,7 @@ typedef struct {
     uint64_t link, mtu, speed, subnet, lmc;
     uint64_t pkeys[MAX_LIST_LENGTH], gids[MAX_LIST_LENGTH];
     uint64_t srq, ud, atomics, masked_atomics, bf, max_inline, sge;
-    uint64_t max_qp, max_mr, atomic_reply, vendor, wr_api;
+    uint64_t max_qp, max_mr, atomic_reply, vendor, wr_api, watch_threads;
     uint64_t dmabuf, odp, devx, tm;
     uint64_t ooo, relaxed, ar_forced, lag, ece, read_depth, driver, tclass;
     uint64_t doorbell, srq_shuffle, defer_reads, delay_writes, late_events;

@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/prctl.h>
 
 typedef struct {
     uint8_t type, from, to;
@@ -334,36 +333,11 @@ static void store_values(qp_t *qp, const struct ib_uverbs_modify_qp *in)
     }
 }
 
-/*
- * The provider then cleans the QP's CQs, which another thread may be polling
- * without a lock. That race is too rare to wait for, so the thread that UCX
- * runs beside the polling one is known by its name.
- */
-static void check_thread(const qp_t *qp, const char *action)
-{
-    uint32_t own_uses = (qp->send_cq == qp->recv_cq) ? 2 : 1;
-    char name[16]     = "";
-
-    /* Unless the QP is for handshakes, with CQs that are its alone. */
-    if ((qp->type == IBV_QPT_UD) &&
-        (fabric->cqs[qp->send_cq].object.users <= own_uses) &&
-        (fabric->cqs[qp->recv_cq].object.users <= own_uses)) {
-        return;
-    }
-
-    prctl(PR_GET_NAME, name);
-    if (!strcmp(name, "async")) {
-        violation(&qp->object, "async-thread", "it was %s on the async thread",
-                  action);
-    }
-}
-
 static void enter_state(qp_t *qp, uint32_t state)
 {
     unsigned work = 0;
 
     if (state == IBV_QPS_RESET) {
-        check_thread(qp, "reset");
         model->reset_qp(qp);
         memset(&qp->attr, 0, sizeof(qp->attr));
         qp->owes_last_wqe = false;
@@ -477,7 +451,6 @@ int command_destroy_qp(const command_t *command)
         return EINVAL;
     }
 
-    check_thread(qp, "destroyed");
     model->settle_qp(qp);
     model->reset_qp(qp);
     out->events_reported = events_withdraw(&qp->object, &qp->events);

@@ -3,6 +3,7 @@
 /* The options of core/libibverbs.c, and vendor=other, for the direct calls. */
 
 #include "../core/interpose.h"
+#include "../core/threads.h"
 
 #include <errno.h>
 #include <infiniband/mlx5dv.h>
@@ -43,4 +44,12 @@ EXPORT struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context,
 
     return limits_after_qp(DIRECT(mlx5dv_create_qp)(context, attr, direct_attr),
                            &attr->cap);
+}
+
+EXPORT struct ibv_cq_ex *
+mlx5dv_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
+                 struct mlx5dv_cq_init_attr *direct_attr)
+{
+    return threads_watch_cq(
+            DIRECT(mlx5dv_create_cq)(context, attr, direct_attr), attr);
 }
