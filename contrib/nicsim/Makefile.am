@@ -109,6 +109,8 @@ libmodel_la_SOURCES = \
 libnicsim_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
 libnicsim_la_LIBADD  = libmodel.la
 libnicsim_la_SOURCES = \
+	core/hold.c \
+	core/hold.h \
 	core/libc.c \
 	core/libibverbs.c \
 	core/threads.c \

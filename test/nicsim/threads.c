@@ -153,3 +153,21 @@ TEST(event_unacknowledged)
     ibv_ack_async_event(&event);
     destroy(&a);
 }
+
+TEST(held_call)
+{
+    pthread_t thread;
+
+    connect_ends("hold_call@0=modify_qp");
+    on_another_thread(reset, &b);
+    thread = start(reset, &a);
+    while (counter("held_calls") == 0) {
+        usleep(100);
+    }
+    CHECK_EQUAL(qp_state(&a), IBV_QPS_RTS);
+
+    set("hold_call=none");
+    CHECK_EQUAL(pthread_join(thread, NULL), 0);
+    CHECK_EQUAL(qp_state(&a), IBV_QPS_RESET);
+    CHECK_EQUAL(counter("held_calls"), 0);
+}

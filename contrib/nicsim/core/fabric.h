@@ -42,7 +42,7 @@
     _(timeouts) _(delayed_outages) \
     _(tags_matched) _(tags_unexpected) _(prefetched_bytes) \
     _(relaxed_mrs) _(overtaking_writes) \
-    _(comp_events) _(async_events) _(control_calls) _(faults) \
+    _(comp_events) _(async_events) _(control_calls) _(held_calls) _(faults) \
     _(live_contexts) _(live_channels) _(live_uars) _(live_pds) _(live_mrs) \
     _(live_ahs) _(live_cqs) _(live_tags) _(live_srqs) _(live_qps) \
     _(leaked) _(srq_leaks) \

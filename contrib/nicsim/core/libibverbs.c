@@ -5,6 +5,7 @@
  * told enough to enforce them, so they are applied above the real provider.
  */
 
+#include "hold.h"
 #include "interpose.h"
 #include "qp.h"
 #include "threads.h"
@@ -48,6 +49,7 @@ bool limits_before_qp(struct ibv_context *context, const struct ibv_qp_cap *cap,
         return false;
     }
 
+    hold_call(context, HOLD_CREATE_QP);
     requested        = *cap;
     qp_requested_cap = &requested;
     return true;

@@ -50,6 +50,13 @@ enum {
     DELAY_HOLD
 };
 enum {
+    HOLD_NONE,
+    HOLD_CREATE_AH,
+    HOLD_CREATE_QP,
+    HOLD_MODIFY_QP,
+    HOLD_DESTROY_QP
+};
+enum {
     DOORBELL_SAMPLE,
     DOORBELL_TRAP
 };
@@ -105,7 +112,7 @@ typedef struct {
     uint64_t doorbell, srq_shuffle, defer_reads, delay_writes, late_events;
     uint64_t reuse_qpn, reuse_keys, ud_loss, ud_repeat, ud_reorder;
     uint64_t rdma, max_rdma, generation, notify, tx_batch, reorder, stragglers;
-    uint64_t port, outage, arp, qp_delay, fatal;
+    uint64_t port, outage, arp, qp_delay, hold_call, fatal;
     uint64_t outage_loses, outage_after, timed_retries, srd_timeout;
     uint64_t ack_window, old_reads, error_psn, gids_move;
     uint64_t fail_call, fail_wqe, fail_status, skip_wqe;

@@ -10,6 +10,7 @@
  */
 
 #include "threads.h"
+#include "hold.h"
 #include "interpose.h"
 
 #include <errno.h>
@@ -267,6 +268,7 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
     queues_t queues;
     int error;
 
+    hold_call(qp->context, HOLD_MODIFY_QP);
     if (!(mask & IBV_QP_STATE) || (attr->qp_state != IBV_QPS_RESET)) {
         return VERBS(ibv_modify_qp)(qp, attr, mask);
     }
@@ -294,7 +296,8 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
     }
 
     queues = begin_cleanup(qp);
-    error  = VERBS(ibv_destroy_qp)(qp);
+    hold_call(qp->context, HOLD_DESTROY_QP);
+    error = VERBS(ibv_destroy_qp)(qp);
     end_cleanup(&queues);
     return error;
 }

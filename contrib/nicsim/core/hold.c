@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "hold.h"
+#include "interpose.h"
+
+#include <unistd.h>
+
+void hold_call(struct ibv_context *context, unsigned call)
+{
+    const config_t *config = device_config(context->device);
+    int64_t *held_calls =
+            &fabric->counters[config - fabric->options.device].held_calls;
+
+    /* The first thread is the test's, which has to end the hold. */
+    if ((config->hold_call != call) || (gettid() == getpid())) {
+        return;
+    }
+
+    fabric_lock();
+    ++*held_calls;
+    while (config->hold_call == call) {
+        fabric_unlock();
+        usleep(500);
+        fabric_lock();
+    }
+    --*held_calls;
+    fabric_unlock();
+}
+
+/* libmlx5 tells the kernel only on RoCE, so this is held above it. */
+EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+    hold_call(pd->context, HOLD_CREATE_AH);
+    return VERBS(ibv_create_ah)(pd, attr);
+}
