@@ -11,7 +11,7 @@ AM_CPPFLAGS = -I$(top_builddir) -I$(top_srcdir)/contrib/nicsim \
 	$(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
 AM_CXXFLAGS = -std=gnu++17 $(WARN_FLAGS)
 AM_LDFLAGS = -no-install $(UCX_LDFLAGS) $(VERBS_LDFLAGS)
-LDADD = -luct -lucs -libverbs -ldl $(GTEST_LIBS)
+LDADD = -lucp -luct -lucs -libverbs -ldl $(GTEST_LIBS)
 
 monarch_gtest_SOURCES = \
 	../chaos/chaos.h \
@@ -50,6 +50,7 @@ monarch_gtest_SOURCES = \
 	harness/vfs.cc \
 	harness/vfs.h \
 	test_addressing.cc \
+	test_async_thread.cc \
 	test_atomics.cc \
 	test_batches.cc \
 	test_connectx.cc \
@@ -64,14 +65,17 @@ monarch_gtest_SOURCES = \
 	test_messages.cc \
 	test_network.cc \
 	test_operations.cc \
+	test_peer_failure.cc \
 	test_pending.cc \
 	test_random.cc \
 	test_regions.cc \
 	test_selftest.cc \
 	test_settings.cc \
 	test_split_reads.cc \
+	test_survival.cc \
 	test_tags.cc \
 	test_teardown.cc \
 	test_trace.cc \
+	test_transitions.cc \
 	test_vfs.cc \
 	test_wire.cc
