@@ -41,6 +41,9 @@ monarch_info_SOURCES = \
 	peer_link.h \
 	plugin.c \
 	port.c \
+	process.c \
+	process.h \
+	process_page.c \
 	report.c \
 	report.h \
 	selection.c \

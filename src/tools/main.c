@@ -2,8 +2,10 @@
 
 #include "assignments.h"
 #include "info.h"
+#include "process.h"
 
 #include <getopt.h>
+#include <limits.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -19,6 +21,7 @@
 static const char usage[] =
     "Usage: monarch_info [OPTION]...\n"
     "       monarch_info [OPTION]... --peer [HOST]\n"
+    "       monarch_info [--json] --pid PID\n"
     "Tells whether the monarch plugin for UCX will work here, and if not, why.\n"
     "\n"
     "  -d, --device=NAME    look only at this device or port: mlx5_0, mlx5_0:1\n"
@@ -29,6 +32,7 @@ static const char usage[] =
     "      --port=NUMBER    the listener's TCP port (" PEER_PORT ")\n"
     "      --bind=ADDRESS   listen only on this address\n"
     "      --duration=TIME  repeat the test for so long: 90s, 30m, 12h\n"
+    "      --pid=PID        show the ifaces and connections of a running process\n"
     "  -h, --help           print this text\n"
     "  -V, --version        print the version\n"
     "\n"
@@ -54,6 +58,44 @@ static void report_commands(const info_t *info)
                 (getenv(LOADER_VARIABLE) != NULL) ? " -x " LOADER_VARIABLE :
                                                     "");
     report_close();
+}
+
+static UCS_F_PRINTF(1, 2) UCS_F_NORETURN void refuse(const char *format, ...)
+{
+    va_list args;
+
+    fputs("monarch_info: ", stderr);
+    va_start(args, format);
+    vfprintf(stderr, format, args);
+    va_end(args);
+    fprintf(stderr, "\n%s", usage);
+    exit(EXIT_USAGE);
+}
+
+static int finish(int is_good)
+{
+    report_end();
+    if ((fflush(stdout) != 0) || ferror(stdout)) {
+        fputs("monarch_info: cannot write the report\n", stderr);
+        return EXIT_FAILURE;
+    }
+
+    return is_good ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int inspect(const info_t *info, pid_t pid, int as_json)
+{
+    int has_answered;
+
+    if (info->only || info->self_test || info->peer.is_wanted) {
+        refuse("--pid goes only with --json");
+    }
+
+    report_begin(as_json);
+    report_text("version", PACKAGE_VERSION);
+    has_answered = process_report(pid);
+    finding_report_all();
+    return finish(has_answered);
 }
 
 static int run(info_t *info, int as_json)
@@ -87,25 +129,7 @@ static int run(info_t *info, int as_json)
     }
 
     report_flag("usable", is_usable);
-    report_end();
-    if ((fflush(stdout) != 0) || ferror(stdout)) {
-        fputs("monarch_info: cannot write the report\n", stderr);
-        return EXIT_FAILURE;
-    }
-
-    return is_usable ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
-static UCS_F_PRINTF(1, 2) UCS_F_NORETURN void refuse(const char *format, ...)
-{
-    va_list args;
-
-    fputs("monarch_info: ", stderr);
-    va_start(args, format);
-    vfprintf(stderr, format, args);
-    va_end(args);
-    fprintf(stderr, "\n%s", usage);
-    exit(EXIT_USAGE);
+    return finish(is_usable);
 }
 
 static long
@@ -169,11 +193,13 @@ int main(int argc, char **argv)
             {"port", required_argument, NULL, 'N'},
             {"bind", required_argument, NULL, 'B'},
             {"duration", required_argument, NULL, 'D'},
+            {"pid", required_argument, NULL, 'I'},
             {"help", no_argument, NULL, 'h'},
             {"version", no_argument, NULL, 'V'},
             {0}};
     static info_t info;
     int as_json = 0;
+    pid_t pid   = 0;
     int option;
 
     while ((option = getopt_long(argc, argv, "d:jthV", options, NULL)) != -1) {
@@ -201,6 +227,9 @@ int main(int argc, char **argv)
         case 'D':
             info.peer.seconds = parse_duration(optarg);
             break;
+        case 'I':
+            pid = parse_number("--pid", optarg, 1, INT_MAX);
+            break;
         case 'h':
             fputs(usage, stdout);
             return EXIT_SUCCESS;
@@ -214,5 +243,5 @@ int main(int argc, char **argv)
     }
 
     parse_rest(&info, argv + optind);
-    return run(&info, as_json);
+    return (pid != 0) ? inspect(&info, pid, as_json) : run(&info, as_json);
 }

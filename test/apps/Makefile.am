@@ -21,6 +21,12 @@ ucp_paths_CPPFLAGS = -I$(top_srcdir)/contrib/nicsim $(UCX_CPPFLAGS) $(VERBS_CPPF
 ucp_paths_LDADD    = $(UCX_LDFLAGS) -lucp -lucs -ldl
 ucp_paths_SOURCES  = check.h ucp_paths.c
 
+check_PROGRAMS    += uct_steps
+uct_steps_CPPFLAGS = $(ucp_paths_CPPFLAGS)
+uct_steps_CFLAGS   = $(AM_CFLAGS) -Wno-unused-parameter
+uct_steps_LDADD    = $(UCX_LDFLAGS) -luct -lucs -ldl
+uct_steps_SOURCES  = check.h uct_steps.c
+
 if HAVE_MPI
 check_PROGRAMS    += mpi_check mpi_passive
 mpi_check_CPPFLAGS = $(MPI_CPPFLAGS)

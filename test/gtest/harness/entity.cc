@@ -332,8 +332,7 @@ ucs_status_t entity::on_ep_error(void *arg, uct_ep_h ep, ucs_status_t status)
 {
     for (endpoint *known : static_cast<entity *>(arg)->m_endpoints) {
         if ((ep != nullptr) && (known->handle == ep)) {
-            bool is_excused =
-                    known->excuses_io_error && (status == UCS_ERR_IO_ERROR);
+            bool is_excused = known->excuses_io_error;
 
             known->errors.push_back(status);
             if (known->on_error) {

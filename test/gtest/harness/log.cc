@@ -32,7 +32,7 @@ on_log(const char *, unsigned, const char *, ucs_log_level_t level,
     }
 
     if (std::exchange(next_is_excused, false) &&
-        (level == UCS_LOG_LEVEL_ERROR)) {
+        (level <= UCS_LOG_LEVEL_WARN)) {
         level = UCS_LOG_LEVEL_DIAG;
     }
 

@@ -14,7 +14,8 @@
 
 void capture_log();
 
-/* Whether the next line, if it is an error, counts as a diagnostic. */
+/* Whether the next line, if it is a warning or worse, counts as a diagnostic.
+ */
 void excuse_next_line(bool is_excused);
 
 /* Remove all lines, and return those at `level` or worse. */

@@ -48,6 +48,8 @@ libmonarch_la_SOURCES = \
 	base/handshake.h \
 	base/iface.c \
 	base/iface.h \
+	base/inspect.c \
+	base/inspect.h \
 	base/outbox.c \
 	base/outbox.h \
 	base/pending.c \
@@ -58,6 +60,8 @@ libmonarch_la_SOURCES = \
 	base/progress.h \
 	base/receive.c \
 	base/receive.h \
+	base/report.c \
+	base/report.h \
 	base/sync.c \
 	base/sync.h \
 	base/trace.c \
@@ -81,6 +85,8 @@ libmonarch_la_SOURCES = \
 	device/loopback.h \
 	device/port.c \
 	device/port.h \
+	device/rail.c \
+	device/rail.h \
 	device/routing.c \
 	device/routing.h \
 	device/smi.c \

@@ -170,36 +170,14 @@ void uct_monarch_conn_stop(uct_monarch_conn_t *conn,
     uct_monarch_iface_unlock(conn->iface);
 }
 
-void uct_monarch_conn_describe(const uct_monarch_conn_t *conn,
-                               ucs_string_buffer_t *strb)
+const char *uct_monarch_conn_state_name(const uct_monarch_conn_t *conn)
 {
-    const uct_monarch_failure_t *failure = &conn->failure;
-    const uct_monarch_port_t *port       = &conn->iface->port;
-    char text[UCT_MONARCH_ADDRESS_TEXT];
+    return uct_monarch_conn_states[conn->state].name;
+}
 
-    ucs_string_buffer_appendf(
-            strb, "%s: connection from %s QP 0x%x", port->name,
-            uct_monarch_address_str(&port->address, text), conn->qpn);
-    if (conn->peer.port.flags != 0) {
-        ucs_string_buffer_appendf(
-                strb, " to %s QP 0x%x",
-                uct_monarch_address_str(&conn->peer.port, text),
-                conn->peer_qpn);
-    }
-
-    ucs_string_buffer_appendf(strb, " failed: ");
-    if (failure->operation != NULL) {
-        ucs_string_buffer_appendf(strb, "%s ended with ", failure->operation);
-        if (failure->result != NULL) {
-            ucs_string_buffer_appendf(strb, "'%s', ", failure->result);
-        }
-
-        ucs_string_buffer_appendf(strb, "vendor code 0x%x: ", failure->code);
-    } else if (failure->code != 0) {
-        ucs_string_buffer_appendf(strb, "%s: ", strerror(failure->code));
-    }
-
-    ucs_string_buffer_appendf(strb, "%s", failure->cause);
+const char *uct_monarch_conn_role_name(const uct_monarch_conn_t *conn)
+{
+    return uct_monarch_conn_roles[conn->role];
 }
 
 void uct_monarch_iface_break(uct_monarch_iface_t *iface)

@@ -51,6 +51,14 @@ typedef struct {
     const char *result;    /* of that request, or NULL */
 } uct_monarch_failure_t;
 
+/* What only the transport knows of a connection. */
+typedef struct {
+    unsigned outstanding;
+    unsigned unsignaled; /* of those: done or not, they leave no completion */
+    int credits;         /* negative if they have no limit */
+    uint32_t mark;       /* changes with each request and each completion */
+} uct_monarch_conn_load_t;
+
 struct uct_monarch_conn {
     uct_monarch_iface_t *iface;
     uct_monarch_ep_t *ep; /* NULL if it is passive, or that was destroyed */
@@ -58,7 +66,8 @@ struct uct_monarch_conn {
     uint32_t qpn; /* these two are of the queue pairs that carry its data */
     uint32_t peer_qpn;
     uint8_t role;
-    uint8_t is_watched; /* its user has asked to hear of a dead peer */
+    uint8_t is_watched;    /* its user has asked to hear of a dead peer */
+    uint8_t peer_has_left; /* atomic: it has said that it closes its iface */
 
     /* Under the lock. The owner reads the first two without. */
     uint8_t state;
@@ -78,6 +87,12 @@ struct uct_monarch_conn {
         uint8_t was_answered;
         uint8_t is_known; /* messages can find it */
     } handshake;
+
+    /* Under the lock: since when inspect.c has found the same load */
+    struct {
+        double when;
+        uint32_t mark;
+    } seen;
 };
 
 /* What a transport does in each state. The iface's owner calls these. */
@@ -109,6 +124,10 @@ struct uct_monarch_conn_ops {
 
     /* Opens or closes the one test that each operation makes. */
     void (*update_gate)(uct_monarch_conn_t *conn);
+
+    /* For the async thread, with the lock. The connection has an endpoint. */
+    void (*get_load)(const uct_monarch_conn_t *conn,
+                     uct_monarch_conn_load_t *load);
 
     uct_monarch_verdict_func_t verdict;
 };
@@ -146,9 +165,8 @@ int uct_monarch_conn_fail(uct_monarch_conn_t *conn, ucs_status_t status,
 void uct_monarch_conn_stop(uct_monarch_conn_t *conn,
                            const uct_monarch_failure_t *failure);
 
-/* Appends the one line that tells a person about its failure. */
-void uct_monarch_conn_describe(const uct_monarch_conn_t *conn,
-                               ucs_string_buffer_t *strb);
+const char *uct_monarch_conn_state_name(const uct_monarch_conn_t *conn);
+const char *uct_monarch_conn_role_name(const uct_monarch_conn_t *conn);
 
 /* From any thread: fails every connection, now and from now on. */
 UCT_MONARCH_COLD void uct_monarch_iface_break(uct_monarch_iface_t *iface);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "base/ep.h"
+#include "base/report.h"
 
 void uct_monarch_ep_init(uct_monarch_ep_t *ep, const uct_ep_params_t *params)
 {
@@ -56,6 +57,10 @@ static int uct_monarch_ep_add_conn(uct_monarch_ep_t *ep)
 {
     if (ep->conn == NULL) {
         ep->conn = uct_monarch_iface(ep->super.iface)->conn_ops->create(ep);
+    }
+
+    if (ep->conn == NULL) {
+        uct_monarch_iface_report_no_memory(uct_monarch_iface(ep->super.iface));
     }
 
     return ep->conn != NULL;

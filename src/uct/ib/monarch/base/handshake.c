@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "base/handshake.h"
+#include "base/report.h"
 
 /* An active end is known by its id alone, and has no cookie here. */
 typedef struct {
@@ -283,6 +284,8 @@ static void uct_monarch_handshake_accept(uct_monarch_iface_t *iface,
     if (ah != NULL) {
         result = handshake->ops->accept(iface, request, num_accepted);
         uct_monarch_ah_put(&uct_monarch_iface_md(iface)->ahs, ah);
+    } else {
+        uct_monarch_iface_report_no_path(iface, &request->peer, errno);
     }
 
     uct_monarch_iface_lock(iface);
@@ -302,6 +305,7 @@ static void uct_monarch_handshake_accept(uct_monarch_iface_t *iface,
     } else if ((ah != NULL) && !(result.is_full && has_closing)) {
         uct_monarch_handshake_decline(iface, request, UCT_MONARCH_MSG_REJECT,
                                       result.reason);
+        uct_monarch_conn_report_refusal(conn);
     }
 }
 
@@ -345,6 +349,10 @@ static void uct_monarch_handshake_dispatch(uct_monarch_conn_t *conn,
 
     uct_monarch_conn_log(UCS_LOG_LEVEL_TRACE, conn, "received %s",
                          uct_monarch_msg_names[msg->type]);
+    if (msg->type == UCT_MONARCH_MSG_GOODBYE) {
+        __atomic_store_n(&conn->peer_has_left, 1, __ATOMIC_RELAXED);
+    }
+
     if (msg->type == UCT_MONARCH_MSG_DISCONNECT) {
         uct_monarch_handshake_on_gone(conn, &gone);
     } else if (uct_monarch_conn_has_stopped(conn) ||

@@ -2,6 +2,7 @@
 
 #include "base/iface.h"
 #include "base/handshake.h"
+#include "base/inspect.h"
 #include "base/progress.h"
 #include "device/error.h"
 
@@ -37,6 +38,11 @@ ucs_config_field_t uct_monarch_iface_config_table[] = {
   {"RX_BUFS_GROW", "64",
    "Receive buffers to add when none is free; a quarter of it on RC without an SRQ.",
    offsetof(uct_monarch_iface_config_t, rx_bufs_grow), UCS_CONFIG_TYPE_UINT},
+
+  {"ABORT_UNHANDLED", "y",
+   "End the process if the program's error handler declines a failure, as UCX's\n"
+   "own transports do. With 'n' the program goes on, maybe with stale data.",
+   offsetof(uct_monarch_iface_config_t, abort_unhandled), UCS_CONFIG_TYPE_BOOL},
 
   {NULL}
 };
@@ -163,6 +169,9 @@ uct_monarch_iface_init(uct_monarch_iface_t *iface, const uct_iface_ops_t *ops,
     iface->conn_ops            = conn_ops;
     iface->keepalive_interval  = uct_monarch_keepalive_interval(params);
     iface->watcher.listener.cb = uct_monarch_iface_on_fatal;
+    iface->report.aborts       = config->abort_unhandled;
+    ucs_strncpy_safe(iface->inspect.transport, params->mode.device.tl_name,
+                     sizeof(iface->inspect.transport));
     pthread_mutex_init(&iface->lock, NULL);
     ucs_list_head_init(&iface->conns);
     ucs_list_head_init(&iface->mailbox);
@@ -197,6 +206,7 @@ ucs_status_t uct_monarch_iface_start(uct_monarch_iface_t *iface)
     ucs_status_t status = uct_monarch_alarm_init(&iface->alarm, &iface->lock,
                                                  uct_monarch_iface_on_alarm);
 
+    uct_monarch_inspect_add(iface);
     return ((status == UCS_OK) && (iface->control != NULL)) ?
                    uct_monarch_control_start(iface->control) :
                    status;
@@ -206,6 +216,7 @@ void uct_monarch_iface_stop(uct_monarch_iface_t *iface)
 {
     uct_monarch_conn_t *conn, *next;
 
+    uct_monarch_inspect_remove(iface);
     uct_monarch_device_unwatch(iface->port.device, &iface->watcher);
     uct_monarch_alarm_stop(&iface->alarm);
     if (iface->handshake != NULL) {

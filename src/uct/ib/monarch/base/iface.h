@@ -20,6 +20,7 @@ typedef struct {
     unsigned tx_bufs_grow;
     size_t rx_max_bufs;
     unsigned rx_bufs_grow;
+    int abort_unhandled;
 } uct_monarch_iface_config_t;
 
 extern ucs_config_field_t uct_monarch_iface_config_table[];

@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "base/handshake.h"
+#include "base/report.h"
 
 /* Seconds between looks at a connection that is slow to end: least and most. */
 #define UCT_MONARCH_CONN_MIN_POLL 0.02
@@ -86,34 +87,6 @@ static void uct_monarch_conn_look_again(uct_monarch_conn_t *conn)
 
     uct_monarch_conn_set_deadline(
             conn, fmin(conn->deadline.when, uct_monarch_now() + delay));
-}
-
-/* Runs the error handler, and logs the failure: loudly if nobody handles it. */
-static void uct_monarch_conn_report(uct_monarch_conn_t *conn)
-{
-    uct_base_iface_t *iface = &conn->iface->super;
-    ucs_log_level_t level   = iface->config.failure_level;
-    ucs_status_t status     = conn->failure.status;
-    UCS_STRING_BUFFER_ONSTACK(text, 640);
-    int is_handled;
-
-    ++conn->iface->counters.failures;
-    uct_monarch_ep_set_status(conn->ep, status);
-    uct_monarch_conn_describe(conn, &text);
-    is_handled = (iface->err_handler != NULL) &&
-                 (iface->err_handler(iface->err_handler_arg, &conn->ep->super,
-                                     status) == UCS_OK);
-
-    /*
-     * UCP claims every failure, so one that no peer explains is an error
-     * anyway, unless FAILURE asks for less than its default.
-     */
-    if (!is_handled ||
-        ((status == UCS_ERR_IO_ERROR) && (level <= UCS_LOG_LEVEL_DIAG))) {
-        level = UCS_LOG_LEVEL_ERROR;
-    }
-
-    ucs_log(level, "%s", ucs_string_buffer_cstr(&text));
 }
 
 /* A harmless failure is kept until the user needs the connection. */

@@ -56,6 +56,8 @@ typedef struct {
 #define UCT_MONARCH_INSTRUCTION 0.1e-9
 #define UCT_MONARCH_DOORBELL    25e-9
 
+#define UCT_MONARCH_REPORT_TEXT 512
+
 /* Seconds of CPU time, for UCP to choose protocols by. */
 typedef struct {
     double post;     /* to write a request */
@@ -93,6 +95,20 @@ struct uct_monarch_iface {
         size_t grants;
         size_t dropped;
     } counters;
+
+    /* report.c's. All but the first are under the lock. */
+    struct {
+        int aborts;
+        unsigned kinds; /* of the failures so far */
+        double when;    /* these two are of the latest */
+        char text[UCT_MONARCH_REPORT_TEXT];
+    } report;
+
+    /* inspect.c's */
+    struct {
+        ucs_list_link_t list;
+        char transport[UCT_TL_NAME_MAX];
+    } inspect;
 
     /* Under the lock */
     pthread_mutex_t lock;

@@ -30,6 +30,18 @@ ucs_status_t uct_monarch_errno_status(int error)
     }
 }
 
+int uct_monarch_errno_is_shortage(int error)
+{
+    return (error == ENOMEM) || (error == EMFILE) || (error == ENFILE);
+}
+
+const char *uct_monarch_errno_cure(int error)
+{
+    return (error == EMFILE) ? " (raise 'ulimit -n')" :
+           (error == ENFILE) ? " (raise the sysctl fs.file-max)" :
+                               "";
+}
+
 ucs_status_t uct_monarch_locking_failed(uct_monarch_device_t *device,
                                         const char *call, size_t length)
 {
@@ -57,7 +69,8 @@ uct_monarch_call_failed(uct_monarch_device_t *device, const char *call)
 {
     int error = errno;
 
-    ucs_error("%s: %s failed: %s", device->name, call, strerror(error));
+    ucs_error("%s: %s failed: %s%s", device->name, call, strerror(error),
+              uct_monarch_errno_cure(error));
     return uct_monarch_errno_status(error);
 }
 

@@ -17,6 +17,12 @@ ucs_status_t uct_monarch_locking_failed(uct_monarch_device_t *device,
 
 ucs_status_t uct_monarch_errno_status(int error);
 
+/* Whether this process, or its host, has run out of something. */
+int uct_monarch_errno_is_shortage(int error);
+
+/* What to put behind its text: the remedy in parentheses, or "". */
+const char *uct_monarch_errno_cure(int error);
+
 /* Reports the result of a call that destroys an object. */
 void uct_monarch_destroyed(const uct_monarch_device_t *device, const char *call,
                            int error);

@@ -467,8 +467,12 @@ static int uct_monarch_port_find_source(uct_monarch_port_t *port,
     index = (port->gid_index != UCS_ULUNITS_AUTO) ? port->gid_index :
             (known != NULL)                       ? known->gid_index :
                                                     0;
-    if (ibv_query_gid_ex(port->device->context, port->num, index, &entry, 0) ||
-        !uct_monarch_gid_is_source(&entry, route)) {
+
+    /* With no descriptor to read sysfs by, the table is the best there is. */
+    errno = 0;
+    if (ibv_query_gid_ex(port->device->context, port->num, index, &entry, 0) ?
+                ((known == NULL) || !uct_monarch_errno_is_shortage(errno)) :
+                !uct_monarch_gid_is_source(&entry, route)) {
         if (uct_monarch_gid_table_read(&fresh, port->device, port->num,
                                        port->attr.gid_tbl_len) == UCS_OK) {
             uct_monarch_gid_table_free(&port->gids);

@@ -176,6 +176,18 @@ static void uct_monarch_srd_conn_update_gate(uct_monarch_conn_t *conn)
     uct_monarch_srd_ep_update_gate(uct_monarch_srd_conn_ep(conn));
 }
 
+/* Endpoints share the send queue, so the requests of any move the mark. */
+static void uct_monarch_srd_conn_get_load(const uct_monarch_conn_t *conn,
+                                          uct_monarch_conn_load_t *load)
+{
+    const uct_monarch_srd_ep_t *ep = uct_monarch_srd_conn_ep(conn);
+
+    load->outstanding = uct_monarch_srd_in_flight(ep);
+    load->credits     = ep->credits + 1;
+    load->mark        = (uct_monarch_srd_conn_iface(conn)->tx.index << 16) +
+                 load->outstanding;
+}
+
 const uct_monarch_conn_ops_t uct_monarch_srd_conn_ops = {
         .create      = uct_monarch_srd_conn_create,
         .open        = uct_monarch_srd_conn_open,
@@ -187,4 +199,5 @@ const uct_monarch_conn_ops_t uct_monarch_srd_conn_ops = {
         .destroy     = uct_monarch_srd_conn_destroy,
         .is_quiet    = uct_monarch_srd_conn_is_quiet,
         .update_gate = uct_monarch_srd_conn_update_gate,
+        .get_load    = uct_monarch_srd_conn_get_load,
         .verdict     = uct_monarch_srd_ep_verdict};

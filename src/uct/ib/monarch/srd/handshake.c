@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "srd/handshake.h"
+#include "base/report.h"
 #include "device/error.h"
 #include "srd/channel.h"
 #include "srd/failure.h"
@@ -195,11 +196,8 @@ static void
 uct_monarch_srd_handshake_no_path(uct_monarch_iface_t *iface, const void *data,
                                   const uct_monarch_peer_t *peer, int error)
 {
-    uct_monarch_srd_delivered(
-            iface, data, peer, UCT_MONARCH_DELIVERY_TIMEOUT,
-            (uct_monarch_failure_t){.status = uct_monarch_errno_status(error),
-                                    .cause  = "no address handle could be made",
-                                    .code   = error});
+    uct_monarch_srd_delivered(iface, data, peer, UCT_MONARCH_DELIVERY_TIMEOUT,
+                              uct_monarch_failure_no_path(error));
 }
 
 static uct_monarch_accept_result_t

@@ -82,6 +82,19 @@ uct_monarch_rc_conn_serve(uct_monarch_conn_t *base_conn, unsigned events)
     }
 }
 
+static void uct_monarch_rc_conn_get_load(const uct_monarch_conn_t *base_conn,
+                                         uct_monarch_conn_load_t *load)
+{
+    const uct_monarch_rc_conn_t *conn = (const void *)base_conn;
+
+    load->outstanding = uct_monarch_rc_conn_outstanding(conn);
+    load->unsignaled  = uct_monarch_rc_conn_iface(conn)->tx.max_unsignaled -
+                       conn->txq.unsignaled;
+    load->credits =
+            conn->fc.is_unlimited ? -1 : uct_monarch_rc_fc_credits(&conn->fc);
+    load->mark = ((uint32_t)conn->txq.pi << 16) | conn->txq.ci;
+}
+
 const uct_monarch_conn_ops_t uct_monarch_rc_conn_ops = {
         .create      = uct_monarch_rc_conn_create_for,
         .open        = uct_monarch_rc_conn_open,
@@ -93,4 +106,5 @@ const uct_monarch_conn_ops_t uct_monarch_rc_conn_ops = {
         .destroy     = uct_monarch_rc_conn_destroy,
         .is_quiet    = uct_monarch_rc_conn_is_quiet,
         .update_gate = uct_monarch_rc_update_gate,
+        .get_load    = uct_monarch_rc_conn_get_load,
         .verdict     = uct_monarch_rc_ep_verdict};

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "rc/conn/handshake.h"
+#include "base/report.h"
+#include "device/error.h"
 #include "rc/conn/connect.h"
 #include "rc/queue/ud.h"
 
@@ -110,6 +112,25 @@ static void uct_monarch_rc_handshake_arrived(uct_monarch_iface_t *iface,
     uct_monarch_handshake_receive(iface, &msg);
 }
 
+/* A way may yet open, but a shortage here is not to be blamed on the peer. */
+static void
+uct_monarch_rc_handshake_no_path(uct_monarch_iface_t *iface, const void *data,
+                                 const uct_monarch_peer_t *peer, int error)
+{
+    const uct_monarch_failure_t failure = uct_monarch_failure_no_path(error);
+    const uct_monarch_rc_message_t *message = data;
+    const uct_monarch_msg_t request         = {.type = UCT_MONARCH_MSG_REQUEST,
+                                               .role = UCT_MONARCH_CONN_ACTIVE,
+                                               .peer = *peer,
+                                               .id   = le64toh(message->id)};
+
+    if ((message->type == UCT_MONARCH_RC_REQUEST) &&
+        uct_monarch_errno_is_shortage(error)) {
+        uct_monarch_handshake_delivered(iface, &request,
+                                        UCT_MONARCH_DELIVERY_TIMEOUT, &failure);
+    }
+}
+
 static uct_monarch_accept_result_t
 uct_monarch_rc_accept(uct_monarch_iface_t *base_iface,
                       const uct_monarch_msg_t *request, unsigned num_accepted)
@@ -159,6 +180,7 @@ const uct_monarch_handshake_ops_t uct_monarch_rc_handshake_ops = {
                  .create_qp  = uct_monarch_rc_ud_create,
                  .restart_qp = uct_monarch_rc_ud_restart,
                  .get_path   = uct_monarch_rc_ud_path,
+                 .no_path    = uct_monarch_rc_handshake_no_path,
                  .arrived    = uct_monarch_rc_handshake_arrived},
         .first_repeat = 0.01,
         .last_repeat  = 0.5,

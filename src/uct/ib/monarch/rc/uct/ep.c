@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "rc/uct/ep.h"
+#include "base/report.h"
 #include "rc/conn/close.h"
 #include "rc/conn/connect.h"
 

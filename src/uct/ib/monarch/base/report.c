@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * UCP claims every failure and says nothing, so that a job may hang, or end
+ * with stale data. An iface therefore speaks of its first failure of each kind,
+ * also when that is handled. The others get the level of the FAILURE setting.
+ */
+
+#include "base/report.h"
+#include "device/error.h"
+#include "device/rail.h"
+
+/* All ifaces of a process may meet one cause at once. Lines, and seconds. */
+#define UCT_MONARCH_REPORT_BURST  4
+#define UCT_MONARCH_REPORT_PERIOD 60.0
+
+typedef enum {
+    UCT_MONARCH_REPORT_EXPECTED, /* the user, or the peer, has ended it */
+    UCT_MONARCH_REPORT_SILENCE,  /* a time-out or a reset */
+    UCT_MONARCH_REPORT_SHORTAGE, /* here or at the peer */
+    UCT_MONARCH_REPORT_FAULT,
+    UCT_MONARCH_REPORT_LAST
+} uct_monarch_report_kind_t;
+
+static int uct_monarch_failure_errno(const uct_monarch_failure_t *failure)
+{
+    return (failure->operation == NULL) ? failure->code : 0;
+}
+
+static const char *uct_monarch_peer_place(const uct_monarch_iface_t *iface,
+                                          const uct_monarch_peer_t *peer)
+{
+    return uct_monarch_address_is_same_port(&iface->port.address, &peer->port) ?
+                   " on this host" :
+                   "";
+}
+
+static void uct_monarch_describe_failure(const uct_monarch_failure_t *failure,
+                                         ucs_string_buffer_t *strb)
+{
+    int error = uct_monarch_failure_errno(failure);
+
+    if (failure->operation != NULL) {
+        ucs_string_buffer_appendf(strb, "%s ended with ", failure->operation);
+        if (failure->result != NULL) {
+            ucs_string_buffer_appendf(strb, "'%s', ", failure->result);
+        }
+
+        ucs_string_buffer_appendf(strb, "vendor code 0x%x: ", failure->code);
+    } else if (error != 0) {
+        ucs_string_buffer_appendf(strb, "%s%s: ", strerror(error),
+                                  uct_monarch_errno_cure(error));
+    }
+
+    ucs_string_buffer_appendf(strb, "%s", failure->cause);
+}
+
+void uct_monarch_conn_describe(const uct_monarch_conn_t *conn,
+                               ucs_string_buffer_t *strb)
+{
+    const uct_monarch_port_t *port = &conn->iface->port;
+    char text[UCT_MONARCH_ADDRESS_TEXT];
+
+    ucs_string_buffer_appendf(
+            strb, "%s: connection from %s QP 0x%x", port->name,
+            uct_monarch_address_str(&port->address, text), conn->qpn);
+    if (conn->peer.port.flags != 0) {
+        ucs_string_buffer_appendf(
+                strb, " to %s QP 0x%x%s",
+                uct_monarch_address_str(&conn->peer.port, text), conn->peer_qpn,
+                uct_monarch_peer_place(conn->iface, &conn->peer));
+    }
+
+    ucs_string_buffer_appendf(strb, " failed: ");
+    uct_monarch_describe_failure(&conn->failure, strb);
+}
+
+static uct_monarch_report_kind_t
+uct_monarch_report_kind(const uct_monarch_failure_t *failure)
+{
+    if (uct_monarch_errno_is_shortage(uct_monarch_failure_errno(failure))) {
+        return UCT_MONARCH_REPORT_SHORTAGE;
+    }
+
+    switch (failure->status) {
+    case UCS_ERR_CANCELED:
+        return UCT_MONARCH_REPORT_EXPECTED;
+    case UCS_ERR_ENDPOINT_TIMEOUT:
+    case UCS_ERR_CONNECTION_RESET:
+    case UCS_ERR_UNREACHABLE:
+        return UCT_MONARCH_REPORT_SILENCE;
+    case UCS_ERR_NO_MEMORY:
+    case UCS_ERR_REJECTED:
+        return UCT_MONARCH_REPORT_SHORTAGE;
+    default:
+        return UCT_MONARCH_REPORT_FAULT;
+    }
+}
+
+static int uct_monarch_report_has_room(uct_monarch_report_kind_t kind)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct {
+        double end;
+        unsigned lines;
+    } periods[UCT_MONARCH_REPORT_LAST];
+    double now = uct_monarch_now();
+    int has_room;
+
+    pthread_mutex_lock(&lock);
+    if (now >= periods[kind].end) {
+        periods[kind].end   = now + UCT_MONARCH_REPORT_PERIOD;
+        periods[kind].lines = 0;
+    }
+
+    has_room = (periods[kind].lines < UCT_MONARCH_REPORT_BURST);
+    periods[kind].lines += has_room;
+    pthread_mutex_unlock(&lock);
+    return has_room;
+}
+
+/* Keeps the line for monarch_info, and returns the level to log it at. */
+static ucs_log_level_t uct_monarch_report_note(uct_monarch_iface_t *iface,
+                                               uct_monarch_report_kind_t kind,
+                                               const ucs_string_buffer_t *text)
+{
+    ucs_log_level_t level = iface->super.config.failure_level;
+    int is_first;
+
+    if (kind == UCT_MONARCH_REPORT_EXPECTED) {
+        return level;
+    }
+
+    uct_monarch_iface_lock(iface);
+    is_first = !(iface->report.kinds & UCS_BIT(kind));
+    iface->report.kinds |= UCS_BIT(kind);
+    iface->report.when = uct_monarch_now();
+    ucs_strncpy_safe(iface->report.text, ucs_string_buffer_cstr(text),
+                     sizeof(iface->report.text));
+    uct_monarch_iface_unlock(iface);
+
+    /* A setting that asks for less than its default is obeyed. */
+    if (!is_first || (level > UCS_LOG_LEVEL_DIAG) ||
+        ((kind != UCT_MONARCH_REPORT_FAULT) &&
+         !uct_monarch_report_has_room(kind))) {
+        return level;
+    }
+
+    return ucs_min(level, (kind == UCT_MONARCH_REPORT_SILENCE) ?
+                                  UCS_LOG_LEVEL_WARN :
+                                  UCS_LOG_LEVEL_ERROR);
+}
+
+/* Whether the peer may be silent because no packet has ever got through. */
+static int uct_monarch_conn_may_be_astray(const uct_monarch_conn_t *conn)
+{
+    return uct_monarch_port_is_roce(&conn->iface->port) &&
+           ((conn->failure.status == UCS_ERR_ENDPOINT_TIMEOUT) ||
+            (conn->failure.status == UCS_ERR_UNREACHABLE)) &&
+           ((conn->peer_qpn == 0) || (conn->role == UCT_MONARCH_CONN_PAIRED));
+}
+
+void uct_monarch_conn_report(uct_monarch_conn_t *conn)
+{
+    uct_monarch_report_kind_t kind = uct_monarch_report_kind(&conn->failure);
+    uct_monarch_iface_t *iface     = conn->iface;
+    uct_error_handler_t handler    = iface->super.err_handler;
+    ucs_status_t status            = conn->failure.status;
+    UCS_STRING_BUFFER_ONSTACK(text, 2 * UCT_MONARCH_REPORT_TEXT);
+    ucs_log_level_t level;
+
+    ++iface->counters.failures;
+    uct_monarch_ep_set_status(conn->ep, status);
+    uct_monarch_conn_describe(conn, &text);
+    if ((kind == UCT_MONARCH_REPORT_SILENCE) &&
+        __atomic_load_n(&conn->peer_has_left, __ATOMIC_RELAXED)) {
+        ucs_string_buffer_appendf(&text, "; the peer had closed its iface");
+        kind = UCT_MONARCH_REPORT_EXPECTED;
+    }
+
+    level = uct_monarch_report_note(iface, kind, &text);
+    if ((level <= UCS_LOG_LEVEL_WARN) && (kind == UCT_MONARCH_REPORT_SILENCE) &&
+        uct_monarch_conn_may_be_astray(conn)) {
+        uct_monarch_rail_advise(&iface->port, &conn->peer.port, &text);
+    }
+
+    if (handler == NULL) {
+        level = ucs_min(level, UCS_LOG_LEVEL_ERROR);
+    } else if (handler(iface->super.err_handler_arg, &conn->ep->super,
+                       status) != UCS_OK) {
+        level = iface->report.aborts ? UCS_LOG_LEVEL_FATAL :
+                                       UCS_LOG_LEVEL_ERROR;
+    }
+
+    ucs_log(level, "%s%s", ucs_string_buffer_cstr(&text),
+            (level == UCS_LOG_LEVEL_FATAL) ?
+                    ". The program does not handle this, and so ends (see "
+                    "UCX_MONARCH_ABORT_UNHANDLED)" :
+                    "");
+}
+
+static void uct_monarch_iface_report(uct_monarch_iface_t *iface,
+                                     const uct_monarch_peer_t *peer,
+                                     const uct_monarch_failure_t *failure)
+{
+    UCS_STRING_BUFFER_ONSTACK(text, UCT_MONARCH_REPORT_TEXT);
+    char address[UCT_MONARCH_ADDRESS_TEXT];
+    ucs_log_level_t level;
+
+    ucs_string_buffer_appendf(&text, "%s: cannot make a connection",
+                              iface->port.name);
+    if (peer != NULL) {
+        ucs_string_buffer_appendf(&text, " with %s%s",
+                                  uct_monarch_address_str(&peer->port, address),
+                                  uct_monarch_peer_place(iface, peer));
+    }
+
+    ucs_string_buffer_appendf(&text, ": ");
+    uct_monarch_describe_failure(failure, &text);
+    level = uct_monarch_report_note(iface, uct_monarch_report_kind(failure),
+                                    &text);
+    ucs_log(level, "%s", ucs_string_buffer_cstr(&text));
+}
+
+void uct_monarch_iface_report_no_memory(uct_monarch_iface_t *iface)
+{
+    uct_monarch_iface_report(
+            iface, NULL,
+            &(uct_monarch_failure_t){.status = UCS_ERR_NO_MEMORY,
+                                     .cause  = "out of memory"});
+}
+
+uct_monarch_failure_t uct_monarch_failure_no_path(int error)
+{
+    return (uct_monarch_failure_t){.status = uct_monarch_errno_status(error),
+                                   .cause  = "no address handle could be made",
+                                   .code   = error};
+}
+
+void uct_monarch_iface_report_no_path(uct_monarch_iface_t *iface,
+                                      const uct_monarch_peer_t *peer, int error)
+{
+    const uct_monarch_failure_t failure = uct_monarch_failure_no_path(error);
+
+    if (uct_monarch_errno_is_shortage(error)) {
+        uct_monarch_iface_report(iface, peer, &failure);
+    }
+}
+
+void uct_monarch_conn_report_refusal(const uct_monarch_conn_t *conn)
+{
+    uct_monarch_failure_t failure;
+    uct_monarch_iface_t *iface;
+    uct_monarch_peer_t peer;
+
+    if ((conn == NULL) || (uct_monarch_report_kind(&conn->failure) !=
+                           UCT_MONARCH_REPORT_SHORTAGE)) {
+        return;
+    }
+
+    /* The owner may free it from now on. */
+    iface   = conn->iface;
+    peer    = conn->peer;
+    failure = conn->failure;
+    uct_monarch_iface_unlock(iface);
+    uct_monarch_iface_report(iface, &peer, &failure);
+    uct_monarch_iface_lock(iface);
+}
