@@ -25,6 +25,6 @@ for device in mlx5,link=ib,lmc=2 mlx5,link=roce,srq=0; do
     check_prints "handshakes on $device" 'executed_units' fuzz "$device" handshake 3000
 done
 [[ -z $have_efa ]] ||
-    check_prints "addresses, notes and packets on efa" 'executed_units' fuzz efa srd 15000
+    check_prints "addresses, control messages and packets on efa" 'executed_units' fuzz efa srd 15000
 check_prints "the messages of monarch_info --peer" 'executed_units' fuzz host peer 10000
 finish

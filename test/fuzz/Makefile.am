@@ -11,11 +11,11 @@ AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -pthread
 
 # Any compiler checks the targets; `make fuzzers` links them, with clang.
 check_LIBRARIES = libtargets.a
-libtargets_a_SOURCES = address.c fuzz.h iface.h
+libtargets_a_SOURCES = address.c clock.c clock.h fuzz.h handshake.c iface.h
 targets = fuzz_address fuzz_handshake
 
 if HAVE_EFA
-
+libtargets_a_SOURCES += srd.c
 targets += fuzz_srd
 endif
 
@@ -31,16 +31,20 @@ link_fuzzer = $(AM_V_CCLD)$(LIBTOOL) --silent --tag=CC --mode=link clang -no-ins
 fuzz_address: $(libtargets_a_SOURCES) $(plugin_library)
 	$(link_fuzzer) $(srcdir)/address.c $(parsers) $(plugin_library)
 
+# What a target that has an iface needs.
+with_iface = $(srcdir)/clock.c $(plugin)/base/conn.c $(plugin)/base/deadline.c \
+	$(plugin)/base/handshake.c $(plugin)/base/progress.c $(plugin)/component.c \
+	$(plugin_library) -Wl,--wrap=uct_monarch_control_send,--wrap=clock_gettime \
+	-Wl,--wrap=ucs_async_set_event_handler
+
 fuzz_handshake: $(libtargets_a_SOURCES) $(plugin_library)
-	$(link_fuzzer) $(srcdir)/handshake.c $(parsers) $(plugin)/rc/handshake.c \
-	    $(plugin)/rc/qp.c $(plugin)/component.c $(plugin_library) \
-	    -Wl,--wrap=uct_monarch_datagram_send
+	$(link_fuzzer) $(srcdir)/handshake.c $(parsers) $(plugin)/rc/conn/connect.c \
+	    $(plugin)/rc/conn/handshake.c $(with_iface)
 
 fuzz_srd: $(libtargets_a_SOURCES) $(plugin_library)
-	$(link_fuzzer) $(srcdir)/srd.c $(plugin)/srd/channel.c $(plugin)/srd/gate.c \
-	    $(plugin)/srd/handshake.c $(plugin)/srd/progress.c $(plugin)/srd/query.c \
-	    $(plugin)/component.c $(plugin_library) \
-	    -Wl,--wrap=uct_monarch_srd_control_send
+	$(link_fuzzer) $(srcdir)/srd.c $(plugin)/srd/channel.c $(plugin)/srd/conn.c \
+	    $(plugin)/srd/gate.c $(plugin)/srd/handshake.c $(plugin)/srd/progress.c \
+	    $(plugin)/srd/query.c $(with_iface)
 
 libtargets_a_SOURCES += peer.c
 targets += fuzz_peer

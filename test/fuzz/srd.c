@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Addresses, notes and packets, into a real monarch_e iface on the EFA model.
- * Packets come from a bare queue pair. The iface's notes are kept off the wire.
+ * Addresses, control messages and packets, into a real monarch_e iface on the
+ * EFA model. Packets come from a bare queue pair. The iface's own control
+ * messages are kept off the wire.
  *
  * An input describes each of them by how it differs from a good one, so the
  * fuzzer has no cookie to guess and needs no corpus.
  */
 
+#include "clock.h"
 #include "iface.h"
 #include "nicsim.h"
 #include "srd/channel.h"
@@ -17,11 +19,12 @@
 #include <endian.h>
 #include <sched.h>
 
-#define MAX_CHANNELS 3
-#define MAX_EPS      3
-#define SEGMENT      256
-#define WINDOW       12
-#define PEER_COOKIE  0x1122334455667788
+#define MAX_CHANNELS    3
+#define MAX_EPS         3
+#define SEGMENT         256
+#define WINDOW          12
+#define MAX_VENDOR_CODE 20
+#define PEER_COOKIE     0x1122334455667788
 
 /* The peer names another key than this, so what the iface sends is dropped. */
 #define PEER_QKEY 0x7654321
@@ -30,13 +33,13 @@
 #define VALUE_STRING(_macro) STRING(_macro)
 
 typedef enum {
-    STEP_NOTE,
+    STEP_CTL,
     STEP_MESSAGE,
     STEP_GRANT,
     STEP_CONNECT,
     STEP_SEND,
     STEP_DESTROY,
-    STEP_LOSE,
+    STEP_COMPLETE,
     STEP_TICK,
     STEP_LAST
 } step_t;
@@ -59,35 +62,35 @@ static uint32_t next_counts[UCT_MONARCH_SRD_NUM_CHANNELS];
 static size_t deliveries;
 
 /* Of this input's first objects, so that it can be replayed. */
-static uint32_t first_ep_id;
+static uint32_t next_ep_id = 1, first_ep_id;
 static uint16_t first_channel;
 
 /* Under the iface's lock. */
-static uct_monarch_srd_note_t last_sent;
+static uct_monarch_srd_ctl_t last_sent;
+static uct_monarch_peer_t last_target;
 static size_t sends;
 
 static struct {
-    uct_monarch_srd_peer_t name;
-    uct_monarch_efa_ah_t *ah;
+    uct_monarch_srd_iface_addr_t address;
+    uct_monarch_ah_t *ah;
     struct ibv_cq *cq;
     struct ibv_qp *qp;
     struct ibv_mr *mr;
     uint8_t bytes[2 * SEGMENT];
 } peer;
 
-/* The linker puts this in the place of uct_monarch_srd_control_send. */
-int __wrap_uct_monarch_srd_control_send(uct_monarch_srd_control_t *control,
-                                        const uct_monarch_srd_peer_t *to,
-                                        const uct_monarch_srd_note_t *note)
+/* The linker puts this in the place of uct_monarch_control_send. */
+void __wrap_uct_monarch_control_send(uct_monarch_control_t *control,
+                                     const uct_monarch_peer_t *to,
+                                     const void *message, size_t length)
 {
-    REQUIRE(note->target_cookie == to->iface.cookie);
-    if (note->type == UCT_MONARCH_SRD_WELCOME) {
-        next_counts[note->channel] = UCT_MONARCH_SRD_FIRST_COUNT;
-    }
-
-    last_sent = *note;
+    REQUIRE(length == sizeof(last_sent));
+    memcpy(&last_sent, message, length);
+    REQUIRE(last_sent.target_cookie == to->cookie);
+    next_ep_id += (last_sent.type == UCT_MONARCH_SRD_HELLO) &&
+                  (last_sent.ep_id == next_ep_id);
+    last_target = *to;
     ++sends;
-    return 0;
 }
 
 static ucs_status_t
@@ -120,13 +123,6 @@ static ucs_status_t on_error(void *arg, uct_ep_h ep, ucs_status_t status)
     return UCS_OK;
 }
 
-static void run_until_idle(void)
-{
-    while (NICSIM_HOOK(step)() + uct_iface_progress(tl_iface) +
-           uct_monarch_iface_needs_attention(&iface->super)) {
-    }
-}
-
 /* The first `length` of the peer's bytes. */
 static void transmit(uint32_t qpn, uint32_t qkey, enum ibv_wr_opcode opcode,
                      uint32_t immediate, uint32_t length)
@@ -140,25 +136,38 @@ static void transmit(uint32_t qpn, uint32_t qkey, enum ibv_wr_opcode opcode,
     struct ibv_wc wc;
 
     REQUIRE(!ibv_post_send(peer.qp, &wr, &bad));
-    run_until_idle();
+    fuzz_run_until_idle(&iface->super);
     REQUIRE(ibv_poll_cq(peer.cq, 1, &wc) == 1);
     REQUIRE((wc.status == IBV_WC_SUCCESS) ||
             (wc.status == IBV_WC_REM_INV_REQ_ERR));
 }
 
-static uct_monarch_srd_note_t good_note(unsigned type, unsigned which)
+static uct_monarch_srd_ctl_t good_ctl(unsigned type, unsigned which)
 {
-    return (uct_monarch_srd_note_t){.version       = UCT_MONARCH_SRD_VERSION,
-                                    .type          = type,
-                                    .channel       = first_channel + which,
-                                    .ep_id         = first_ep_id + which,
-                                    .target_cookie = iface->self.iface.cookie,
-                                    .source        = peer.name,
-                                    .limit = UCT_MONARCH_SRD_FIRST_COUNT +
-                                             WINDOW,
-                                    .qkey    = ~PEER_QKEY,
-                                    .qpn     = peer.qp->qp_num,
-                                    .segment = SEGMENT};
+    uct_monarch_srd_ctl_t ctl = {.version       = UCT_MONARCH_SRD_VERSION,
+                                 .type          = type,
+                                 .channel       = first_channel + which,
+                                 .ep_id         = first_ep_id + which,
+                                 .target_cookie = iface->cookie,
+                                 .source        = peer.address,
+                                 .limit = UCT_MONARCH_SRD_FIRST_COUNT + WINDOW,
+                                 .qkey  = ~PEER_QKEY,
+                                 .qpn   = peer.qp->qp_num,
+                                 .segment = SEGMENT};
+
+    memcpy(ctl.source_gid, iface->super.port.address.gid,
+           sizeof(ctl.source_gid));
+    return ctl;
+}
+
+/* A copy of `good`, a little changed, and now and then cut short. */
+static void *make_copy(fuzz_input_t *input, void *good, size_t *length_p)
+{
+    unsigned choice = fuzz_byte(input);
+
+    fuzz_spoil(input, good, *length_p);
+    *length_p = (choice >= 224) ? (choice % *length_p) : *length_p;
+    return fuzz_block(&(fuzz_input_t){good, *length_p}, *length_p);
 }
 
 /* Two ifaces must not be able to keep each other talking. */
@@ -182,39 +191,58 @@ static int may_answer(unsigned type, unsigned answer)
     }
 }
 
-static void deliver_note(fuzz_input_t *input)
+static void deliver_ctl(fuzz_input_t *input)
 {
-    unsigned choice             = fuzz_byte(input);
-    uct_monarch_srd_note_t note = good_note(choice % 10, (choice / 10) % 4);
-    unsigned channels, promised;
-    size_t sent;
+    unsigned choice           = fuzz_byte(input);
+    uct_monarch_srd_ctl_t ctl = good_ctl(choice % 10, (choice / 10) % 4);
+    unsigned channels         = iface->num_channels;
+    unsigned promised         = iface->rx.promised;
+    size_t sent               = sends;
+    size_t length             = sizeof(ctl);
+    void *message             = make_copy(input, &ctl, &length);
+    int is_valid =
+            (length == sizeof(ctl)) && (ctl.version == UCT_MONARCH_SRD_VERSION);
 
-    fuzz_spoil(input, &note, sizeof(note));
-    pthread_mutex_lock(&iface->super.lock);
-    sent     = sends;
-    channels = iface->num_channels;
-    promised = iface->rx.promised;
-    uct_monarch_srd_handshake_ops.arrived(iface, &note);
+    uct_monarch_srd_handshake_ops.control.arrived(&iface->super, message,
+                                                  length);
+    free(message);
+    if (iface->num_channels > channels) {
+        next_counts[iface->last_channel] = UCT_MONARCH_SRD_FIRST_COUNT;
+    }
 
     REQUIRE(iface->num_channels <= MAX_CHANNELS);
-    REQUIRE(sends <= sent + (note.version == UCT_MONARCH_SRD_VERSION));
+    REQUIRE(sends <= sent + is_valid);
     if (sends > sent) {
-        REQUIRE(may_answer(note.type, last_sent.type));
-        REQUIRE(last_sent.target_cookie == note.source.iface.cookie);
-        REQUIRE(last_sent.ep_id == note.ep_id);
+        REQUIRE(may_answer(ctl.type, last_sent.type));
+        REQUIRE(last_sent.target_cookie == ctl.source.cookie);
+        REQUIRE(last_sent.ep_id == ctl.ep_id);
     }
 
     /* Without the cookie it changes nothing, and learns no secret. */
-    if (note.target_cookie != iface->self.iface.cookie) {
+    if (!is_valid || (ctl.target_cookie != iface->cookie)) {
         REQUIRE((iface->num_channels == channels) &&
                 (iface->rx.promised == promised));
-        REQUIRE(ucs_list_is_empty(&iface->mailbox));
+        REQUIRE(ucs_list_is_empty(&iface->super.mailbox));
         REQUIRE((sends == sent) ||
                 ((last_sent.qkey == 0) &&
-                 (last_sent.source.iface.cookie == note.target_cookie)));
+                 (last_sent.source.cookie == ctl.target_cookie)));
     }
+}
 
-    pthread_mutex_unlock(&iface->super.lock);
+/* The device tells what has become of the last control message. */
+static void complete_ctl(unsigned code)
+{
+    const uct_monarch_control_ops_t *ops =
+            &uct_monarch_srd_handshake_ops.control;
+    struct ibv_wc wc = {.status     = (code == 0) ? IBV_WC_SUCCESS :
+                                                    IBV_WC_GENERAL_ERR,
+                        .vendor_err = code};
+
+    if (code <= MAX_VENDOR_CODE) {
+        ops->completed(&iface->super, &last_sent, &last_target, &wc);
+    } else {
+        ops->no_path(&iface->super, &last_sent, &last_target, ENOMEM);
+    }
 }
 
 /* Each message is delivered, waits for an earlier one, or is dropped. */
@@ -224,7 +252,7 @@ static size_t count_messages(uint16_t number)
             uct_monarch_srd_channel_find(iface, number);
 
     REQUIRE((channel == NULL) || (channel->num_held < WINDOW));
-    return deliveries + iface->counters.dropped +
+    return deliveries + iface->super.counters.dropped +
            ((channel != NULL) ? channel->num_held : 0);
 }
 
@@ -258,7 +286,7 @@ static void deliver_grant(fuzz_input_t *input)
                                      UCT_MONARCH_SRD_FIRST_COUNT +
                                              fuzz_byte(input)};
     uint32_t length = (choice >= 224) ? (choice % 16) : sizeof(grant);
-    size_t dropped  = iface->counters.dropped;
+    size_t dropped  = iface->super.counters.dropped;
     size_t before   = deliveries;
 
     fuzz_spoil(input, &grant, sizeof(grant));
@@ -266,22 +294,12 @@ static void deliver_grant(fuzz_input_t *input)
     transmit(iface->qpn, iface->qkey, IBV_WR_SEND_WITH_IMM, 0, length);
     REQUIRE(deliveries == before);
     REQUIRE((length == sizeof(grant)) ||
-            (iface->counters.dropped == dropped + 1));
-}
-
-/* A copy of `good`, now and then cut short. */
-static void *make_address(fuzz_input_t *input, void *good, size_t *length_p)
-{
-    unsigned choice = fuzz_byte(input);
-
-    fuzz_spoil(input, good, *length_p);
-    *length_p = (choice >= 224) ? (choice % *length_p) : *length_p;
-    return fuzz_block(&(fuzz_input_t){good, *length_p}, *length_p);
+            (iface->super.counters.dropped == dropped + 1));
 }
 
 static void connect_to_peer(fuzz_input_t *input, endpoint_t *ep)
 {
-    uct_monarch_srd_iface_addr_t iface_addr = peer.name.iface;
+    uct_monarch_srd_iface_addr_t iface_addr = peer.address;
     uct_monarch_srd_device_addr_t device_addr;
     uct_iface_is_reachable_params_t query = {
             .field_mask = UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR |
@@ -296,10 +314,8 @@ static void connect_to_peer(fuzz_input_t *input, endpoint_t *ep)
                               .iface = tl_iface};
 
     uct_iface_get_device_address(tl_iface, (void *)&device_addr);
-    params.dev_addr =
-            make_address(input, &device_addr, &query.device_addr_length);
-    params.iface_addr =
-            make_address(input, &iface_addr, &query.iface_addr_length);
+    params.dev_addr = make_copy(input, &device_addr, &query.device_addr_length);
+    params.iface_addr = make_copy(input, &iface_addr, &query.iface_addr_length);
     query.device_addr = params.dev_addr;
     query.iface_addr  = params.iface_addr;
     if (uct_monarch_srd_iface_is_reachable(tl_iface, &query) &&
@@ -345,8 +361,8 @@ static void take_step(fuzz_input_t *input)
     step_t step     = choice % STEP_LAST;
     endpoint_t *ep  = &endpoints[(choice / STEP_LAST) % MAX_EPS];
 
-    if (step == STEP_NOTE) {
-        deliver_note(input);
+    if (step == STEP_CTL) {
+        deliver_ctl(input);
     } else if (step == STEP_MESSAGE) {
         deliver_message(input);
     } else if (step == STEP_GRANT) {
@@ -357,56 +373,30 @@ static void take_step(fuzz_input_t *input)
         send_messages(ep, fuzz_byte(input) % 16);
     } else if (step == STEP_DESTROY) {
         destroy(ep);
+    } else if (step == STEP_COMPLETE) {
+        complete_ctl(fuzz_byte(input) % (MAX_VENDOR_CODE + 2));
     } else {
-        pthread_mutex_lock(&iface->super.lock);
-        if (step == STEP_LOSE) {
-            uct_monarch_srd_handshake_ops.lost(iface, &last_sent,
-                                               1 + (fuzz_byte(input) % 20));
-        } else {
-            uct_monarch_srd_on_alarm(&iface->alarm,
-                                     uct_monarch_now() + fuzz_byte(input));
+        for (choice /= STEP_LAST; choice > 0; --choice) {
+            fuzz_tick(&iface->super);
         }
-
-        pthread_mutex_unlock(&iface->super.lock);
     }
-}
-
-/* Closed channels stay while an input runs, and are due once it has ended. */
-static void set_burial(double when)
-{
-    uct_monarch_srd_channel_t *channel;
-
-    pthread_mutex_lock(&iface->super.lock);
-    ucs_list_for_each(channel, &iface->closed_channels, list) {
-        channel->deadline = when;
-    }
-
-    pthread_mutex_unlock(&iface->super.lock);
-    uct_monarch_iface_attend(&iface->super);
-    run_until_idle();
 }
 
 static void end_everything(void)
 {
-    uct_monarch_srd_channel_t *channel, *next;
     endpoint_t *ep;
 
     for (ep = endpoints; ep < endpoints + MAX_EPS; ++ep) {
         destroy(ep);
     }
 
-    pthread_mutex_lock(&iface->super.lock);
-    ucs_list_for_each_safe(channel, next, &iface->channels, list) {
-        uct_monarch_srd_channel_close(iface, channel);
-    }
-
-    last_sent = (uct_monarch_srd_note_t){0};
-    pthread_mutex_unlock(&iface->super.lock);
-    set_burial(0);
+    fuzz_end_connections(&iface->super);
+    last_sent = (uct_monarch_srd_ctl_t){0};
 
     REQUIRE((iface->num_channels == 0) && (iface->rx.promised == 0));
-    REQUIRE((iface->eps_by_id == NULL) && !iface->is_broken);
-    REQUIRE(iface->tx.room == iface->tx.idle_room);
+    REQUIRE(uct_monarch_handshake_num_accepted(&iface->super) == 0);
+    REQUIRE(iface->tx.available == iface->tx.idle_available);
+    REQUIRE(iface->tx.num_internal == 0);
     REQUIRE((peer.ah->refcount == 1) &&
             (NICSIM_HOOK(counter)("live_ahs") == 1));
 }
@@ -415,7 +405,7 @@ static void take_steps(fuzz_input_t input)
 {
     while (input.left > 0) {
         take_step(&input);
-        set_burial(INFINITY);
+        fuzz_run_until_idle(&iface->super);
     }
 }
 
@@ -423,18 +413,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* clang-format off */
     static const uint8_t both_ways[] = {
-            STEP_NOTE,    UCT_MONARCH_SRD_HELLO, 0,
+            STEP_CTL,     UCT_MONARCH_SRD_HELLO, 0, 0,
             STEP_CONNECT, 0, 0, 0, 0,
-            STEP_NOTE,    UCT_MONARCH_SRD_WELCOME, 0};
+            STEP_CTL,     UCT_MONARCH_SRD_WELCOME, 0, 0};
     /* clang-format on */
     fuzz_input_t input = {data, size};
 
-    first_ep_id   = iface->last_ep_id + 1;
+    first_ep_id   = next_ep_id;
     first_channel = iface->last_channel + 1;
     if (fuzz_byte(&input) % 4 != 0) {
         take_steps((fuzz_input_t){both_ways, sizeof(both_ways)});
         REQUIRE(iface->num_channels == 1);
-        REQUIRE(uct_monarch_srd_ep(endpoints[0].handle)->is_connected);
+        REQUIRE(uct_monarch_conn_is_ready(
+                uct_monarch_ep(endpoints[0].handle)->conn));
     }
 
     take_steps(input);
@@ -442,31 +433,31 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     return 0;
 }
 
-/* Lengths are checked before the part that an input reaches. */
-static void check_note_lengths(void)
+/* No length may fail the control queue pair, which an input goes around. */
+static void check_ctl_lengths(void)
 {
-    uct_monarch_srd_note_t note = good_note(UCT_MONARCH_SRD_PROBE, 0);
+    uct_monarch_srd_ctl_t ctl = good_ctl(UCT_MONARCH_SRD_PROBE, 0);
     unsigned length;
     size_t answers;
 
-    memcpy(peer.bytes, &note, sizeof(note));
-    for (length = 0; length <= 2 * sizeof(note); ++length) {
-        if (length != sizeof(note)) {
-            transmit(iface->self.iface.control_qpn,
-                     UCT_MONARCH_SRD_CONTROL_QKEY, IBV_WR_SEND, 0, length);
+    memcpy(peer.bytes, &ctl, sizeof(ctl));
+    for (length = 0; length <= 2 * sizeof(ctl); ++length) {
+        if (length != sizeof(ctl)) {
+            transmit(peer.address.control_qpn, UCT_MONARCH_SRD_CONTROL_QKEY,
+                     IBV_WR_SEND, 0, length);
         }
     }
 
-    ++note.ep_id;
-    memcpy(peer.bytes, &note, sizeof(note));
-    transmit(iface->self.iface.control_qpn, UCT_MONARCH_SRD_CONTROL_QKEY,
-             IBV_WR_SEND, 0, sizeof(note));
+    ++ctl.ep_id;
+    memcpy(peer.bytes, &ctl, sizeof(ctl));
+    transmit(peer.address.control_qpn, UCT_MONARCH_SRD_CONTROL_QKEY,
+             IBV_WR_SEND, 0, sizeof(ctl));
     do {
         sched_yield();
-        run_until_idle();
+        fuzz_run_until_idle(&iface->super);
         pthread_mutex_lock(&iface->super.lock);
         answers = sends;
-        REQUIRE((answers == 0) || (last_sent.ep_id == note.ep_id));
+        REQUIRE((answers == 0) || (last_sent.ep_id == ctl.ep_id));
         pthread_mutex_unlock(&iface->super.lock);
     } while (answers == 0);
 
@@ -483,11 +474,12 @@ static void open_peer(uct_monarch_md_t *md)
                                           .qkey     = PEER_QKEY,
                                           .port_num = iface->super.port.num};
 
-    peer.name              = iface->self;
-    peer.name.iface.cookie = PEER_COOKIE;
-    peer.ah = uct_monarch_efa_ah_get(md, params.port_num, iface->self.gid);
-    peer.cq = ibv_create_cq(md->device.context, 8, NULL, NULL, 0);
-    peer.mr = ibv_reg_mr(md->pd, peer.bytes, sizeof(peer.bytes), 0);
+    uct_iface_get_address(tl_iface, (void *)&peer.address);
+    peer.address.cookie = PEER_COOKIE;
+    peer.ah             = uct_monarch_control_get_ah(iface->super.control,
+                                                     &iface->super.port.address);
+    peer.cq             = ibv_create_cq(md->device.context, 8, NULL, NULL, 0);
+    peer.mr             = ibv_reg_mr(md->pd, peer.bytes, sizeof(peer.bytes), 0);
     REQUIRE((peer.ah != NULL) && (peer.cq != NULL) && (peer.mr != NULL));
 
     params.send_cq = peer.cq;
@@ -518,6 +510,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     }
 
     open_peer(uct_monarch_srd_md(iface));
-    check_note_lengths();
+    check_ctl_lengths();
+    fuzz_dismiss_async_thread(&iface->super);
     return 0;
 }

@@ -64,7 +64,10 @@ int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
                                   const void *data, size_t length,
                                   uint64_t cookie)
 {
-    if (length != sizeof(*message)) {
+    const uct_monarch_rc_message_t *header = data;
+
+    if ((length <= offsetof(uct_monarch_rc_message_t, type)) ||
+        (length != uct_monarch_rc_message_length(header->type))) {
         return 0;
     }
 
@@ -76,6 +79,8 @@ int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
 
     switch (message->type) {
     case UCT_MONARCH_RC_REQUEST:
+        return !(le64toh(message->id) & UCT_MONARCH_RC_ID_ECHO) &&
+               (uct_monarch_rc_check_offer(&message->offer) == NULL);
     case UCT_MONARCH_RC_REPLY:
         return uct_monarch_rc_check_offer(&message->offer) == NULL;
     case UCT_MONARCH_RC_REJECT:

@@ -81,7 +81,8 @@ typedef enum {
     UCT_MONARCH_RC_REPLY,
     UCT_MONARCH_RC_REJECT,
     UCT_MONARCH_RC_DISCONNECT,
-    UCT_MONARCH_RC_GOODBYE /* the target closes its iface */
+    UCT_MONARCH_RC_GOODBYE, /* the target closes its iface */
+    UCT_MONARCH_RC_MESSAGE_LAST
 } uct_monarch_rc_message_type_t;
 
 typedef enum {
@@ -108,6 +109,12 @@ typedef struct {
     uct_monarch_address_t source_port;
     uct_monarch_rc_offer_t offer;
 } UCS_S_PACKED uct_monarch_rc_message_t;
+
+/* Of a datagram of this type. */
+static inline size_t uct_monarch_rc_message_length(unsigned type)
+{
+    return sizeof(uct_monarch_rc_message_t);
+}
 
 static inline uint32_t
 uct_monarch_rc_word(uct_monarch_rc_kind_t kind, uint16_t value)
