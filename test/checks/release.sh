@@ -75,6 +75,23 @@ for mode in iface ep; do
         --follower UCX_NET_DEVICES=mlx5_1:1,lo
 done
 
+# The release's fence orders no writes, so it must not get today's relaxed keys,
+# nor a handshake with options.
+flags=(--rounds 5 order)
+settings=(UCX_FENCE_MODE=weak)
+forced=mlx5,ooo=rw,ar_forced=1,delay_writes=hold
+check_fails "the release's fence fails under forced adaptive routing" 'flag has overtaken' \
+    mixed release today "$forced" monarch 'wqes > 0' "${flags[@]}"
+check "today's holds, also to the release" \
+    mixed today release "$forced" monarch 'overtaking_writes == 0' "${flags[@]}"
+settings+=(UCX_MONARCH_AR_ENABLE=try UCX_MONARCH_PCI_RELAXED_ORDERING=try
+    UCX_WARN_UNUSED_ENV_VARS=n)
+for pair in release:today today:release; do
+    check "every option is on: ${pair/:/ with }" without_warnings mixed "${pair%:*}" "${pair#*:}" \
+        mlx5,ooo=all,relaxed=1,ece=7,read_depth=32,delay_writes=1 monarch \
+        'relaxed_mrs > 0 && overtaking_writes == 0' "${flags[@]}" rma
+done
+
 # EFA has no atomics: UCP sends them as messages. Its window does not shrink to
 # fit the receives.
 settings=(UCX_MONARCH_FC_WND_SIZE=32)

@@ -125,7 +125,8 @@ static uint8_t *make_datagram(fuzz_input_t *input, size_t *length_p)
     unsigned type   = UCT_MONARCH_RC_REQUEST + (fuzz_byte(input) % NUM_TYPES);
     unsigned choice = fuzz_byte(input);
     uint64_t echo   = ((choice / 4) % 4 == 3) ? UCT_MONARCH_RC_ID_ECHO : 0;
-    size_t length   = uct_monarch_rc_message_length(type);
+    size_t length   = (choice & 16) ? uct_monarch_rc_long_length(type) :
+                                      uct_monarch_rc_message_length(type);
     datagram_t good = {.bytes = {0}};
 
     good.message = (uct_monarch_rc_message_t){
@@ -154,7 +155,8 @@ static int is_for_us(const uct_monarch_rc_message_t *message, size_t length)
     return (length > offsetof(uct_monarch_rc_message_t, type)) &&
            (message->type >= UCT_MONARCH_RC_REQUEST) &&
            (message->type < UCT_MONARCH_RC_MESSAGE_LAST) &&
-           (length == uct_monarch_rc_message_length(message->type)) &&
+           ((length == uct_monarch_rc_message_length(message->type)) ||
+            (length == uct_monarch_rc_long_length(message->type))) &&
            (message->version == UCT_MONARCH_RC_VERSION) &&
            (le64toh(message->target_cookie) == self.cookie) &&
            !is_echo(message, UCT_MONARCH_RC_REQUEST) &&

@@ -66,6 +66,7 @@ monarch_gtest_SOURCES = \
 	test_network.cc \
 	test_operations.cc \
 	test_peer_failure.cc \
+	test_ordering.cc \
 	test_pending.cc \
 	test_random.cc \
 	test_regions.cc \

@@ -7,6 +7,7 @@
 #include "harness/log.h"
 #include "harness/model.h"
 #include "harness/stream.h"
+#include "harness/tags.h"
 #include "harness/uct_v2.h"
 
 #include <sched.h>
@@ -47,6 +48,78 @@ UCT_TEST(bond, has_a_path_and_the_bandwidth_of_each_link, MODEL | RC | ONE_MODE)
     CHECK_EQ(single.dev_num_paths, 1);
     CHECK_EQ(bond.dev_num_paths, 2);
     CHECK_EQ(bond.bandwidth.shared, 2 * single.bandwidth.shared);
+}
+
+UCT_TEST(bond, ties_both_ends_of_a_path_to_its_link, MODEL | RC)
+{
+    model::set("link=roce,lag=2");
+    entity &sender = open_entity(), &target = open_entity();
+
+    for (unsigned path : {1, 1, 0}) {
+        size_t known = model::rc_qps().size();
+
+        make<stream>(connect(sender, target, path), target).warm_up();
+        std::vector<nicsim_qp_info_t> qps = model::rc_qps();
+        CHECK_EQ(qps.size(), known + 2);
+        CHECK_EQ(qps[known].lag_port, path + 1);
+        CHECK_EQ(qps[known + 1].lag_port, path + 1);
+    }
+}
+
+UCT_TEST(atomics, of_a_global_device_suit_the_processor,
+         MODEL | RC_VERBS | ONE_MODE)
+{
+    CHECK(!open_entity().has(UCT_IFACE_FLAG_ATOMIC_CPU));
+    model::set("atomics=global");
+    CHECK(open_entity().has(UCT_IFACE_FLAG_ATOMIC_CPU));
+}
+
+UCT_TEST(iova, that_is_ignored_costs_invalidation, MODEL | RC_VERBS)
+{
+    model::set("vendor=other,driver=vmw_pvrdma");
+    stream &traffic = open_stream();
+
+    CHECK(!(traffic.target.md_attr.cap.flags & UCT_MD_FLAG_INVALIDATE));
+    exercise(traffic);
+}
+
+#if UCT_API >= UCT_VERSION(1, 19)
+UCT_TEST(path, bandwidth_is_less_for_gets_and_on_a_bond, MODEL | ONE_MODE)
+{
+    auto of_a_path = [](const entity &side, uct_ep_operation_t op) {
+        uct_perf_attr_t perf = {};
+
+        perf.field_mask = UCT_PERF_ATTR_FIELD_OPERATION |
+                          UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH;
+        perf.operation = op;
+        CHECK_OK(uct_iface_estimate_perf(side.iface, &perf));
+        return perf.path_bandwidth.shared;
+    };
+
+    model::set("speed=400");
+    entity &ndr = open_entity();
+    CHECK_EQ(ndr.attr.dev_num_paths, 2);
+    CHECK_EQ(of_a_path(ndr, UCT_EP_OP_PUT_ZCOPY), ndr.attr.bandwidth.shared);
+    CHECK_EQ(of_a_path(ndr, UCT_EP_OP_GET_ZCOPY), 38e9);
+    if (current().is(RC)) {
+        model::set("link=roce,speed=100,lag=2");
+        entity &bond = open_entity();
+        CHECK_EQ(of_a_path(bond, UCT_EP_OP_PUT_ZCOPY),
+                 bond.attr.bandwidth.shared / 2);
+    }
+}
+#endif
+
+UCT_TEST(tags, with_large_completions_in_a_later_epoch, MODEL | RC | ONE_MODE)
+{
+    set_env("MLX5_CQE_SIZE", "128");
+    tag_pair &pair = make<tag_pair>();
+    bytes data     = pattern(40, 1);
+
+    invalidate(pair.target->alloc(8));
+    tagged_receive &posted = pair.expect(1, 100000);
+    pair.send_bcopy(1, data);
+    CHECK_BYTES(posted.wait().data, data);
 }
 
 UCT_TEST(port, takes_the_administrators_traffic_class, MODEL | RC | ONE_MODE)

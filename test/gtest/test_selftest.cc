@@ -82,6 +82,16 @@ UCT_PEER(tries_once)
     exercise(open_stream(direct()));
 }
 
+UCT_PEER(believes_the_firmware)
+{
+    model::delta requests("wqes");
+    entity &sender = open_entity(direct(read_text(parent)));
+
+    CHECK(has_masked(sender) && !is_on_verbs(sender));
+    CHECK_EQ(requests(), 0);
+    exercise(open_stream(sender, open_entity(direct().on(other_device()))));
+}
+
 UCT_PEER(skips_trials)
 {
     model::delta requests("wqes"), sends("wqes_send"), atomics("wqes_atomic");
@@ -146,6 +156,17 @@ UCT_TEST(selftest, passes_once_in_a_process, TRIAL)
     run_in_child("tries_once", "atomic_reply=be");
     run_in_child("tries_once", "delay_writes=1,defer_reads=1,srq_shuffle=1",
                  "MMIO_MODE=db TX_MIN_INLINE=0 TX_MIN_SGE=1 SEG_SIZE=256");
+}
+
+UCT_TEST(selftest, cannot_run_on_a_limited_member, TRIAL)
+{
+    other_device();
+    for (const char *order : {"host", "be"}) {
+        run_in_child(
+                "believes_the_firmware",
+                format("link=ib,pkeys@0=0x0005,pkeys@1=0x8005,atomic_reply@0=%s",
+                       order));
+    }
 }
 
 UCT_TEST(selftest, can_be_skipped, TRIAL)

@@ -42,6 +42,16 @@ for transport in "${rc_transports[@]}"; do
     check_job "$transport: 8 MiB through regions of 1 MiB" mlx5,max_mr=1M \
         "$transport" 'wqes_umr > 0 && wqes_send < 100' ucp_check large
 done
+# Stock orders its writes only where it has asked for adaptive routing itself.
+for transport in rc_mlx5,ud_verbs "${rc_transports[@]}"; do
+    check_job "$transport: a flag follows its data under adaptive routing" \
+        mlx5,ooo=all,ar_forced=1,delay_writes=hold "$transport" 'wqes_write >= 2 * 4' \
+        UCX_FENCE_MODE=weak UCX_IB_INDIRECT_ATOMIC=n "${small[@]}" order
+done
+check_job "UCP with every option of a real card" \
+    mlx5,link=roce,lag=2,ooo=all,relaxed=1,ece=7,delay_writes=1 monarch 'relaxed_mrs > 0' \
+    UCX_IB_AR_ENABLE=try UCX_IB_PCI_RELAXED_ORDERING=try "${small[@]}" tag am rma order atomics64
+
 check_job "UCP leaves memory unpinned when asked" mlx5 monarch \
     'prefetched_bytes > 8 << 20' UCX_REG_NONBLOCK_MEM_TYPES=host \
     UCX_MONARCH_ODP_PREFETCH=y ucp_check large

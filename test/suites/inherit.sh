@@ -57,7 +57,8 @@ check_prints "the memory domain inherits" 'cost: 7000 ' domain_cost UCX_IB_MEM_R
 # Two devices, two workers and three transports give one warning for each value.
 two=("$roce,devices=2" "UCX_TLS=monarch,monarch_x,monarch_v" UCX_IB_TRAFFIC_CLASS=162)
 for setting in IB_GID_INDEX=9 IB_SL=16 IB_SL=high IB_RX_QUEUE_LEN=4k IB_TX_QUEUE_LEN=4 \
-    IB_ROCE_REACHABILITY_MODE=local_subnet RC_MLX5_MMIO_MODE=bf_post_mt RC_FC_HARD_THRESH=0.75; do
+    IB_ROCE_REACHABILITY_MODE=local_subnet RC_MLX5_MMIO_MODE=bf_post_mt RC_FC_HARD_THRESH=0.75 \
+    IB_AR_ENABLE=y RC_ECE=inf; do
     check_prints "UCX_$setting gives a warning and our default" \
         "WARN +monarch ignores UCX_$setting and uses its default: ." \
         gives 'gid=3 sl=0 class=162' 1 "${two[@]}" "UCX_$setting" ucp_paths
@@ -70,7 +71,7 @@ check_prints "one on EFA" 'ignores UCX_SRD_SEG_SIZE=64k .*256\.\.' \
 check_fails "our own bad value is still an error" 'ERROR +UCX_MONARCH_SL=16 is outside' \
     on "${two[@]}" UCX_MONARCH_SL=16 ucp_paths
 
-for setting in IB_ROCE_SUBNETS=198.18.0.0/16 IB_AR_ENABLE=try RC_ECE=inf IB_REVERSE_SL=2; do
+for setting in IB_ROCE_SUBNETS=198.18.0.0/16 RC_MLX5_DDP_ENABLE=y IB_REVERSE_SL=2; do
     check_prints "UCX_$setting, which we lack" "WARN +monarch ignores UCX_$setting: it has no such" \
         gives class=162 1 "${two[@]}" "UCX_$setting" ucp_paths
 done

@@ -31,6 +31,8 @@ static const case_t cases[] = {
         {"threads", case_threads, TAG, false,
          "threads share a worker and an endpoint"},
         {"rma", case_rma, UCP_FEATURE_RMA, false, "put, fence, get and flush"},
+        {"order", case_order, UCP_FEATURE_RMA, false,
+         "a flag that is put after a fence follows its data"},
 #if UCP_API_VERSION >= UCP_VERSION(1, 22)
         {"list", case_list, UCP_FEATURE_RMA, false, "one put of 2,000 pieces"},
 #endif

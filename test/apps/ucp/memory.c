@@ -84,6 +84,47 @@ void case_rma(peer_t *peer)
     window_close(&window);
 }
 
+/* The leader puts data, a fence and a flag, while the follower polls the two.
+ */
+void case_order(peer_t *peer)
+{
+    volatile uint64_t *words;
+    ucs_status_ptr_t data, flag;
+    window_t window;
+    uint64_t seen;
+
+    window_open(&window, peer, 2 * sizeof(*words));
+    words    = window.local;
+    words[0] = words[1] = 0;
+
+    /* A weak fence of UCP's does not cover what waits for the connection. */
+    CHECK_DONE(peer, ucp_get_nbx(peer->ep, &seen, sizeof(seen), window.remote,
+                                 window.rkey, &peer_no_param));
+    for (uint64_t round = 1; round <= peer->options->rounds; ++round) {
+        peer_barrier(peer);
+        if (peer->is_leader) {
+            data = ucp_put_nbx(peer->ep, &round, sizeof(round), window.remote,
+                               window.rkey, &peer_no_param);
+            CHECK_UCS(ucp_worker_fence(peer->worker));
+            flag = ucp_put_nbx(peer->ep, &round, sizeof(round),
+                               window.remote + sizeof(round), window.rkey,
+                               &peer_no_param);
+            CHECK_DONE(peer, data);
+            CHECK_DONE(peer, flag);
+        } else {
+            do {
+                peer_progress(peer);
+                seen = __atomic_load_n(&words[1], __ATOMIC_ACQUIRE);
+            } while ((seen != round) && (words[0] != round));
+            CHECK(words[0] == round, "the flag has overtaken the data");
+        }
+
+        peer_barrier(peer);
+        window_flush(&window);
+    }
+    window_close(&window);
+}
+
 /* The follower is blocked on the socket; run first, it has never progressed. */
 #if UCP_API_VERSION >= UCP_VERSION(1, 22)
 void case_list(peer_t *peer)

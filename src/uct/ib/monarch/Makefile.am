@@ -114,6 +114,8 @@ libmonarch_la_SOURCES = \
 	rc/conn/gate.h \
 	rc/conn/handshake.c \
 	rc/conn/handshake.h \
+	rc/conn/options.c \
+	rc/conn/options.h \
 	rc/conn/types.h \
 	rc/proto/config.c \
 	rc/proto/config.h \

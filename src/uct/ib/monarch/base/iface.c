@@ -326,9 +326,11 @@ uct_monarch_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
             UCS_BIT(UCT_EP_OP_RNDV_ZCOPY);
     const uct_monarch_iface_t *iface = uct_monarch_iface(tl_iface);
     const uct_monarch_costs_t *costs = iface->costs;
-    double bandwidth                 = uct_monarch_port_bandwidth(&iface->port);
     unsigned op = UCS_BIT(UCS_PARAM_VALUE(UCT_PERF_ATTR_FIELD, attr, operation,
                                           OPERATION, UCT_EP_OP_LAST));
+    int is_get  = !!(op & (UCS_BIT(UCT_EP_OP_GET_SHORT) |
+                          UCS_BIT(UCT_EP_OP_GET_BCOPY) |
+                          UCS_BIT(UCT_EP_OP_GET_ZCOPY)));
 
     if (attr->field_mask & UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD) {
         attr->send_pre_overhead =
@@ -345,12 +347,14 @@ uct_monarch_iface_estimate_perf(uct_iface_h tl_iface, uct_perf_attr_t *attr)
     }
 
     if (attr->field_mask & UCT_PERF_ATTR_FIELD_BANDWIDTH) {
-        attr->bandwidth = (uct_ppn_bandwidth_t){.shared = bandwidth};
+        attr->bandwidth = (uct_ppn_bandwidth_t){
+                .shared = uct_monarch_port_op_bandwidth(&iface->port, is_get)};
     }
 
     if (attr->field_mask & UCT_PERF_ATTR_FIELD_PATH_BANDWIDTH) {
-        attr->path_bandwidth = (uct_ppn_bandwidth_t){
-                .shared = bandwidth / iface->port.num_paths};
+        attr->path_bandwidth =
+                (uct_ppn_bandwidth_t){.shared = uct_monarch_port_path_bandwidth(
+                                              &iface->port, is_get)};
     }
 
     if (attr->field_mask & UCT_PERF_ATTR_FIELD_LATENCY) {

@@ -38,8 +38,10 @@ static ucs_status_t uct_monarch_pool_add_chunk(uct_monarch_pool_t *pool,
         return status;
     }
 
-    chunk.mr = ibv_reg_mr(md->pd, chunk.memory.address, length,
-                          IBV_ACCESS_LOCAL_WRITE);
+    chunk.mr = ibv_reg_mr(
+            md->pd, chunk.memory.address, length,
+            IBV_ACCESS_LOCAL_WRITE |
+                    uct_monarch_md_relaxed_access(md, UCS_MEMORY_TYPE_HOST));
     if (chunk.mr == NULL) {
         if (pool->is_open) {
             ucs_diag("%s: the pool of %s cannot grow: %m", md->device.name,

@@ -64,7 +64,8 @@ void uct_monarch_address_from_rdmacm(uct_monarch_address_t *address,
     union ibv_gid gid;
 
     *address = *local;
-    address->flags &= ~UCT_MONARCH_ADDRESS_ROCE;
+    address->flags &= ~(UCT_MONARCH_ADDRESS_ROCE | UCT_MONARCH_ADDRESS_ORDER |
+                        UCT_MONARCH_ADDRESS_OURS);
     if (flags & UCT_MONARCH_RDMACM_ETHERNET) {
         /* The version is the best that the local port has for this family. */
         memcpy(&gid, packed + 1, sizeof(gid));

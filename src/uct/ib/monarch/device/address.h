@@ -23,8 +23,17 @@ enum {
     UCT_MONARCH_ADDRESS_GID_V1  = UCS_BIT(3),
     UCT_MONARCH_ADDRESS_ROCE    = UCS_MASK(4),
     UCT_MONARCH_ADDRESS_GRH     = UCS_BIT(4), /* InfiniBand: needs the header */
+    UCT_MONARCH_ADDRESS_ORDER   = 3 << 5,     /* uct_monarch_order_t */
     UCT_MONARCH_ADDRESS_OURS    = UCS_BIT(7)  /* never set by stock UCX */
 };
+
+/* How writes reach a port's memory. Each implies what those before it allow. */
+typedef enum {
+    UCT_MONARCH_ORDER_UNSTATED = 0 << 5, /* by the first release: in order */
+    UCT_MONARCH_ORDER_STRICT   = 1 << 5,
+    UCT_MONARCH_ORDER_LOOSE    = 2 << 5, /* maybe out of order */
+    UCT_MONARCH_ORDER_ADAPTIVE = 3 << 5  /* and it asks for adaptive routing */
+} uct_monarch_order_t;
 
 typedef struct {
     uint8_t flags;
@@ -41,6 +50,20 @@ typedef struct {
     union ibv_gid source;
     union ibv_gid target;
 } uct_monarch_route_t;
+
+static inline uct_monarch_order_t
+uct_monarch_address_order(const uct_monarch_address_t *address)
+{
+    return (uct_monarch_order_t)(address->flags & UCT_MONARCH_ADDRESS_ORDER);
+}
+
+/* An address from rdmacm does not say, so it may. */
+static inline int
+uct_monarch_address_may_reorder(const uct_monarch_address_t *address)
+{
+    return !(address->flags & UCT_MONARCH_ADDRESS_OURS) ||
+           (uct_monarch_address_order(address) >= UCT_MONARCH_ORDER_LOOSE);
+}
 
 static inline int uct_monarch_gid_is_ipv4(const union ibv_gid *gid)
 {

@@ -126,7 +126,52 @@ int uct_monarch_connectx_set_link(struct ibv_qp *qp, unsigned link)
                    EOPNOTSUPP;
 }
 
+struct ibv_qp *
+uct_monarch_connectx_create_qp(struct ibv_qp_init_attr_ex *attr, unsigned flags)
+{
+    struct mlx5dv_qp_init_attr dv_attr = {
+            .comp_mask = flags ? MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS : 0};
+
+    if (flags & UCT_MONARCH_QP_NO_SCATTER) {
+        dv_attr.create_flags |= MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE;
+    }
+
+#ifdef HAVE_MLX5_OOO
+    if (flags & UCT_MONARCH_QP_OOO) {
+        dv_attr.create_flags |= MLX5DV_QP_CREATE_OOO_DP;
+    }
+#endif
+
+    return mlx5dv_create_qp(attr->pd->context, attr, &dv_attr);
+}
+
+struct ibv_cq_ex *
+uct_monarch_connectx_create_cq(struct ibv_context *context,
+                               struct ibv_cq_init_attr_ex *attr)
+{
+    struct mlx5dv_cq_init_attr dv_attr = {
+            .comp_mask = MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE, .cqe_size = 64};
+
+    return mlx5dv_is_supported(context->device) ?
+                   mlx5dv_create_cq(context, attr, &dv_attr) :
+                   ibv_create_cq_ex(context, attr);
+}
+
 #else
+
+struct ibv_qp *
+uct_monarch_connectx_create_qp(struct ibv_qp_init_attr_ex *attr, unsigned flags)
+{
+    errno = EOPNOTSUPP;
+    return NULL;
+}
+
+struct ibv_cq_ex *
+uct_monarch_connectx_create_cq(struct ibv_context *context,
+                               struct ibv_cq_init_attr_ex *attr)
+{
+    return ibv_create_cq_ex(context, attr);
+}
 
 void uct_monarch_connectx_query(uct_monarch_device_t *device)
 {

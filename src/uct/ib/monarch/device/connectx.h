@@ -1,11 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What only a ConnectX has. On any other device these find and do nothing. */
+/* What only a ConnectX has. On any other device most of these do nothing. */
 
 #ifndef UCT_MONARCH_DEVICE_CONNECTX_H_
 #define UCT_MONARCH_DEVICE_CONNECTX_H_
 
 #include "device/device.h"
+
+enum {
+    UCT_MONARCH_QP_OOO        = UCS_BIT(0), /* if features.has_ooo */
+    UCT_MONARCH_QP_NO_SCATTER = UCS_BIT(1)  /* of short messages into a CQE */
+};
 
 /* Sets device->features. */
 void uct_monarch_connectx_query(uct_monarch_device_t *device);
@@ -20,5 +25,15 @@ int uct_monarch_connectx_has_masked(const uct_monarch_device_t *device,
 /* Has a queue pair in RTS send on a link of the bond, from 0. Returns an errno.
  */
 int uct_monarch_connectx_set_link(struct ibv_qp *qp, unsigned link);
+
+/* Only on a ConnectX, with the flags above. Returns NULL and sets errno. */
+struct ibv_qp *uct_monarch_connectx_create_qp(struct ibv_qp_init_attr_ex *attr,
+                                              unsigned flags);
+
+/* On any device: a CQ whose entries have 64 bytes, whatever MLX5_CQE_SIZE says.
+ */
+struct ibv_cq_ex *
+uct_monarch_connectx_create_cq(struct ibv_context *context,
+                               struct ibv_cq_init_attr_ex *attr);
 
 #endif

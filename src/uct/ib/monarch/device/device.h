@@ -97,6 +97,17 @@ void uct_monarch_device_watch(uct_monarch_device_t *device,
 void uct_monarch_device_unwatch(uct_monarch_device_t *device,
                                 uct_monarch_watcher_t *watcher);
 
+/* Whether its 64-bit add and compare-swap are atomic to the processor too. */
+static inline int
+uct_monarch_device_has_cpu_atomics(const uct_monarch_device_t *device)
+{
+    const struct ibv_pci_atomic_caps *pci = &device->attr_ex.pci_atomic_caps;
+
+    return (device->attr.atomic_cap == IBV_ATOMIC_GLOB) ||
+           (pci->fetch_add & pci->compare_swap &
+            IBV_PCI_ATOMIC_OPERATION_8_BYTE_SIZE_SUP);
+}
+
 /* A forked child shares the kernel's objects, and must not tear them down. */
 static inline int
 uct_monarch_device_is_inherited(const uct_monarch_device_t *device)

@@ -76,8 +76,46 @@ static void uct_monarch_md_find_epochs(uct_monarch_md_t *md)
     }
 }
 
-void uct_monarch_md_find_caps(uct_monarch_md_t *md,
-                              const uct_monarch_md_config_t *config)
+/* The processors for which stock UCX chooses relaxed ordering, by its names. */
+static uint64_t uct_monarch_md_relaxed_by_default(void)
+{
+    static const char *const names[] = {"Naples",       "Rome",  "Milan",
+                                        "Genoa",        "Turin", "Vera",
+                                        "FUJITSU-A64FX"};
+    const char *cpu                  = ucs_cpu_model_name();
+    size_t i;
+
+    for (i = 0; i < ucs_static_array_size(names); ++i) {
+        if (!strcmp(cpu, names[i])) {
+            return UCS_MASK(UCS_MEMORY_TYPE_LAST);
+        }
+    }
+
+    return strcmp(cpu, "Emerald Rapids") ?
+                   0 :
+                   (UCS_BIT(UCS_MEMORY_TYPE_CUDA) |
+                    UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED));
+}
+
+static ucs_status_t
+uct_monarch_md_choose_relaxed(uct_monarch_md_t *md, int setting)
+{
+    if (md->device.features.has_relaxed && (setting != UCS_NO)) {
+        md->caps.relaxed_mem_types =
+                (setting == UCS_AUTO) ? uct_monarch_md_relaxed_by_default() :
+                                        UCS_MASK(UCS_MEMORY_TYPE_LAST);
+    } else if (setting == UCS_YES) {
+        return uct_monarch_bad_setting(
+                "PCI_RELAXED_ORDERING",
+                "=yes needs a ConnectX that reports it through DEVX, which %s is not; allowed are try, auto, no",
+                md->device.name);
+    }
+
+    return UCS_OK;
+}
+
+ucs_status_t uct_monarch_md_find_caps(uct_monarch_md_t *md,
+                                      const uct_monarch_md_config_t *config)
 {
     uct_monarch_md_caps_t *caps = &md->caps;
     const uct_monarch_md_vendor_t *const *vendor;
@@ -110,4 +148,6 @@ void uct_monarch_md_find_caps(uct_monarch_md_t *md,
             break;
         }
     }
+
+    return uct_monarch_md_choose_relaxed(md, config->relaxed_ordering);
 }

@@ -33,6 +33,12 @@ ucs_config_field_t uct_monarch_md_config_table[] = {
    offsetof(uct_monarch_md_config_t, odp_mem_types),
    UCS_CONFIG_TYPE_BITMAP(ucs_memory_type_names)},
 
+  {"PCI_RELAXED_ORDERING", "auto",
+   "Let a ConnectX write to memory in any order, which some processors need for full\n"
+   "bandwidth. Fences and flushes then cost a read. 'auto' does so on AMD EPYC from\n"
+   "Naples to Turin, on Vera and A64FX, and for CUDA memory on Emerald Rapids.",
+   offsetof(uct_monarch_md_config_t, relaxed_ordering), UCS_CONFIG_TYPE_TERNARY_AUTO},
+
   {"REG_MT_THRESH", "4G",
    "On a ConnectX, register a range of this size or more in pieces, with a thread\n"
    "for each processor that the caller may run on.",
@@ -58,7 +64,7 @@ static ucs_status_t uct_monarch_md_query(uct_md_h tl_md, uct_md_attr_v2_t *attr)
     attr->cache_mem_types  = md->caps.mem_types;
     attr->access_mem_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     attr->reg_cost         = md->reg_cost;
-    attr->rkey_packed_size = sizeof(uint64_t);
+    attr->rkey_packed_size = uct_monarch_md_key_size(md);
     attr->local_cpus       = md->device.local_cpus;
     uct_monarch_md_attr_require_registrable(attr);
     if (md->caps.remote_epochs != 0) {
@@ -259,7 +265,12 @@ ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
     md->prefetches = config->odp_prefetch;
     md->mt_thresh  = config->mt_thresh;
     md->mt_chunk   = config->mt_chunk;
-    uct_monarch_md_find_caps(md, config);
+    status         = uct_monarch_md_find_caps(md, config);
+    if (status != UCS_OK) {
+        uct_monarch_md_release(md);
+        return status;
+    }
+
     *md_p = &md->super;
     return UCS_OK;
 

@@ -16,6 +16,17 @@
 #define UCT_MONARCH_EPOCH_STEP UCS_BIT(48)
 #define UCT_MONARCH_EPOCH_MASK (UCS_MASK(15) << 48)
 
+/*
+ * In a packed key: four bytes follow, with a key that has relaxed ordering. The
+ * first release, whose fences would not hold with that one, does not see it.
+ */
+#define UCT_MONARCH_KEY_HAS_RELAXED UCS_BIT(32)
+
+typedef struct {
+    uint64_t key;
+    uint32_t relaxed;
+} UCS_S_PACKED uct_monarch_packed_key_t;
+
 typedef struct {
     uct_md_config_t super;
     double reg_overhead;
@@ -24,6 +35,7 @@ typedef struct {
     int odp_enable;
     int odp_prefetch;
     uint64_t odp_mem_types;
+    int relaxed_ordering;
     size_t mt_thresh;
     size_t mt_chunk;
 } uct_monarch_md_config_t;
@@ -46,6 +58,9 @@ struct uct_monarch_memh {
     uint8_t is_host;        /* for certain, so the CPU can reach it */
     uint8_t may_invalidate; /* a key was packed for that, or it is local */
     struct ibv_mr *mr;
+    struct ibv_mr
+            *relaxed; /* a second region for the range, and then its keys */
+    uint32_t strict_rkey;
     void *indirect;
     uct_monarch_memh_t *parts;
 };
@@ -53,6 +68,7 @@ struct uct_monarch_memh {
 typedef struct {
     unsigned access;    /* the IBV_ACCESS_ rights that a region can have */
     uint64_t mem_types; /* that can be registered by their addresses */
+    uint64_t relaxed_mem_types;
     int has_dmabuf;
     uint64_t paged_mem_types; /* that it can page on demand */
     uint64_t local_epochs;    /* masks: what of an epoch the driver honours */
@@ -84,9 +100,9 @@ typedef struct {
 ucs_status_t uct_monarch_md_open(uct_component_t *component, const char *name,
                                  const uct_md_config_t *config, uct_md_h *md_p);
 
-/* Sets `caps` and `vendor`. */
-void uct_monarch_md_find_caps(uct_monarch_md_t *md,
-                              const uct_monarch_md_config_t *config);
+/* Sets `caps` and `vendor`. Refuses a setting that the device cannot meet. */
+ucs_status_t uct_monarch_md_find_caps(uct_monarch_md_t *md,
+                                      const uct_monarch_md_config_t *config);
 
 /* An iface that is closed from its own callback outlives the user's handle. */
 void uct_monarch_md_hold(uct_monarch_md_t *md);
@@ -132,6 +148,21 @@ static UCS_F_ALWAYS_INLINE uint64_t uct_monarch_remote_address(uint64_t address,
 static inline uct_rkey_t uct_monarch_memh_rkey(const uct_monarch_memh_t *memh)
 {
     return memh->remote_epoch | memh->rkey;
+}
+
+/* The access flag, if any, for memory that only completions tell about. */
+static inline unsigned uct_monarch_md_relaxed_access(const uct_monarch_md_t *md,
+                                                     ucs_memory_type_t type)
+{
+    return (md->caps.relaxed_mem_types & UCS_BIT(type)) ?
+                   IBV_ACCESS_RELAXED_ORDERING :
+                   0;
+}
+
+static inline size_t uct_monarch_md_key_size(const uct_monarch_md_t *md)
+{
+    return md->caps.relaxed_mem_types ? sizeof(uct_monarch_packed_key_t) :
+                                        sizeof(uint64_t);
 }
 
 static inline uct_monarch_md_t *uct_monarch_md(uct_md_h md)

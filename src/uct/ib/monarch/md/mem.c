@@ -92,6 +92,8 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
     int is_quiet  = flags & UCT_MD_MEM_FLAG_HIDE_ERRORS;
     int is_dmabuf = (fd != UCT_DMABUF_FD_INVALID);
     uint64_t type = UCS_BIT(uct_monarch_reg_mem_type(params));
+    unsigned relaxed =
+            uct_monarch_md_relaxed_access(md, uct_monarch_reg_mem_type(params));
     uint64_t host = UCS_BIT(UCS_MEMORY_TYPE_HOST);
     uct_monarch_memh_t *memh;
     ucs_status_t status;
@@ -130,11 +132,17 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
         memh->access |= IBV_ACCESS_ON_DEMAND;
     }
 
+    /* What peers can write to needs a strict key too. */
+    if (!(memh->access &
+          (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))) {
+        memh->access |= relaxed;
+    }
+
     error = uct_monarch_region_open(md, memh, fd, offset);
     if (error == EFAULT) {
         /* UCP asks for write access also to memory that is read-only. */
-        memh->access &= IBV_ACCESS_REMOTE_READ;
-        error = uct_monarch_region_open(md, memh, fd, offset);
+        memh->access = (memh->access & IBV_ACCESS_REMOTE_READ) | relaxed;
+        error        = uct_monarch_region_open(md, memh, fd, offset);
     }
 
     if (error != 0) {
@@ -142,6 +150,10 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
                             uct_monarch_mem_failed(md, memh, is_dmabuf, error);
         ucs_free(memh);
         return status;
+    }
+
+    if (relaxed & ~memh->access) {
+        uct_monarch_region_relax(md, memh, fd, offset);
     }
 
     if (md->prefetches) {
@@ -226,8 +238,8 @@ ucs_status_t uct_monarch_mkey_pack(uct_md_h md, uct_mem_h tl_memh,
                                    const uct_md_mkey_pack_params_t *params,
                                    void *buffer)
 {
-    uct_monarch_memh_t *memh = tl_memh;
-    uint64_t packed          = htole64(uct_monarch_memh_rkey(memh));
+    uct_monarch_memh_t *memh        = tl_memh;
+    uct_monarch_packed_key_t packed = {htole64(uct_monarch_memh_rkey(memh))};
     unsigned flags =
             UCS_PARAM_VALUE(UCT_MD_MKEY_PACK_FIELD, params, flags, FLAGS, 0);
 
@@ -241,7 +253,13 @@ ucs_status_t uct_monarch_mkey_pack(uct_md_h md, uct_mem_h tl_memh,
         __atomic_store_n(&memh->may_invalidate, 1, __ATOMIC_RELAXED);
     }
 
-    memcpy(buffer, &packed, sizeof(packed));
+    if (memh->relaxed != NULL) {
+        packed.key = htole64(memh->remote_epoch | UCT_MONARCH_KEY_HAS_RELAXED |
+                             memh->strict_rkey);
+        packed.relaxed = htole32(memh->rkey);
+    }
+
+    memcpy(buffer, &packed, uct_monarch_md_key_size(uct_monarch_md(md)));
     return UCS_OK;
 }
 
@@ -250,10 +268,15 @@ ucs_status_t uct_monarch_rkey_unpack(
         const void *buffer UCT_MONARCH_AND_SINCE_1_19(const void *params),
         uct_rkey_t *rkey_p, void **handle_p)
 {
-    uint64_t packed;
+    uct_monarch_packed_key_t packed;
 
-    memcpy(&packed, buffer, sizeof(packed));
-    *rkey_p   = le64toh(packed);
+    memcpy(&packed, buffer, sizeof(packed.key));
+    *rkey_p = le64toh(packed.key);
+    if (*rkey_p & UCT_MONARCH_KEY_HAS_RELAXED) {
+        memcpy(&packed, buffer, sizeof(packed));
+        *rkey_p = (*rkey_p & UCT_MONARCH_EPOCH_MASK) | le32toh(packed.relaxed);
+    }
+
     *handle_p = NULL;
     return UCS_OK;
 }

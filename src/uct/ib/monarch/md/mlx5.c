@@ -106,8 +106,9 @@ uct_monarch_mlx5_post_bind(struct ibv_qp *qp, const uct_monarch_memh_t *memh)
     verbs->wr_flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE;
     mlx5dv_wr_mkey_configure(direct, memh->indirect, 2,
                              &(struct mlx5dv_mkey_conf_attr){0});
-    mlx5dv_wr_set_mkey_access_flags(direct,
-                                    memh->access & ~IBV_ACCESS_ON_DEMAND);
+    mlx5dv_wr_set_mkey_access_flags(
+            direct, memh->access & ~(IBV_ACCESS_ON_DEMAND |
+                                     IBV_ACCESS_RELAXED_ORDERING));
     mlx5dv_wr_set_mkey_layout_list(direct, memh->num_parts, list);
 
     /*

@@ -7,6 +7,7 @@
  */
 
 #include "md/region.h"
+#include "device/error.h"
 #include "md/vendor.h"
 
 #include <sched.h>
@@ -227,11 +228,42 @@ int uct_monarch_region_open(uct_monarch_md_t *md, uct_monarch_memh_t *memh,
     return error;
 }
 
+void uct_monarch_region_relax(uct_monarch_md_t *md, uct_monarch_memh_t *memh,
+                              int fd, size_t offset)
+{
+    int is_pinned = (fd == UCT_DMABUF_FD_INVALID) &&
+                    !(memh->access & IBV_ACCESS_ON_DEMAND);
+    uct_monarch_memh_t copy = *memh;
+
+    /* The kernel would charge the pages twice, and refuse others later. */
+    copy.access |= IBV_ACCESS_RELAXED_ORDERING;
+    if ((is_pinned && (uct_monarch_memlock_limit() != SIZE_MAX)) ||
+        (memh->length > md->caps.max_region) ||
+        (uct_monarch_region_register(md, &copy, fd, offset) != 0)) {
+        ucs_debug("%s: %zu bytes at %p have no relaxed ordering",
+                  md->device.name, memh->length, memh->address);
+        return;
+    }
+
+    memh->relaxed     = copy.mr;
+    memh->strict_rkey = memh->rkey;
+    memh->lkey        = copy.lkey;
+    memh->rkey        = copy.rkey;
+}
+
 int uct_monarch_region_close(uct_monarch_md_t *md, uct_monarch_memh_t *memh)
 {
-    int error = 0;
+    int is_inherited = uct_monarch_device_is_inherited(&md->device);
+    int error        = ((memh->relaxed != NULL) && !is_inherited) ?
+                               ibv_dereg_mr(memh->relaxed) :
+                               0;
 
-    if (uct_monarch_device_is_inherited(&md->device)) {
+    if ((error != 0) && (error != EIO)) {
+        return error;
+    }
+
+    memh->relaxed = NULL;
+    if (is_inherited) {
         /* The objects are the parent's. */
     } else if (memh->mr != NULL) {
         error = ibv_dereg_mr(memh->mr);

@@ -17,6 +17,13 @@ size_t uct_monarch_region_max_length(const uct_monarch_md_caps_t *caps);
 int uct_monarch_region_open(uct_monarch_md_t *md, uct_monarch_memh_t *memh,
                             int fd, size_t offset);
 
+/*
+ * Registers an open range once more, with relaxed ordering, and gives `memh`
+ * the keys of that region. It does without if that cannot be had.
+ */
+void uct_monarch_region_relax(uct_monarch_md_t *md, uct_monarch_memh_t *memh,
+                              int fd, size_t offset);
+
 /* After a failure it can be called again. */
 int uct_monarch_region_close(uct_monarch_md_t *md, uct_monarch_memh_t *memh);
 

@@ -3,6 +3,7 @@
 #include "rc/conn/connect.h"
 #include "device/error.h"
 #include "rc/conn/credits.h"
+#include "rc/conn/options.h"
 
 /* A passive connection sends only grants and probes. */
 #define UCT_MONARCH_RC_PASSIVE_REQUESTS 4
@@ -30,6 +31,10 @@ uct_monarch_rc_conn_create(uct_monarch_rc_iface_t *iface,
     ucs_list_head_init(&conn->readers);
     ucs_list_head_init(&conn->blocked);
     uct_monarch_conn_init(&conn->super, &iface->super, role);
+    if (role != UCT_MONARCH_CONN_PASSIVE) {
+        uct_monarch_rc_options_propose(conn);
+    }
+
     return conn;
 }
 
@@ -48,7 +53,9 @@ static int uct_monarch_rc_conn_add_qps(uct_monarch_rc_conn_t *conn)
                                   .max_send_sge = 1};
     }
 
-    error = uct_monarch_rc_qp_open(&conn->super, &cap, &txq->qp);
+    error = uct_monarch_rc_qp_open(
+            &conn->super, &cap,
+            conn->options.is_adaptive ? UCT_MONARCH_QP_OOO : 0, &txq->qp);
     if (error != 0) {
         return error;
     }
@@ -62,7 +69,7 @@ static int uct_monarch_rc_conn_add_qps(uct_monarch_rc_conn_t *conn)
         return (units == 0) ? EIO : 0;
     }
 
-    return uct_monarch_rc_qp_open(&conn->super, NULL, &conn->tm_qp);
+    return uct_monarch_rc_qp_open(&conn->super, NULL, 0, &conn->tm_qp);
 }
 
 int uct_monarch_rc_conn_open(uct_monarch_conn_t *conn)
@@ -93,7 +100,7 @@ void uct_monarch_rc_conn_offer(const uct_monarch_rc_conn_t *conn,
 
     offer->version_depth =
             (UCT_MONARCH_RC_VERSION << UCT_MONARCH_RC_DEPTH_BITS) |
-            iface->settings.max_rd_atomic;
+            uct_monarch_rc_pack_depth(iface->settings.max_rd_atomic);
     offer->psn     = conn->psn;
     offer->credits = uct_monarch_rc_credits_initial(iface) |
                      (iface->has_masked ? UCT_MONARCH_RC_OFFER_MASKED : 0);
@@ -132,8 +139,17 @@ static int uct_monarch_rc_conn_connect_qps(uct_monarch_rc_conn_t *conn,
         params->peer_qpn = uct_monarch_rc_unpack_qpn(conn->offer.tm_qpn);
     }
 
-    return (error != 0) ? error :
-                          uct_monarch_rc_qp_connect(conn->txq.qp, params);
+    if (error == 0) {
+        error = uct_monarch_rc_qp_connect(conn->txq.qp, params);
+    }
+
+    if (error == 0) {
+        uct_monarch_port_tie(&conn->super.iface->port, conn->txq.qp->verbs,
+                             conn->path_index);
+        uct_monarch_rc_options_settle(conn);
+    }
+
+    return error;
 }
 
 int uct_monarch_rc_conn_connect(uct_monarch_rc_conn_t *conn)
@@ -147,7 +163,8 @@ int uct_monarch_rc_conn_connect(uct_monarch_rc_conn_t *conn)
               .rq_psn   = offer->psn << 16,
               .sq_psn   = conn->psn << 16,
               .peer_depth =
-                      offer->version_depth & UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS)};
+                      uct_monarch_rc_unpack_depth(offer, &conn->super.peer.port),
+              .ece = uct_monarch_rc_options_ece(conn)};
     int has_receives, error;
 
     conn->super.peer_qpn = params.peer_qpn;

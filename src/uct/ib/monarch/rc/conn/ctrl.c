@@ -24,6 +24,7 @@ static void uct_monarch_rc_post_empty(uct_monarch_rc_conn_t *conn, int is_probe)
         request.word   = uct_monarch_rc_word(UCT_MONARCH_RC_EMPTY, 0);
         data           = iface->tx.blank;
     } else if (is_auto && (conn->super.role != UCT_MONARCH_CONN_PASSIVE) &&
+               (conn->offer.flush_key != 0) &&
                uct_monarch_rc_has_quirk(iface, UCT_MONARCH_QUIRK_EMPTY_WRITE)) {
         request.opcode = UCT_MONARCH_RC_OPCODE_READ;
         request.rkey   = le32toh(conn->offer.flush_key);
@@ -54,6 +55,35 @@ static void uct_monarch_rc_post_grant(uct_monarch_rc_conn_t *conn)
     iface->sender->post(conn, &request, iface->tx.blank);
 }
 
+/* An acknowledged write may not be visible yet. A read's reply waits for it. */
+void uct_monarch_rc_post_flush_read(uct_monarch_rc_conn_t *conn)
+{
+    const uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+    uct_monarch_rc_request_t request    = {.opcode = UCT_MONARCH_RC_OPCODE_READ,
+                                           .rkey = le32toh(conn->offer.flush_key)};
+
+    iface->sender->post(conn, &request, iface->tx.sink);
+
+    /* A loop of compare-swaps may have yet to write. */
+    conn->is_dirty = (conn->holds > 0);
+}
+
+/* The read follows the writes, and the next operation waits for the read. */
+static void uct_monarch_rc_post_fence(uct_monarch_rc_conn_t *conn)
+{
+    const uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+
+    uct_monarch_rc_post_flush_read(conn);
+    if (uct_monarch_rc_has_quirk(iface, UCT_MONARCH_QUIRK_FENCE)) {
+        conn->is_fencing = 1;
+        conn->fence_end  = conn->txq.pi;
+    } else {
+        conn->txq.fence = iface->path->fence_flag;
+    }
+
+    uct_monarch_rc_conn_schedule(conn);
+}
+
 static int
 uct_monarch_rc_ctrl_take(uct_monarch_rc_conn_t *conn, unsigned request)
 {
@@ -71,6 +101,8 @@ static void uct_monarch_rc_ctrl_post_next(uct_monarch_rc_conn_t *conn)
         uct_monarch_rc_post_grant(conn);
     } else if (uct_monarch_rc_ctrl_take(conn, UCT_MONARCH_RC_CTRL_PROBE)) {
         uct_monarch_rc_post_empty(conn, 1);
+    } else if (uct_monarch_rc_ctrl_take(conn, UCT_MONARCH_RC_CTRL_FENCE)) {
+        uct_monarch_rc_post_fence(conn);
     } else if ((op != NULL) && uct_monarch_conn_is_ready(&conn->super)) {
         if (op->type->post(conn, op)) {
             uct_monarch_queue_pull(&conn->deferred);

@@ -15,7 +15,9 @@ enum {
     UCT_MONARCH_RC_CTRL_GRANT = UCS_BIT(0),
     UCT_MONARCH_RC_CTRL_PROBE = UCS_BIT(1), /* fails unless the peer is there */
     UCT_MONARCH_RC_CTRL_SIGNAL =
-            UCS_BIT(2) /* makes the last request complete */
+            UCS_BIT(2), /* makes the last request complete */
+    UCT_MONARCH_RC_CTRL_FENCE =
+            UCS_BIT(3) /* later requests follow the writes */
 };
 
 /* Posts these, and all that has waited: now, or as soon as they fit. */
@@ -26,6 +28,16 @@ void uct_monarch_rc_ctrl_defer(uct_monarch_rc_conn_t *conn,
                                uct_monarch_rc_op_t *op,
                                uct_monarch_rc_op_kind_t kind,
                                const uct_monarch_rc_op_type_t *type);
+
+/* Whether a read of the peer's flush key would make any write visible. */
+static inline int
+uct_monarch_rc_conn_needs_read(const uct_monarch_rc_conn_t *conn)
+{
+    return conn->is_dirty && (conn->offer.flush_key != 0);
+}
+
+/* Posts that read, for which there must be room. */
+void uct_monarch_rc_post_flush_read(uct_monarch_rc_conn_t *conn);
 
 /* The type of an operation that is a probe. */
 extern const uct_monarch_rc_op_type_t uct_monarch_rc_op_probe;

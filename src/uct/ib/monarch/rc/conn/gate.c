@@ -9,7 +9,8 @@ static int uct_monarch_rc_conn_is_held(uct_monarch_rc_conn_t *conn)
     conn->is_fencing &= (uint16_t)(conn->fence_end - conn->txq.ci - 1) <
                         uct_monarch_rc_txq_used(&conn->txq);
     return !uct_monarch_conn_is_ready(&conn->super) || conn->is_fencing ||
-           (conn->holds > 0);
+           (conn->holds > 0) ||
+           (conn->ctrl_pending & UCT_MONARCH_RC_CTRL_FENCE);
 }
 
 void uct_monarch_rc_update_gate(uct_monarch_conn_t *base_conn)
@@ -32,6 +33,12 @@ void uct_monarch_rc_update_gate(uct_monarch_conn_t *base_conn)
         ucs_list_del(&conn->active);
         ucs_list_add_head(&uct_monarch_rc_conn_iface(conn)->active,
                           &conn->active);
+
+        /* A put leaves no note for a fence, so each fence closes the gate. */
+        if (conn->is_unordered) {
+            uct_monarch_rc_conn_iface(conn)->has_unordered = 1;
+            uct_monarch_rc_note_read(uct_monarch_rc_conn_iface(conn), conn);
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "device/error.h"
 #include "rc/conn/connect.h"
+#include "rc/conn/options.h"
 #include "rc/queue/ud.h"
 
 /* Probes that an initiator may miss before the queue pair itself is tried. */
@@ -13,6 +14,24 @@ static uint64_t uct_monarch_rc_cookie(const uct_monarch_iface_t *iface)
 {
     return ((uint64_t)uct_monarch_iface_md(iface)->cookie << 32) |
            ((const uct_monarch_rc_iface_t *)iface)->cookie;
+}
+
+static void uct_monarch_rc_send_message(uct_monarch_iface_t *iface,
+                                        const uct_monarch_peer_t *peer,
+                                        const uct_monarch_rc_message_t *message,
+                                        const uct_monarch_rc_conn_t *conn)
+{
+    uct_monarch_rc_long_message_t whole = {*message};
+
+    UCS_STATIC_ASSERT(sizeof(whole) <= UCT_MONARCH_CONTROL_MAX_MESSAGE);
+    if (message->type <= UCT_MONARCH_RC_REPLY) {
+        whole.options = conn->options;
+    }
+
+    uct_monarch_control_send(iface->control, peer, &whole,
+                             (whole.options.is_adaptive || whole.options.ece) ?
+                                     sizeof(whole) :
+                                     sizeof(*message));
 }
 
 static void uct_monarch_rc_handshake_send(uct_monarch_iface_t *iface,
@@ -37,7 +56,6 @@ static void uct_monarch_rc_handshake_send(uct_monarch_iface_t *iface,
             .id            = htole64(msg->id),
             .source_port   = iface->port.address};
 
-    UCS_STATIC_ASSERT(sizeof(message) <= UCT_MONARCH_CONTROL_MAX_MESSAGE);
     uct_monarch_rc_pack_qpn(message.source_qpn,
                             uct_monarch_control_qpn(iface->control));
     if (message.type <= UCT_MONARCH_RC_REPLY) {
@@ -45,14 +63,12 @@ static void uct_monarch_rc_handshake_send(uct_monarch_iface_t *iface,
         uct_monarch_rc_conn_offer(conn, &message.offer);
     }
 
-    uct_monarch_control_send(iface->control, &msg->peer, &message,
-                             sizeof(message));
+    uct_monarch_rc_send_message(iface, &msg->peer, &message, conn);
 
     /* The first is answered if the connection is gone, and this one always. */
     if (msg->type == UCT_MONARCH_MSG_PROBE) {
         message.id = htole64(msg->id | UCT_MONARCH_RC_ID_ECHO);
-        uct_monarch_control_send(iface->control, &msg->peer, &message,
-                                 sizeof(message));
+        uct_monarch_rc_send_message(iface, &msg->peer, &message, conn);
     }
 }
 
@@ -79,6 +95,7 @@ static void uct_monarch_rc_handshake_arrived(uct_monarch_iface_t *iface,
             [UCT_MONARCH_RC_REJECT]     = UCT_MONARCH_MSG_REJECT,
             [UCT_MONARCH_RC_DISCONNECT] = UCT_MONARCH_MSG_DISCONNECT,
             [UCT_MONARCH_RC_GOODBYE]    = UCT_MONARCH_MSG_GOODBYE};
+    uct_monarch_rc_long_message_t whole = {0};
     uct_monarch_rc_message_t message;
     uct_monarch_route_t route;
     uct_monarch_msg_t msg;
@@ -90,6 +107,7 @@ static void uct_monarch_rc_handshake_arrived(uct_monarch_iface_t *iface,
         return;
     }
 
+    memcpy(&whole, data, ucs_min(length, sizeof(whole)));
     msg = (uct_monarch_msg_t){
             .type  = types[message.type],
             .role  = ((message.type == UCT_MONARCH_RC_REQUEST) ||
@@ -101,7 +119,7 @@ static void uct_monarch_rc_handshake_arrived(uct_monarch_iface_t *iface,
                               uct_monarch_rc_unpack_qpn(message.source_qpn),
                       .port = message.source_port},
             .id    = le64toh(message.id),
-            .body  = &message,
+            .body  = &whole,
             .cause = uct_monarch_rc_rejection(message.detail)};
     if ((msg.type == UCT_MONARCH_MSG_DISCONNECT) &&
         (msg.id & UCT_MONARCH_RC_ID_ECHO)) {
@@ -137,9 +155,11 @@ uct_monarch_rc_accept(uct_monarch_iface_t *base_iface,
 {
     uct_monarch_rc_iface_t *iface =
             ucs_derived_of(base_iface, uct_monarch_rc_iface_t);
-    const uct_monarch_rc_message_t *message = request->body;
-    uct_monarch_accept_result_t result      = {.reason =
-                                                       UCT_MONARCH_RC_REJECT_DEVICE};
+    const uct_monarch_rc_long_message_t *whole = request->body;
+    const uct_monarch_rc_message_t *message    = &whole->super;
+    uct_monarch_rc_options_t options           = whole->options;
+    uct_monarch_accept_result_t result         = {.reason =
+                                                          UCT_MONARCH_RC_REJECT_DEVICE};
     uct_monarch_rc_conn_t *conn;
 
     if (!uct_monarch_rc_tags_agree(iface, &message->offer)) {
@@ -148,12 +168,15 @@ uct_monarch_rc_accept(uct_monarch_iface_t *base_iface,
     } else if (num_accepted >= iface->settings.max_passive_qps) {
         return (uct_monarch_accept_result_t){
                 .reason = UCT_MONARCH_RC_REJECT_LIMIT};
+    } else if (!uct_monarch_rc_options_accept(iface, &options)) {
+        return result;
     }
 
     conn = uct_monarch_rc_conn_create(iface, UCT_MONARCH_CONN_PASSIVE,
                                       &request->peer, message->detail);
     if (conn != NULL) {
         conn->offer    = message->offer;
+        conn->options  = options;
         result.conn    = &conn->super;
         result.is_full = !uct_monarch_rc_conn_open(&conn->super) ||
                          !uct_monarch_rc_conn_connect(conn);
@@ -165,8 +188,10 @@ uct_monarch_rc_accept(uct_monarch_iface_t *base_iface,
 static void uct_monarch_rc_keep_answer(uct_monarch_conn_t *conn,
                                        const uct_monarch_msg_t *msg)
 {
-    uct_monarch_rc_conn(conn)->offer =
-            ((const uct_monarch_rc_message_t *)msg->body)->offer;
+    const uct_monarch_rc_long_message_t *answer = msg->body;
+
+    uct_monarch_rc_conn(conn)->offer       = answer->super.offer;
+    uct_monarch_rc_conn(conn)->options.ece = answer->options.ece;
 }
 
 const uct_monarch_handshake_ops_t uct_monarch_rc_handshake_ops = {

@@ -68,21 +68,18 @@ uct_monarch_mlx5_query_devices(uct_md_h md,
 
 static struct ibv_qp *
 uct_monarch_mlx5_qp_create(uct_monarch_rc_iface_t *iface,
-                           struct ibv_qp_init_attr_ex *attr)
+                           struct ibv_qp_init_attr_ex *attr, unsigned flags)
 {
-    struct mlx5dv_qp_init_attr dv_attr = {0};
-
     /* A message in a CQE cannot have the alignment that the user wants. */
     if (iface->wants_alignment) {
-        dv_attr.comp_mask    = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
-        dv_attr.create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE;
+        flags |= UCT_MONARCH_QP_NO_SCATTER;
     }
 
     /*
      * With these flags libmlx5 leaves no room for requests that we never post.
      */
     attr->comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-    return mlx5dv_create_qp(iface->pd->context, attr, &dv_attr);
+    return uct_monarch_connectx_create_qp(attr, flags);
 }
 
 static int uct_monarch_mlx5_qp_rings(struct ibv_qp *qp, struct mlx5dv_qp *rings)

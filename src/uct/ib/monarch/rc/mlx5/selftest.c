@@ -7,6 +7,7 @@
 
 #include "rc/uct/iface.h"
 #include "rc/mlx5/trial.h"
+#include "device/connectx.h"
 
 typedef enum {
     UCT_MONARCH_MLX5_UNTRIED,
@@ -79,6 +80,28 @@ static void uct_monarch_mlx5_judge_masked(uct_monarch_mlx5_record_t *record,
              record->device, trial->step, trial->fault);
 }
 
+/* Where no trial can run, the firmware is believed, as stock always does. */
+static void uct_monarch_mlx5_believe(uct_monarch_mlx5_record_t *record,
+                                     const uct_monarch_device_t *device)
+{
+    int is_wide_be;
+
+    ucs_diag(
+            "%s: no self-test, since a limited member of a partition cannot reach itself",
+            record->device);
+    if (record->path == UCT_MONARCH_MLX5_UNTRIED) {
+        record->path = UCT_MONARCH_MLX5_WORKS;
+    }
+
+    if ((record->masked == UCT_MONARCH_MLX5_UNTRIED) &&
+        (device->attr.atomic_cap != IBV_ATOMIC_NONE) &&
+        uct_monarch_connectx_has_masked(device, &is_wide_be)) {
+        record->masked           = UCT_MONARCH_MLX5_WORKS;
+        record->atomics.swaps[0] = 1;
+        record->atomics.swaps[1] = is_wide_be;
+    }
+}
+
 /* Runs the trials that are due. */
 static ucs_status_t
 uct_monarch_mlx5_examine(uct_md_h md, uct_worker_h worker,
@@ -104,8 +127,10 @@ uct_monarch_mlx5_examine(uct_md_h md, uct_worker_h worker,
         return status;
     }
 
-    status = uct_monarch_mlx5_trial_connect(&trial);
-    if (status != UCS_OK) {
+    if (!uct_monarch_port_reaches_itself(
+                &uct_monarch_iface(trial.iface)->port)) {
+        uct_monarch_mlx5_believe(record, &uct_monarch_md(md)->device);
+    } else if ((status = uct_monarch_mlx5_trial_connect(&trial)) != UCS_OK) {
         ucs_diag("%s: cannot connect to itself for a self-test: %s",
                  record->device, ucs_status_string(status));
     } else {

@@ -59,6 +59,7 @@ uct_monarch_mlx5_trial_open(uct_monarch_mlx5_trial_t *trial, uct_md_h md,
 
     memset(trial, 0, sizeof(*trial));
     own_config.super.rc.connect          = UCT_MONARCH_RC_CONNECT_EP;
+    own_config.super.rc.ar_enable        = UCS_NO;
     own_config.super.rc.tm_enable        = 0;
     own_config.super.super.super.failure = UCS_LOG_LEVEL_DEBUG;
     return uct_monarch_mlx5_iface_make(md, worker, &own_params, &own_config,

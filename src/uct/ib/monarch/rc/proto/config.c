@@ -136,8 +136,9 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
 
   {"FENCE", "auto",
    "What a fence does.\n"
-   " none       - nothing: a write or a send may overtake an earlier read or atomic.\n"
-   " weak, auto - the next operation waits for those.",
+   " none       - nothing: an operation may overtake an earlier one.\n"
+   " weak, auto - the next operation waits for earlier reads and atomics, and for\n"
+   "              earlier writes where a NIC may place them out of order.",
    UCT_MONARCH_RC_FIELD(fence), UCS_CONFIG_TYPE_ENUM(uct_monarch_rc_fence_names)},
 
   {"TIMEOUT", "1s",
@@ -160,8 +161,19 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
 
   {"MAX_RD_ATOMIC", "auto",
    "Most reads and atomics on the wire for one connection. 'auto' is the device's\n"
-   "limit, up to 16.",
+   "limit.",
    UCT_MONARCH_RC_FIELD(max_rd_atomic), UCS_CONFIG_TYPE_ULUNITS},
+
+  {"AR_ENABLE", "auto",
+   "Ask for adaptive routing, which places data out of order, if the peer does too.\n"
+   "It needs the handshake and an SRQ, and no tag matching. 'auto' is 'n', since such\n"
+   "a connection cannot tell what has arrived, and so cannot resume.",
+   UCT_MONARCH_RC_FIELD(ar_enable), UCS_CONFIG_TYPE_TERNARY_AUTO},
+
+  {"ECE", "auto",
+   "Options of enhanced connection establishment to offer, as the vendor's 32 bits.\n"
+   "'auto' and 'inf' are all that the device has; only 'auto' and 0 suit one with none.",
+   UCT_MONARCH_RC_FIELD(ece), UCS_CONFIG_TYPE_ULUNITS},
 
   {"SPLIT_READS", "auto",
    "Post a get as reads of one packet each. 'auto' does so on Soft-RoCE, which can\n"
@@ -198,7 +210,9 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
     const struct ibv_device_attr *attr = &device->attr;
     int max_queue      = ucs_min(attr->max_qp_wr, UCT_MONARCH_RC_MAX_QUEUE);
     int has_tm_segment = s->tm_enable && (s->tm_seg_size != UCS_MEMUNITS_AUTO);
-    int max_depth = ucs_min(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom);
+    int max_depth =
+            ucs_min(ucs_min(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom),
+                    UINT8_MAX);
 
     if (has_tm_segment) {
         s->seg_size = s->tm_seg_size;
@@ -209,7 +223,7 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
     }
 
     if (s->max_rd_atomic == UCS_ULUNITS_AUTO) {
-        s->max_rd_atomic = ucs_min(max_depth, 16);
+        s->max_rd_atomic = max_depth;
     }
 
     s->tm_list_size    = uct_monarch_rc_or_most(s->tm_list_size, INT16_MAX);
@@ -246,9 +260,13 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
                     {"RETRY_COUNT", s->retry_count, 0, 7},
                     {"RNR_TIMEOUT", s->rnr_timeout, 0, INFINITY},
                     {"RNR_RETRY_COUNT", s->rnr_retry_count, 0, 7},
-                    {"MAX_RD_ATOMIC", s->max_rd_atomic, 1,
-                     ucs_min(max_depth,
-                             (int)UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS))}};
+                    {"MAX_RD_ATOMIC", s->max_rd_atomic, 1, max_depth},
+                    {"ECE",
+                     ((s->ece == UCS_ULUNITS_AUTO) ||
+                      (s->ece == UCS_ULUNITS_INF)) ?
+                             0 :
+                             s->ece,
+                     0, UINT32_MAX}};
 
     ucs_carray_for_each(range, ranges, ucs_static_array_size(ranges))
     {

@@ -58,6 +58,8 @@ typedef struct {
     double rnr_timeout;
     unsigned rnr_retry_count;
     size_t max_rd_atomic;
+    int ar_enable;
+    size_t ece;
     unsigned connect;
     double connect_timeout;
     unsigned max_passive_qps;

@@ -2,6 +2,8 @@
 
 #include "rc/proto/wire.h"
 
+#define UCT_MONARCH_RC_DEPTH_32 29u
+
 static const char uct_monarch_rc_other_version[] =
         "the peer speaks another version of the wire protocol";
 
@@ -60,6 +62,24 @@ const char *uct_monarch_rc_check_offer(const uct_monarch_rc_offer_t *offer)
     return NULL;
 }
 
+unsigned uct_monarch_rc_pack_depth(unsigned depth)
+{
+    return (depth < 32) ?
+                   ucs_min(depth, UCT_MONARCH_RC_DEPTH_32 - 1) :
+                   (UCT_MONARCH_RC_DEPTH_32 + (depth >= 64) + (depth >= 128));
+}
+
+unsigned uct_monarch_rc_unpack_depth(const uct_monarch_rc_offer_t *offer,
+                                     const uct_monarch_address_t *peer)
+{
+    unsigned depth = offer->version_depth & UCS_MASK(UCT_MONARCH_RC_DEPTH_BITS);
+
+    return ((depth < UCT_MONARCH_RC_DEPTH_32) ||
+            (uct_monarch_address_order(peer) == UCT_MONARCH_ORDER_UNSTATED)) ?
+                   depth :
+                   (32u << (depth - UCT_MONARCH_RC_DEPTH_32));
+}
+
 int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
                                   const void *data, size_t length,
                                   uint64_t cookie)
@@ -67,11 +87,12 @@ int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
     const uct_monarch_rc_message_t *header = data;
 
     if ((length <= offsetof(uct_monarch_rc_message_t, type)) ||
-        (length != uct_monarch_rc_message_length(header->type))) {
+        ((length != uct_monarch_rc_message_length(header->type)) &&
+         (length != uct_monarch_rc_long_length(header->type)))) {
         return 0;
     }
 
-    memcpy(message, data, length);
+    memcpy(message, data, sizeof(*message));
     if ((message->version != UCT_MONARCH_RC_VERSION) ||
         (le64toh(message->target_cookie) != cookie)) {
         return 0;

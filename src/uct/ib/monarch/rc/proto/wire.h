@@ -116,6 +116,34 @@ static inline size_t uct_monarch_rc_message_length(unsigned type)
     return sizeof(uct_monarch_rc_message_t);
 }
 
+/* Follow a request or a reply, unless all are 0 or the peer knows none. */
+typedef struct {
+    uint8_t is_adaptive; /* the initiator's queue pair places out of order */
+    uint8_t ece_vendor[3];
+    uint32_t ece;
+} UCS_S_PACKED uct_monarch_rc_options_t;
+
+typedef struct {
+    uct_monarch_rc_message_t super;
+    uct_monarch_rc_options_t options;
+} UCS_S_PACKED uct_monarch_rc_long_message_t;
+
+/* Of a datagram of this type with options, if it can have any. */
+static inline size_t uct_monarch_rc_long_length(unsigned type)
+{
+    return (type <= UCT_MONARCH_RC_REPLY) ?
+                   sizeof(uct_monarch_rc_long_message_t) :
+                   uct_monarch_rc_message_length(type);
+}
+
+/*
+ * An offer's depth. The last three values stand for 32, 64 and 128, unless the
+ * offer is the first release's; that reads them as less, which does no harm.
+ */
+unsigned uct_monarch_rc_pack_depth(unsigned depth);
+unsigned uct_monarch_rc_unpack_depth(const uct_monarch_rc_offer_t *offer,
+                                     const uct_monarch_address_t *peer);
+
 static inline uint32_t
 uct_monarch_rc_word(uct_monarch_rc_kind_t kind, uint16_t value)
 {

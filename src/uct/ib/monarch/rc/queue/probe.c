@@ -45,7 +45,7 @@ int uct_monarch_rc_probe_device(uct_monarch_md_t *md)
 static int uct_monarch_rc_probe_works(uct_monarch_rc_iface_t *iface)
 {
     struct ibv_qp_cap cap = iface->tx.cap;
-    struct ibv_qp *qp     = uct_monarch_rc_qp_create(iface, &cap, NULL);
+    struct ibv_qp *qp     = uct_monarch_rc_qp_create(iface, &cap, 0, NULL);
 
     if (qp != NULL) {
         ibv_destroy_qp(qp);
@@ -85,7 +85,7 @@ uct_monarch_rc_probe_queue(uct_monarch_rc_iface_t *iface, unsigned requests)
     struct ibv_qp *qp;
 
     *ask = wanted;
-    qp   = uct_monarch_rc_qp_create(iface, &got, NULL);
+    qp   = uct_monarch_rc_qp_create(iface, &got, 0, NULL);
     if (qp == NULL) {
         ask->max_send_sge    = 1;
         ask->max_inline_data = 0;
@@ -98,7 +98,13 @@ uct_monarch_rc_probe_queue(uct_monarch_rc_iface_t *iface, unsigned requests)
         uct_monarch_rc_probe_raise(iface, &ask->max_inline_data,
                                    wanted.max_inline_data);
         got = *ask;
-        qp  = uct_monarch_rc_qp_create(iface, &got, NULL);
+        qp  = uct_monarch_rc_qp_create(iface, &got, 0, NULL);
+    }
+
+    /* libmlx5 answers the query on any device. */
+    if ((qp == NULL) || ibv_query_ece(qp, &iface->ece) ||
+        ibv_set_ece(qp, &iface->ece)) {
+        iface->ece = (struct ibv_ece){0};
     }
 
     /* Providers round up, some beyond what their device then takes. */

@@ -38,7 +38,8 @@ static void uct_monarch_rc_qp_on_event(uct_monarch_listener_t *listener,
 }
 
 struct ibv_qp *uct_monarch_rc_qp_create(uct_monarch_rc_iface_t *iface,
-                                        struct ibv_qp_cap *cap, void *context)
+                                        struct ibv_qp_cap *cap, unsigned flags,
+                                        void *context)
 {
     struct ibv_qp_init_attr_ex attr = {.qp_context = context,
                                        .send_cq    = iface->tx.cq,
@@ -66,7 +67,7 @@ struct ibv_qp *uct_monarch_rc_qp_create(uct_monarch_rc_iface_t *iface,
         attr.cap.max_recv_sge = 1;
     }
 
-    qp   = iface->path->qp_create(iface, &attr);
+    qp   = iface->path->qp_create(iface, &attr, flags);
     *cap = attr.cap;
     return qp;
 }
@@ -91,7 +92,7 @@ uct_monarch_rc_qp_to_init(uct_monarch_rc_iface_t *iface, struct ibv_qp *verbs)
 }
 
 int uct_monarch_rc_qp_open(uct_monarch_conn_t *conn, struct ibv_qp_cap *cap,
-                           uct_monarch_rc_qp_t **qp_p)
+                           unsigned flags, uct_monarch_rc_qp_t **qp_p)
 {
     uct_monarch_rc_iface_t *iface =
             ucs_derived_of(conn->iface, uct_monarch_rc_iface_t);
@@ -104,7 +105,7 @@ int uct_monarch_rc_qp_open(uct_monarch_conn_t *conn, struct ibv_qp_cap *cap,
 
     qp->conn = conn;
     uct_monarch_listener_publish(&qp->listener, uct_monarch_rc_qp_on_event);
-    qp->verbs = uct_monarch_rc_qp_create(iface, cap, &qp->listener);
+    qp->verbs = uct_monarch_rc_qp_create(iface, cap, flags, &qp->listener);
     if (qp->verbs == NULL) {
         error = (errno != 0) ? errno : EIO;
         ucs_free(qp);
@@ -137,7 +138,14 @@ int uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
                               .timeout       = uct_monarch_rc_ack_timeout(settings->timeout),
                               .retry_cnt     = settings->retry_count,
                               .rnr_retry     = settings->rnr_retry_count};
+    struct ibv_ece ece = params->ece;
     int error;
+
+    /* The provider passes them on with the next change of state. */
+    error = (ece.options != 0) ? ibv_set_ece(qp->verbs, &ece) : 0;
+    if (error != 0) {
+        return error;
+    }
 
     /* First, since the event that clears it may follow at once. */
     __atomic_store_n(&qp->uses_srq, iface->rx.srq != NULL, __ATOMIC_RELAXED);

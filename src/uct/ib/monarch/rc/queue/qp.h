@@ -9,6 +9,7 @@
 #ifndef UCT_MONARCH_RC_QUEUE_QP_H_
 #define UCT_MONARCH_RC_QUEUE_QP_H_
 
+#include "device/connectx.h"
 #include "rc/queue/table.h"
 
 /* Units of each send queue that operations leave to control requests. */
@@ -24,18 +25,20 @@ typedef struct {
     uint32_t rq_psn;
     uint32_t sq_psn;
     unsigned peer_depth; /* reads and atomics that the peer can answer */
+    struct ibv_ece ece;  /* none if its options are 0 */
 } uct_monarch_rc_qp_params_t;
 
 /* Asks the device for an RC queue pair. Returns NULL and sets errno. */
 struct ibv_qp *uct_monarch_rc_qp_create(uct_monarch_rc_iface_t *iface,
-                                        struct ibv_qp_cap *cap, void *context);
+                                        struct ibv_qp_cap *cap, unsigned flags,
+                                        void *context);
 
 /*
  * It has no send queue if `cap` is NULL. Returns 0 or an errno. Even then it
  * may set `*qp_p`, since only the iface's owner may close a queue pair.
  */
 int uct_monarch_rc_qp_open(uct_monarch_conn_t *conn, struct ibv_qp_cap *cap,
-                           uct_monarch_rc_qp_t **qp_p);
+                           unsigned flags, uct_monarch_rc_qp_t **qp_p);
 
 /* Returns 0 or an errno. */
 int uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,

@@ -114,9 +114,10 @@ typedef struct {
     uint8_t has_nop;
     uct_iface_progress_func_t progress;
 
-    /* Creates a queue pair, or returns NULL and sets errno. */
+    /* With UCT_MONARCH_QP_ flags. Returns NULL and sets errno. */
     struct ibv_qp *(*qp_create)(uct_monarch_rc_iface_t *iface,
-                                struct ibv_qp_init_attr_ex *attr);
+                                struct ibv_qp_init_attr_ex *attr,
+                                unsigned flags);
 
     /* Sets up the path's part of a send queue. Returns its length in units. */
     unsigned (*txq_init)(uct_monarch_rc_txq_t *txq,
@@ -204,6 +205,8 @@ struct uct_monarch_rc_iface {
     struct ibv_pd *pd; /* the parent domain, if there is a thread domain */
     uint32_t flush_key;
     uint32_t cookie;
+    struct ibv_ece ece; /* to offer; its vendor is 0 if the device has none */
+    int has_unordered;  /* a connection that is, or was */
     int has_atomics;
     int refused_atomic;  /* and has said why */
     int has_masked;      /* the masked atomics of a ConnectX */

@@ -187,9 +187,9 @@ static void
 uct_monarch_rc_unexpected_rndv(uct_monarch_rc_tags_t *tags, uct_tag_t tag,
                                const struct ibv_rvh *source, size_t length)
 {
-    uint64_t address = be64toh(source->va);
-    uint64_t epoch   = address & UCT_MONARCH_EPOCH_MASK;
-    uint64_t key     = htole64(epoch | be32toh(source->rkey));
+    uint64_t address             = be64toh(source->va);
+    uint64_t epoch               = address & UCT_MONARCH_EPOCH_MASK;
+    uct_monarch_packed_key_t key = {htole64(epoch | be32toh(source->rkey))};
 
     tags->rndv_cb(tags->rndv_arg, 0, tag, source + 1, length - sizeof(*source),
                   address - epoch, be32toh(source->len), &key);

@@ -5,6 +5,7 @@
 #include "rc/tag/tag.h"
 #include "rc/tag/types.h"
 #include "base/trace.h"
+#include "device/connectx.h"
 #include "device/error.h"
 
 /* Stock UCX gives a ConnectX's tag-matching SRQ no fewer. */
@@ -96,7 +97,10 @@ uct_monarch_rc_tags_add_queues(uct_monarch_rc_iface_t *iface)
     /* A receive may complete twice: for its match, then for its data. */
     iface->rx.cq_size = iface->rx.max + (2 * tags->size) + tags->free_ops + 1;
     cq_attr.cqe       = iface->rx.cq_size;
-    tags->cq          = ibv_create_cq_ex(device->context, &cq_attr);
+
+    /* libmlx5 would copy from a larger entry to a receive's address on the NIC.
+     */
+    tags->cq = uct_monarch_connectx_create_cq(device->context, &cq_attr);
     if (tags->cq == NULL) {
         return uct_monarch_locking_failed(device, "ibv_create_cq_ex", 0);
     }

@@ -43,18 +43,21 @@ uct_monarch_rc_flush_await(uct_monarch_rc_conn_t *conn, uct_completion_t *comp)
     return UCS_INPROGRESS;
 }
 
-/* An acknowledged write may not be visible yet. A read's reply waits for it. */
-static ucs_status_t uct_monarch_rc_flush_remote(uct_monarch_rc_ep_t *ep)
+/* Where writes are unordered, a flush must keep later ones behind it too. */
+static ucs_status_t
+uct_monarch_rc_flush_remote(uct_monarch_rc_ep_t *ep, unsigned flags)
 {
-    const uct_monarch_rc_iface_t *iface = uct_monarch_rc_ep_iface(ep);
-    uct_monarch_rc_conn_t *conn         = uct_monarch_rc_ep_conn(ep);
-    uct_monarch_rc_request_t request    = {.opcode = UCT_MONARCH_RC_OPCODE_READ,
-                                           .rkey = le32toh(conn->offer.flush_key)};
-    ucs_status_t status                 = uct_monarch_rc_ep_admit(ep, NULL);
+    uct_monarch_rc_conn_t *conn = uct_monarch_rc_ep_conn(ep);
+    ucs_status_t status;
 
+    if (!((flags & UCT_FLUSH_FLAG_REMOTE) || conn->is_unordered) ||
+        !uct_monarch_rc_conn_needs_read(conn)) {
+        return UCS_OK;
+    }
+
+    status = uct_monarch_rc_ep_admit(ep, NULL);
     if (status == UCS_OK) {
-        iface->sender->post(conn, &request, iface->tx.sink);
-        conn->is_dirty = 0;
+        uct_monarch_rc_post_flush_read(conn);
     }
 
     return status;
@@ -78,9 +81,7 @@ uct_monarch_rc_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
             return UCS_ERR_NO_RESOURCE;
         }
 
-        status = ((flags & UCT_FLUSH_FLAG_REMOTE) && conn->is_dirty) ?
-                         uct_monarch_rc_flush_remote(ep) :
-                         UCS_OK;
+        status = uct_monarch_rc_flush_remote(ep, flags);
         if (status != UCS_OK) {
             return status;
         }
@@ -118,7 +119,8 @@ ucs_status_t uct_monarch_rc_iface_flush(uct_iface_h tl_iface, unsigned flags,
         return UCS_ERR_UNSUPPORTED;
     }
 
-    if (flags & UCT_FLUSH_FLAG_REMOTE) {
+    if ((flags & UCT_FLUSH_FLAG_REMOTE) || iface->has_unordered) {
+        flags |= UCT_FLUSH_FLAG_REMOTE;
         ucs_list_splice_tail(&iface->active, &iface->dirty);
         ucs_list_head_init(&iface->dirty);
     } else if (iface->tx.cq_available == iface->tx.cq_empty) {
@@ -132,20 +134,32 @@ ucs_status_t uct_monarch_rc_iface_flush(uct_iface_h tl_iface, unsigned flags,
     return is_busy ? UCS_INPROGRESS : UCS_OK;
 }
 
-/* A queue pair keeps its requests in order, but for those after a read. */
+/*
+ * A queue pair keeps its requests in order, but for those after a read, and for
+ * writes if it is unordered. With no key to read, those can only be waited for.
+ */
 static void uct_monarch_rc_conn_fence(uct_monarch_rc_conn_t *conn)
 {
     const uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
 
     conn->is_reader = 0;
     uct_monarch_list_unlink(&conn->readers);
+    if (conn->is_unordered && (conn->super.ep != NULL)) {
+        uct_monarch_rc_conn_ep(conn)->tx = &uct_monarch_rc_conn_closed;
+        if (uct_monarch_rc_conn_needs_read(conn)) {
+            uct_monarch_rc_ctrl_post(conn, UCT_MONARCH_RC_CTRL_FENCE);
+            return;
+        }
+    }
+
     if ((uct_monarch_rc_txq_used(&conn->txq) == 0) ||
         !uct_monarch_conn_is_ready(&conn->super) ||
         (iface->settings.fence == UCT_MONARCH_RC_FENCE_NONE)) {
         return;
     }
 
-    if (!uct_monarch_rc_has_quirk(iface, UCT_MONARCH_QUIRK_FENCE)) {
+    if (!uct_monarch_rc_has_quirk(iface, UCT_MONARCH_QUIRK_FENCE) &&
+        !(conn->is_unordered && conn->is_dirty)) {
         conn->txq.fence = iface->path->fence_flag;
         return;
     }

@@ -6,6 +6,7 @@
 #include "rc/conn/conn.h"
 #include "rc/conn/credits.h"
 #include "rc/conn/handshake.h"
+#include "rc/conn/options.h"
 #include "rc/queue/probe.h"
 #include "rc/uct/ep.h"
 #include "rc/uct/progress.h"
@@ -380,5 +381,9 @@ ucs_status_t uct_monarch_rc_iface_start(uct_monarch_rc_iface_t *iface,
     }
 
     status = uct_monarch_rc_handshake_open(iface);
+    if (status == UCS_OK) {
+        status = uct_monarch_rc_options_init(iface);
+    }
+
     return (status != UCS_OK) ? status : uct_monarch_iface_start(&iface->super);
 }

@@ -13,6 +13,14 @@ static void uct_monarch_rc_query_atomics(const uct_monarch_rc_iface_t *iface,
             UCS_BIT(UCT_ATOMIC_OP_OR) | UCS_BIT(UCT_ATOMIC_OP_XOR);
 
     attr->cap.flags |= UCT_IFACE_FLAG_ATOMIC_DEVICE;
+
+    /* PCIe has add and compare-swap, of which all is made but masked atomics.
+     */
+    if (!iface->has_masked &&
+        uct_monarch_device_has_cpu_atomics(iface->super.port.device)) {
+        attr->cap.flags |= UCT_IFACE_FLAG_ATOMIC_CPU;
+    }
+
     attr->cap.atomic64.op_flags = posted;
     attr->cap.atomic64.fop_flags =
             posted | UCS_BIT(UCT_ATOMIC_OP_SWAP) | UCS_BIT(UCT_ATOMIC_OP_CSWAP);

@@ -38,13 +38,14 @@ static const uct_monarch_costs_t uct_monarch_verbs_costs = {
 
 static struct ibv_qp *
 uct_monarch_verbs_qp_create(uct_monarch_rc_iface_t *iface,
-                            struct ibv_qp_init_attr_ex *attr)
+                            struct ibv_qp_init_attr_ex *attr, unsigned flags)
 {
     if (uct_monarch_verbs_iface(iface)->has_wr_api) {
         attr->comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     }
 
-    return ibv_create_qp_ex(iface->pd->context, attr);
+    return flags ? uct_monarch_connectx_create_qp(attr, flags) :
+                   ibv_create_qp_ex(iface->pd->context, attr);
 }
 
 static unsigned uct_monarch_verbs_txq_init(uct_monarch_rc_txq_t *rc_txq,

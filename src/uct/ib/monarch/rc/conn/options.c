@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "rc/conn/options.h"
+
+/* Returns NULL, or why the iface cannot place data out of order. */
+static const char *
+uct_monarch_rc_why_not_adaptive(const uct_monarch_rc_iface_t *iface)
+{
+    if (!iface->super.port.device->features.has_ooo) {
+        return "the device, its kernel driver or libmlx5 lacks it";
+    } else if (iface->super.handshake == NULL) {
+        return "only the handshake can agree on it (see UCX_MONARCH_CONNECT)";
+    } else if ((iface->rx.srq == NULL) || (iface->tags != NULL)) {
+        return "it needs an SRQ, and no tag matching";
+    }
+
+    return NULL;
+}
+
+ucs_status_t uct_monarch_rc_options_init(uct_monarch_rc_iface_t *iface)
+{
+    const uct_monarch_rc_settings_t *settings = &iface->settings;
+    const char *why          = uct_monarch_rc_why_not_adaptive(iface);
+    uct_monarch_port_t *port = &iface->super.port;
+
+    if ((settings->ar_enable == UCS_YES) && (why != NULL)) {
+        return uct_monarch_bad_setting(
+                "AR_ENABLE",
+                "=yes cannot be met on %s: %s; allowed are try, auto, no",
+                port->name, why);
+    }
+
+    if (settings->ece != UCS_ULUNITS_AUTO) {
+        if ((settings->ece != 0) && (iface->ece.vendor_id == 0)) {
+            return uct_monarch_bad_setting(
+                    "ECE", " is set, but %s has no ECE; allowed are auto, 0",
+                    port->name);
+        }
+
+        iface->ece.options &=
+                (settings->ece == UCS_ULUNITS_INF) ? UINT32_MAX : settings->ece;
+    }
+
+    if ((why == NULL) && ((settings->ar_enable == UCS_YES) ||
+                          (settings->ar_enable == UCS_TRY))) {
+        port->address.flags |= UCT_MONARCH_ORDER_ADAPTIVE;
+    } else if (port->device->features.may_reorder ||
+               uct_monarch_iface_md(&iface->super)->caps.relaxed_mem_types) {
+        port->address.flags |= UCT_MONARCH_ORDER_LOOSE;
+    } else {
+        port->address.flags |= UCT_MONARCH_ORDER_STRICT;
+    }
+
+    return UCS_OK;
+}
+
+static void uct_monarch_rc_options_set_ece(uct_monarch_rc_options_t *options,
+                                           uint32_t vendor, uint32_t bits)
+{
+    uct_monarch_rc_pack_qpn(options->ece_vendor, bits ? vendor : 0);
+    options->ece = htole32(bits);
+}
+
+void uct_monarch_rc_options_propose(uct_monarch_rc_conn_t *conn)
+{
+    const uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+    uct_monarch_order_t peer =
+            uct_monarch_address_order(&conn->super.peer.port);
+    int is_active = (conn->super.role == UCT_MONARCH_CONN_ACTIVE);
+
+    conn->options.is_adaptive =
+            is_active && (peer == UCT_MONARCH_ORDER_ADAPTIVE) &&
+            (uct_monarch_address_order(&iface->super.port.address) == peer);
+
+    /* An endpoint address has no room to agree, so a pair goes by the setting.
+     */
+    if (is_active ? (peer != UCT_MONARCH_ORDER_UNSTATED) :
+                    (iface->settings.ece != UCS_ULUNITS_AUTO)) {
+        uct_monarch_rc_options_set_ece(&conn->options, iface->ece.vendor_id,
+                                       iface->ece.options);
+    }
+}
+
+int uct_monarch_rc_options_accept(const uct_monarch_rc_iface_t *iface,
+                                  uct_monarch_rc_options_t *options)
+{
+    int is_ours = uct_monarch_rc_unpack_qpn(options->ece_vendor) ==
+                  iface->ece.vendor_id;
+
+    uct_monarch_rc_options_set_ece(
+            options, iface->ece.vendor_id,
+            is_ours ? (le32toh(options->ece) & iface->ece.options) : 0);
+
+    /* Whatever its setting: UCP may have sent another iface's device address.
+     */
+    return !options->is_adaptive ||
+           (uct_monarch_rc_why_not_adaptive(iface) == NULL);
+}
+
+struct ibv_ece uct_monarch_rc_options_ece(const uct_monarch_rc_conn_t *conn)
+{
+    const struct ibv_ece *ours = &uct_monarch_rc_conn_iface(conn)->ece;
+
+    return (struct ibv_ece){ours->vendor_id,
+                            ours->options & le32toh(conn->options.ece)};
+}
+
+/* A queue pair that places each message in order takes its packets in order. */
+static int uct_monarch_rc_places_in_order(struct ibv_qp *qp)
+{
+#ifdef HAVE_DATA_IN_ORDER
+    return ibv_query_qp_data_in_order(qp, IBV_WR_RDMA_WRITE, 0);
+#else
+    return 0;
+#endif
+}
+
+void uct_monarch_rc_options_settle(uct_monarch_rc_conn_t *conn)
+{
+    const uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+    int is_able        = iface->super.port.device->features.may_reorder;
+    struct ibv_qp *qp  = conn->txq.qp->verbs;
+    struct ibv_ece ece = {0};
+
+    conn->may_reorder = conn->options.is_adaptive ||
+                        (is_able && !uct_monarch_rc_places_in_order(qp));
+    conn->is_unordered = (iface->settings.fence != UCT_MONARCH_RC_FENCE_NONE) &&
+                         (is_able || uct_monarch_address_may_reorder(
+                                             &conn->super.peer.port));
+
+    /* The reply has what the firmware has accepted. */
+    if ((conn->super.role == UCT_MONARCH_CONN_PASSIVE) &&
+        (conn->options.ece != 0) && (ibv_query_ece(qp, &ece) == 0)) {
+        uct_monarch_rc_options_set_ece(&conn->options, ece.vendor_id,
+                                       ece.options);
+    }
+}

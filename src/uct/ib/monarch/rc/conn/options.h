@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What the two ends of a connection agree on: adaptive routing, and ECE. */
+
+#ifndef UCT_MONARCH_RC_CONN_OPTIONS_H_
+#define UCT_MONARCH_RC_CONN_OPTIONS_H_
+
+#include "rc/conn/types.h"
+
+/* Once an iface has its queues: checks its settings, and completes its address.
+ */
+ucs_status_t uct_monarch_rc_options_init(uct_monarch_rc_iface_t *iface);
+
+/* Sets the options of a new connection that is not passive. */
+void uct_monarch_rc_options_propose(uct_monarch_rc_conn_t *conn);
+
+/* Turns a request's into the reply's. Returns 0 if they cannot be met. */
+int uct_monarch_rc_options_accept(const uct_monarch_rc_iface_t *iface,
+                                  uct_monarch_rc_options_t *options);
+
+/* What a connection's queue pairs are to be given. */
+struct ibv_ece uct_monarch_rc_options_ece(const uct_monarch_rc_conn_t *conn);
+
+/* Notes what has come of them, once its queue pair is in RTS. */
+void uct_monarch_rc_options_settle(uct_monarch_rc_conn_t *conn);
+
+#endif
