@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <future>
@@ -104,14 +105,17 @@ void send_messages(endpoint &ep)
 
 double default_connect_timeout()
 {
+    /* The name has the prefix of each table that it is nested in */
+    std::string name = current().path_name() + "_MONARCH_CONNECT_TIMEOUT";
     uct_iface_config_t *config;
     char text[64];
 
+    std::transform(name.begin(), name.end(), name.begin(), toupper);
     CHECK_OK(uct_md_iface_config_read(open_entity().md,
-                                      current().transport.c_str(), nullptr,
+                                      current().path_name().c_str(), nullptr,
                                       nullptr, &config));
     ucs_status_t status =
-            uct_config_get(config, "CONNECT_TIMEOUT", text, sizeof(text));
+            uct_config_get(config, name.c_str(), text, sizeof(text));
     uct_config_release(config);
     CHECK_OK(status);
     CHECK_HAS(text, "us");
