@@ -8,10 +8,10 @@
 
 /*
  * On RoCE the kernel waits about a second for a host that does not answer ARP.
- * A failure that took longer than the first time is remembered for the second.
+ * So a failure that was slow is cached too. Both times are in seconds.
  */
-#define UCT_MONARCH_AH_SLOW 0.1
-#define UCT_MONARCH_AH_SHUN 3.0
+#define UCT_MONARCH_AH_SLOW             0.1
+#define UCT_MONARCH_AH_FAILURE_LIFETIME 3.0
 
 #define uct_monarch_ah_hash(_attr) ucs_crc32(0, _attr, sizeof(*(_attr)))
 #define uct_monarch_ah_equal(_a, _b) \
@@ -28,7 +28,7 @@ void uct_monarch_ah_cache_init(uct_monarch_ah_cache_t *cache,
     pthread_mutex_init(&cache->driver_lock, NULL);
     pthread_mutex_init(&cache->lock, NULL);
     kh_init_inplace(uct_monarch_ahs, &cache->table);
-    ucs_list_head_init(&cache->unused);
+    ucs_list_head_init(&cache->by_age);
 }
 
 void uct_monarch_ah_cache_cleanup(uct_monarch_ah_cache_t *cache)
@@ -62,7 +62,6 @@ static uct_monarch_ah_t *uct_monarch_ah_find(uct_monarch_ah_cache_t *cache,
     if (iter != kh_end(&cache->table)) {
         ah = kh_value(&cache->table, iter);
         ++ah->refcount;
-        uct_monarch_list_unlink(&ah->unused);
     }
 
     pthread_mutex_unlock(&cache->lock);
@@ -82,7 +81,6 @@ static uct_monarch_ah_t *uct_monarch_ah_create(uct_monarch_ah_cache_t *cache,
     }
 
     memcpy(&ah->attr, attr, sizeof(*attr));
-    ucs_list_head_init(&ah->unused);
     ah->refcount = 1;
     ah->expires  = start + UCT_MONARCH_AH_LIFETIME;
     ah->verbs    = ibv_create_ah(cache->pd, &ah->attr);
@@ -93,13 +91,14 @@ static uct_monarch_ah_t *uct_monarch_ah_create(uct_monarch_ah_cache_t *cache,
             return NULL;
         }
 
-        ah->expires = start + UCT_MONARCH_AH_SHUN;
+        ah->expires = start + UCT_MONARCH_AH_FAILURE_LIFETIME;
     }
 
     pthread_mutex_lock(&cache->lock);
     iter = kh_put(uct_monarch_ahs, &cache->table, &ah->attr, &result);
     if (result != UCS_KH_PUT_FAILED) {
         kh_value(&cache->table, iter) = ah;
+        ucs_list_add_tail(&cache->by_age, &ah->list);
     }
 
     pthread_mutex_unlock(&cache->lock);
@@ -145,8 +144,8 @@ void uct_monarch_ah_put(uct_monarch_ah_cache_t *cache, uct_monarch_ah_t *ah)
 {
     pthread_mutex_lock(&cache->lock);
     ucs_assert(ah->refcount > 0);
-    if (--ah->refcount == 0) {
-        ucs_list_add_tail(&cache->unused, &ah->unused);
+    if ((--ah->refcount == 0) && ucs_list_is_empty(&ah->list)) {
+        ucs_list_add_head(&cache->by_age, &ah->list);
     }
 
     pthread_mutex_unlock(&cache->lock);
@@ -159,14 +158,18 @@ double uct_monarch_ah_cache_trim(uct_monarch_ah_cache_t *cache, double now)
 
     pthread_mutex_lock(&cache->driver_lock);
     pthread_mutex_lock(&cache->lock);
-    while (!ucs_list_is_empty(&cache->unused)) {
-        ah = ucs_list_head(&cache->unused, uct_monarch_ah_t, unused);
+    while (!ucs_list_is_empty(&cache->by_age)) {
+        ah = ucs_list_head(&cache->by_age, uct_monarch_ah_t, list);
         if (ah->expires > now) {
             next = ah->expires;
             break;
         }
 
-        ucs_list_del(&ah->unused);
+        uct_monarch_list_unlink(&ah->list);
+        if (ah->refcount > 0) {
+            continue;
+        }
+
         kh_del(uct_monarch_ahs, &cache->table,
                kh_get(uct_monarch_ahs, &cache->table, &ah->attr));
         pthread_mutex_unlock(&cache->lock);

@@ -13,12 +13,11 @@
 #define UCT_MONARCH_AH_LIFETIME 1.0
 
 typedef struct {
-    struct ibv_ah
-            *verbs; /* NULL while a host that does not answer is shunned */
+    struct ibv_ah *verbs; /* NULL if the entry only remembers a failure */
     struct ibv_ah_attr attr;
     unsigned refcount;
     double expires;
-    ucs_list_link_t unused;
+    ucs_list_link_t list; /* linked to itself if it has expired while in use */
 } uct_monarch_ah_t;
 
 KHASH_TYPE(uct_monarch_ahs, const struct ibv_ah_attr *, uct_monarch_ah_t *)
@@ -29,7 +28,7 @@ typedef struct {
     pthread_mutex_t driver_lock; /* a destination never has two handles */
     pthread_mutex_t lock;        /* over the rest; held for no driver call */
     khash_t(uct_monarch_ahs) table;
-    ucs_list_link_t unused; /* in the order in which they were given back */
+    ucs_list_link_t by_age; /* oldest first, however lately they were used */
 } uct_monarch_ah_cache_t;
 
 void uct_monarch_ah_cache_init(uct_monarch_ah_cache_t *cache,
@@ -47,8 +46,7 @@ uct_monarch_ah_t *uct_monarch_ah_get(uct_monarch_ah_cache_t *cache,
 void uct_monarch_ah_hold(uct_monarch_ah_cache_t *cache, uct_monarch_ah_t *ah);
 void uct_monarch_ah_put(uct_monarch_ah_cache_t *cache, uct_monarch_ah_t *ah);
 
-/* Destroys the unused handles that expire by `now`. Returns when the next does.
- */
+/* Destroys unused handles that expire by `now`. Returns the next expiry. */
 double uct_monarch_ah_cache_trim(uct_monarch_ah_cache_t *cache, double now);
 
 #endif
