@@ -145,6 +145,25 @@ UCT_TEST(slow_call, to_destroy_a_queue_pair, MODEL | RC | TO_IFACE)
     check_no_wait(traffic, "destroy_qp", [&] { incoming.ep.destroy(); });
 }
 
+/* Connecting needs the source GID, on the user's thread as on the other */
+UCT_TEST(slow_call, to_read_a_gid, MODEL | RC | TO_IFACE)
+{
+    model::set("link=roce");
+    entity &sender   = open_entity();
+    entity &target   = open_entity();
+    stream &incoming = open_stream(open_stranger(), sender);
+    held_call &held  = make<held_call>("query_gid");
+
+    incoming.post_or_queue(AM_BCOPY);
+    WAIT_FOR(held.is_inside());
+    send(connect_pair(sender, target), pattern(8, 1), 1);
+    CHECK_BYTES(receive(target, 1), pattern(8, 1));
+    check_true(held.is_inside(), "a connection to be made during the call");
+
+    held.release();
+    incoming.finish();
+}
+
 UCT_TEST(absent_target, frees_closed_connections, MODEL | TO_IFACE)
 {
     const size_t LIMIT = 16;

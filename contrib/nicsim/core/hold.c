@@ -33,3 +33,13 @@ EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
     hold_call(pd->context, HOLD_CREATE_AH);
     return VERBS(ibv_create_ah)(pd, attr);
 }
+
+/* What ibv_query_gid_ex calls. It reads sysfs, which the model does not see. */
+EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num,
+                             uint32_t gid_index, struct ibv_gid_entry *entry,
+                             uint32_t flags, size_t entry_size)
+{
+    hold_call(context, HOLD_QUERY_GID);
+    return VERBS(_ibv_query_gid_ex)(context, port_num, gid_index, entry, flags,
+                                    entry_size);
+}

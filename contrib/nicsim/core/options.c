@@ -116,7 +116,7 @@ static const option_t table[] = {
         SWITCH(arp, "1"),
         NUMBER(qp_delay, "0", 0, 999, 0),
         CHOICE(hold_call, "none",
-               "none|create_ah|create_qp|modify_qp|destroy_qp", 0),
+               "none|create_ah|create_qp|modify_qp|destroy_qp|query_gid", 0),
         SWITCH(fatal, "0"),
         NUMBER(fail_call, "0", 0, UINT64_MAX, COUNTDOWN),
         NUMBER(fail_wqe, "0", 0, UINT64_MAX, COUNTDOWN),

@@ -421,12 +421,28 @@ void uct_monarch_port_cleanup(uct_monarch_port_t *port)
     uct_monarch_gid_table_free(&port->gids);
 }
 
+/* Copies the entry that a route leaves by. Returns 0 if the table has none. */
+static int uct_monarch_port_lookup(uct_monarch_port_t *port,
+                                   const uct_monarch_route_t *route,
+                                   struct ibv_gid_entry *entry)
+{
+    const struct ibv_gid_entry *found;
+
+    pthread_mutex_lock(&port->lock);
+    found = uct_monarch_gid_table_find(&port->gids, route);
+    if (found != NULL) {
+        *entry = *found;
+    }
+
+    pthread_mutex_unlock(&port->lock);
+    return found != NULL;
+}
+
 const char *uct_monarch_port_reach(uct_monarch_port_t *port,
                                    const uct_monarch_address_t *remote)
 {
-    const struct ibv_gid_entry *entry;
+    struct ibv_gid_entry source;
     uct_monarch_route_t route;
-    struct ibv_gid_entry source = {.ndev_ifindex = 0};
     const char *why;
 
     why = uct_monarch_address_route(&port->address, remote, &route);
@@ -437,14 +453,8 @@ const char *uct_monarch_port_reach(uct_monarch_port_t *port,
         return why;
     }
 
-    pthread_mutex_lock(&port->lock);
-    entry = uct_monarch_gid_table_find(&port->gids, &route);
-    if (entry != NULL) {
-        source = *entry;
-    }
-    pthread_mutex_unlock(&port->lock);
-
-    if ((source.ndev_ifindex != 0) &&
+    if (uct_monarch_port_lookup(port, &route, &source) &&
+        (source.ndev_ifindex != 0) &&
         !uct_monarch_routing_reaches(&source, &route.target)) {
         return "the kernel has no route from this port's network interface "
                "(see 'ip route' and UCX_MONARCH_ROCE_REACHABILITY_MODE)";
@@ -453,38 +463,41 @@ const char *uct_monarch_port_reach(uct_monarch_port_t *port,
     return NULL;
 }
 
-/* A GID can move to another entry when a link goes down and comes back. */
+static void uct_monarch_port_reread_gids(uct_monarch_port_t *port)
+{
+    uct_monarch_gid_table_t fresh;
+
+    if (uct_monarch_gid_table_read(&fresh, port->device, port->num,
+                                   port->attr.gid_tbl_len) == UCS_OK) {
+        pthread_mutex_lock(&port->lock);
+        uct_monarch_gid_table_free(&port->gids);
+        port->gids = fresh;
+        pthread_mutex_unlock(&port->lock);
+    }
+}
+
+/*
+ * Returns the index of a route's source GID, or -1. A GID can move to another
+ * entry when a link goes down and comes back, so the driver has the last word.
+ */
 static int uct_monarch_port_find_source(uct_monarch_port_t *port,
                                         const uct_monarch_route_t *route)
 {
-    const struct ibv_gid_entry *known;
-    uct_monarch_gid_table_t fresh;
-    struct ibv_gid_entry entry;
-    size_t index;
-
-    pthread_mutex_lock(&port->lock);
-    known = uct_monarch_gid_table_find(&port->gids, route);
-    index = (port->gid_index != UCS_ULUNITS_AUTO) ? port->gid_index :
-            (known != NULL)                       ? known->gid_index :
-                                                    0;
+    struct ibv_gid_entry entry = {.gid_index = 0};
+    int is_known               = uct_monarch_port_lookup(port, route, &entry);
+    unsigned index = uct_monarch_or_auto(port->gid_index, entry.gid_index);
 
     /* With no descriptor to read sysfs by, the table is the best there is. */
     errno = 0;
     if (ibv_query_gid_ex(port->device->context, port->num, index, &entry, 0) ?
-                ((known == NULL) || !uct_monarch_errno_is_shortage(errno)) :
-                !uct_monarch_gid_is_source(&entry, route)) {
-        if (uct_monarch_gid_table_read(&fresh, port->device, port->num,
-                                       port->attr.gid_tbl_len) == UCS_OK) {
-            uct_monarch_gid_table_free(&port->gids);
-            port->gids = fresh;
-        }
-
-        known = uct_monarch_gid_table_find(&port->gids, route);
-        index = (known != NULL) ? known->gid_index : SIZE_MAX;
+                (is_known && uct_monarch_errno_is_shortage(errno)) :
+                uct_monarch_gid_is_source(&entry, route)) {
+        return (int)index;
     }
 
-    pthread_mutex_unlock(&port->lock);
-    return (index == SIZE_MAX) ? -1 : (int)index;
+    uct_monarch_port_reread_gids(port);
+    return uct_monarch_port_lookup(port, route, &entry) ? (int)entry.gid_index :
+                                                          -1;
 }
 
 const char *uct_monarch_port_path(uct_monarch_port_t *port,

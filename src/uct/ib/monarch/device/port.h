@@ -38,7 +38,7 @@ typedef struct {
     size_t gid_index; /* as configured */
     struct ibv_port_attr attr;
     uct_monarch_address_t address;
-    pthread_mutex_t lock; /* over the table, which changes with the network */
+    pthread_mutex_t lock; /* over `gids`; held for no driver call */
     uct_monarch_gid_table_t gids;
 } uct_monarch_port_t;
 
