@@ -196,7 +196,7 @@ static void deliver_ctl(fuzz_input_t *input)
     unsigned choice           = fuzz_byte(input);
     uct_monarch_srd_ctl_t ctl = good_ctl(choice % 10, (choice / 10) % 4);
     unsigned channels         = iface->num_channels;
-    unsigned promised         = iface->rx.promised;
+    unsigned promised         = iface->super.receiver.ledger.promised;
     size_t sent               = sends;
     size_t length             = sizeof(ctl);
     void *message             = make_copy(input, &ctl, &length);
@@ -221,7 +221,7 @@ static void deliver_ctl(fuzz_input_t *input)
     /* Without the cookie it changes nothing, and learns no secret. */
     if (!is_valid || (ctl.target_cookie != iface->cookie)) {
         REQUIRE((iface->num_channels == channels) &&
-                (iface->rx.promised == promised));
+                (iface->super.receiver.ledger.promised == promised));
         REQUIRE(ucs_list_is_empty(&iface->super.mailbox));
         REQUIRE((sends == sent) ||
                 ((last_sent.qkey == 0) &&
@@ -393,7 +393,8 @@ static void end_everything(void)
     fuzz_end_connections(&iface->super);
     last_sent = (uct_monarch_srd_ctl_t){0};
 
-    REQUIRE((iface->num_channels == 0) && (iface->rx.promised == 0));
+    REQUIRE((iface->num_channels == 0) &&
+            (iface->super.receiver.ledger.promised == 0));
     REQUIRE(uct_monarch_handshake_num_accepted(&iface->super) == 0);
     REQUIRE(iface->tx.available == iface->tx.idle_available);
     REQUIRE(iface->tx.num_internal == 0);

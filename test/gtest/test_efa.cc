@@ -432,20 +432,33 @@ UCT_TEST(efa, unread_grants_do_not_take_the_whole_queue, EFA)
     }
 }
 
-UCT_TEST(efa, receives_follow_traffic, EFA)
+/* Beyond the first few senders, which have large windows */
+UCT_TEST(efa, quiet_connection_costs_no_receive, EFA)
 {
-    const int64_t QUIET = 100;
-    stream &busy        = open_stream().warm_up();
-    const auto posted   = [&] {
-        return vfs_number(busy.target, "posted_receives");
+    const int64_t FIRST = 50, QUIET = 100;
+    stream &busy   = open_stream().warm_up();
+    entity &sender = busy.ep.owner;
+    auto posted    = [&] {
+        return vfs_number(busy.target, "posted_receives") +
+               vfs_number(sender, "posted_receives");
     };
-    const int64_t before = posted();
+    auto greet = [&](int64_t count) {
+        for (int64_t i = 0; i < count; ++i) {
+            send(connect(sender, busy.target), pattern(8, i));
+            CHECK(receive(busy.target) == pattern(8, i));
+            settle();
+        }
+    };
 
-    for (int64_t i = 0; i < QUIET; ++i) {
-        send(connect(busy.ep.owner, busy.target), pattern(8, i));
-        CHECK(receive(busy.target) == pattern(8, i));
+    greet(FIRST);
+    const int64_t before = posted();
+    greet(QUIET);
+    for (int64_t i = 0; (i < QUIET) && supports(sender, PUT_BCOPY); ++i) {
+        stream &puts = open_stream(sender, busy.target, 4 * UCS_KBYTE);
+        puts.post(PUT_BCOPY);
+        puts.finish();
     }
-    CHECK_LE(posted() - before, 2 * QUIET);
+    CHECK_LE(posted() - before, 4);
 
     /* A busy sender still finds a receive for each credit */
     model::set_pace(model::pace::stepped);
@@ -453,7 +466,31 @@ UCT_TEST(efa, receives_follow_traffic, EFA)
     busy.post(AM_SHORT, 1000);
     busy.finish();
     CHECK_EQ(not_ready(), 0);
-    CHECK_EQ(posted(), 64 + (2 * QUIET) + 256);
+}
+
+UCT_TEST(efa, many_silent_peers_leave_room_for_a_live_one, EFA)
+{
+    const size_t SILENT = 200;
+    stream &live        = open_stream().warm_up();
+    entity &far         = open_entity(entity_params().on(other_device()));
+    std::vector<stream *> stuck(SILENT);
+
+    require(far, PUT_BCOPY);
+    for (stream *&each : stuck) {
+        each = &open_stream(live.ep.owner, far, 64 * UCS_KBYTE);
+        each->post(PUT_BCOPY);
+        each->finish();
+    }
+    set_far_outage("1");
+    for (stream *each : stuck) {
+        CHECK_GE(each->fill(PUT_BCOPY), 1);
+    }
+
+    exercise(live);
+    set_far_outage("0");
+    for (stream *each : stuck) {
+        each->finish();
+    }
 }
 
 /* The device reports success for each send, and nobody calls ep_check */

@@ -50,6 +50,8 @@ libmonarch_la_SOURCES = \
 	base/iface.h \
 	base/inspect.c \
 	base/inspect.h \
+	base/ledger.c \
+	base/ledger.h \
 	base/outbox.c \
 	base/outbox.h \
 	base/pending.c \

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A one-shot timer on the async thread, which costs nothing while it is unset.
+/*
+ * A one-shot timer on the async thread, which costs nothing while it is unset.
+ * All alarms of a process share one descriptor.
  */
 
 #ifndef UCT_MONARCH_BASE_ALARM_H_
 #define UCT_MONARCH_BASE_ALARM_H_
 
+#include "base/deadline.h"
 #include "device/device.h"
 
 typedef struct uct_monarch_alarm uct_monarch_alarm_t;
@@ -16,7 +19,10 @@ struct uct_monarch_alarm {
     uct_monarch_alarm_cb_t cb; /* NULL unless the alarm is open */
     pthread_mutex_t *lock;     /* over `when`; not held around `cb` */
     double when;
-    int fd;
+
+    /* Under the lock that all alarms share */
+    uct_monarch_deadline_t deadline;
+    int is_started;
 };
 
 ucs_status_t uct_monarch_alarm_init(uct_monarch_alarm_t *alarm,

@@ -5,6 +5,7 @@
 #ifndef UCT_MONARCH_BASE_RECEIVE_H_
 #define UCT_MONARCH_BASE_RECEIVE_H_
 
+#include "base/ledger.h"
 #include "base/pool.h"
 
 /*
@@ -21,6 +22,8 @@ typedef struct {
     size_t lead; /* the NIC writes this much in front of a message; set first */
     uct_recv_desc_t release;
     uct_monarch_pool_t pool;
+    uct_monarch_ledger_t ledger;
+    int is_lent; /* to a borrower, who must leave `pool.free` to the user */
 } uct_monarch_receiver_t;
 
 /* `pool` gives the size of a message, not of an element, and no alignment. */
@@ -52,8 +55,10 @@ uct_monarch_receiver_message(const uct_monarch_receiver_t *receiver,
 /* Returns NULL if the pool is exhausted. */
 static inline void *uct_monarch_receiver_get(uct_monarch_receiver_t *receiver)
 {
-    return uct_monarch_receiver_message(receiver,
-                                        uct_monarch_pool_get(&receiver->pool));
+    return uct_monarch_receiver_message(
+            receiver, receiver->is_lent ?
+                              uct_monarch_pool_get_shared(&receiver->pool) :
+                              uct_monarch_pool_get(&receiver->pool));
 }
 
 /* Runs the handler on a message in a buffer. Returns whether it kept that. */

@@ -83,15 +83,17 @@ int uct_monarch_iface_borrow(uct_monarch_iface_t *iface)
     __atomic_store_n(&iface->is_borrowed, 1, __ATOMIC_SEQ_CST);
     if (uct_monarch_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) &&
         (__atomic_load_n(&iface->depth, __ATOMIC_ACQUIRE) == 0)) {
+        iface->receiver.is_lent = 1;
         return 1;
     }
 
-    uct_monarch_iface_give_back(iface);
+    __atomic_store_n(&iface->is_borrowed, 0, __ATOMIC_RELEASE);
     return 0;
 }
 
 void uct_monarch_iface_give_back(uct_monarch_iface_t *iface)
 {
+    iface->receiver.is_lent = 0;
     __atomic_store_n(&iface->is_borrowed, 0, __ATOMIC_RELEASE);
 }
 

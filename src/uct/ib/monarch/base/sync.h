@@ -29,8 +29,9 @@ uct_monarch_iface_arm(uct_monarch_iface_t *iface, unsigned events,
                                                  unsigned events));
 
 /*
- * Makes the async thread the owner of the completion queues and the passive
- * connections, unless the user's thread has entered the iface. Sends go on.
+ * Makes the async thread the owner of the completion queues, the receive queue
+ * and the passive connections, unless the user's thread has entered the iface.
+ * Sends go on.
  */
 int uct_monarch_iface_borrow(uct_monarch_iface_t *iface);
 void uct_monarch_iface_give_back(uct_monarch_iface_t *iface);

@@ -4,33 +4,27 @@
 #include "base/handshake.h"
 #include "srd/gate.h"
 
-#define UCT_MONARCH_SRD_FIRST_WINDOW 32u
-
-/*
- * Most connections carry a few messages, or only RDMA. So until its first grant
- * a channel adds just these, and a burst draws on the iface's other receives.
- */
-#define UCT_MONARCH_SRD_FIRST_RECEIVES 2u
-
 static unsigned uct_monarch_srd_grant_interval(unsigned window)
 {
     return ucs_max(window / 4, 1u);
 }
 
-static void uct_monarch_srd_promise(uct_monarch_srd_iface_t *iface,
-                                    uct_monarch_srd_channel_t *channel,
-                                    unsigned receives)
-{
-    __atomic_add_fetch(&iface->rx.promised, receives, __ATOMIC_RELAXED);
-    __atomic_add_fetch(&channel->promised, receives, __ATOMIC_RELEASE);
-}
-
 void uct_monarch_srd_channel_withdraw(uct_monarch_srd_channel_t *channel)
 {
-    __atomic_sub_fetch(
-            &uct_monarch_srd_conn_iface(&channel->conn)->rx.promised,
-            __atomic_exchange_n(&channel->promised, 0, __ATOMIC_ACQUIRE),
-            __ATOMIC_RELAXED);
+    uct_monarch_ledger_close(&channel->conn.iface->receiver.ledger,
+                             &channel->promise, 0);
+}
+
+/* For the async thread, before a sender hears of its credits. */
+static void uct_monarch_srd_keep_promises(uct_monarch_srd_iface_t *iface)
+{
+    if ((__atomic_load_n(&iface->rx.posted, __ATOMIC_RELAXED) <
+         ucs_min(uct_monarch_ledger_promised(&iface->super.receiver.ledger),
+                 iface->rx.max)) &&
+        uct_monarch_iface_borrow(&iface->super)) {
+        uct_monarch_srd_add_receives(iface);
+        uct_monarch_iface_give_back(&iface->super);
+    }
 }
 
 /* In turn, so that a stale packet finds no channel of its number. */
@@ -48,9 +42,11 @@ static uint16_t uct_monarch_srd_next_number(uct_monarch_srd_iface_t *iface)
 uct_monarch_srd_channel_t *
 uct_monarch_srd_channel_open(uct_monarch_srd_iface_t *iface,
                              const uct_monarch_peer_t *peer,
-                             const uct_monarch_srd_path_t *path)
+                             const uct_monarch_srd_path_t *path,
+                             int expects_messages)
 {
-    const uint32_t first = UCT_MONARCH_SRD_FIRST_COUNT;
+    const uint32_t first         = UCT_MONARCH_SRD_FIRST_COUNT;
+    uct_monarch_ledger_t *ledger = &iface->super.receiver.ledger;
     uct_monarch_srd_channel_t *channel =
             ucs_calloc(1, sizeof(*channel), "monarch_srd_channel");
 
@@ -66,18 +62,21 @@ uct_monarch_srd_channel_open(uct_monarch_srd_iface_t *iface,
     channel->expected      = uct_monarch_efa_label(
                  path->ah_number, path->qpn,
                  (first << UCT_MONARCH_SRD_SEQUENCE_SHIFT) | channel->number);
-    channel->window =
-            ucs_min(iface->settings.fc_wnd_size, UCT_MONARCH_SRD_FIRST_WINDOW);
-    channel->stride    = uct_monarch_srd_grant_interval(channel->window);
+    uct_monarch_ledger_open(ledger, &channel->promise,
+                            iface->settings.fc_wnd_size);
+    channel->stride = uct_monarch_srd_grant_interval(channel->promise.window);
     channel->countdown = channel->stride;
     channel->delivered = first;
     channel->grant_at  = first + channel->stride;
-    channel->limit     = first + channel->window;
+    channel->limit     = first + channel->promise.window;
     ucs_list_head_init(&channel->granting);
 
-    uct_monarch_srd_promise(
-            iface, channel,
-            ucs_min(channel->window, UCT_MONARCH_SRD_FIRST_RECEIVES));
+    if (expects_messages || (channel->promise.window > 1)) {
+        uct_monarch_ledger_promise(ledger, &channel->promise,
+                                   channel->promise.window);
+        uct_monarch_srd_keep_promises(iface);
+    }
+
     __atomic_add_fetch(&iface->num_channels, 1, __ATOMIC_RELAXED);
     uct_monarch_conn_init(&channel->conn, &iface->super,
                           UCT_MONARCH_CONN_PASSIVE);
@@ -151,8 +150,7 @@ void uct_monarch_srd_add_receives(uct_monarch_srd_iface_t *iface)
     uct_monarch_srd_rx_t *rx = &iface->rx;
     int is_direct            = uct_monarch_srd_is_direct(iface);
     unsigned before          = rx->posted;
-    unsigned wanted          = UCT_MONARCH_SRD_BASE_RECEIVES +
-                      __atomic_load_n(&rx->promised, __ATOMIC_RELAXED);
+    unsigned wanted = uct_monarch_ledger_wanted(&iface->super.receiver.ledger);
     uct_monarch_efa_receive_t *receive;
     void *message;
 
@@ -160,7 +158,7 @@ void uct_monarch_srd_add_receives(uct_monarch_srd_iface_t *iface)
            ((message = uct_monarch_receiver_get(&iface->super.receiver)) !=
             NULL)) {
         receive         = &rx->receives[rx->posted];
-        receive->id     = rx->posted++;
+        receive->id     = __atomic_fetch_add(&rx->posted, 1, __ATOMIC_RELAXED);
         receive->length = iface->settings.seg_size;
         uct_monarch_srd_receive_set(iface, receive, message);
         uct_monarch_srd_post_receive(iface, receive, is_direct);
@@ -169,6 +167,16 @@ void uct_monarch_srd_add_receives(uct_monarch_srd_iface_t *iface)
     if (rx->posted != before) {
         uct_monarch_srd_announce_receives(iface, is_direct);
     }
+}
+
+void uct_monarch_srd_expect_grant(uct_monarch_srd_ep_t *ep)
+{
+    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
+
+    uct_monarch_ledger_promise(&iface->super.receiver.ledger, &ep->promise, 1);
+    uct_monarch_iface_enter(&iface->super);
+    uct_monarch_srd_add_receives(iface);
+    uct_monarch_iface_leave(&iface->super);
 }
 
 void uct_monarch_srd_send_grants(uct_monarch_srd_iface_t *iface)
@@ -228,22 +236,67 @@ void uct_monarch_srd_grant_ended(uct_monarch_srd_iface_t *iface,
     }
 }
 
+/*
+ * A channel that has carried one message may never carry another. Its one
+ * credit draws on the iface's slack, so that a quiet connection costs no
+ * buffer.
+ */
 static void uct_monarch_srd_channel_grant(uct_monarch_srd_iface_t *iface,
                                           uct_monarch_srd_channel_t *channel)
 {
-    unsigned promised = __atomic_load_n(&channel->promised, __ATOMIC_RELAXED);
+    uct_monarch_ledger_t *ledger   = &iface->super.receiver.ledger;
+    uct_monarch_promise_t *promise = &channel->promise;
+    int is_quiet     = (promise->window == 1) && !promise->was_renewed;
+    unsigned credits = channel->limit - channel->delivered;
 
-    channel->window = ucs_min(2 * channel->window, iface->settings.fc_wnd_size);
-    if (promised < channel->window) {
-        uct_monarch_srd_promise(iface, channel, channel->window - promised);
-        uct_monarch_srd_add_receives(iface);
+    if (uct_monarch_conn_has_stopped(&channel->conn)) {
+        channel->grant_at = channel->delivered + UCT_MONARCH_SRD_MAX_WINDOW;
+        return;
     }
 
-    channel->grant_at = channel->delivered +
-                        uct_monarch_srd_grant_interval(channel->window);
-    __atomic_store_n(&channel->limit, channel->delivered + channel->window,
-                     __ATOMIC_RELAXED);
-    uct_monarch_srd_schedule_grant(iface, channel);
+    uct_monarch_ledger_renew(ledger, promise, iface->rx.max,
+                             iface->settings.fc_wnd_size);
+    if ((int)credits < promise->window) {
+        credits = promise->window;
+        __atomic_store_n(&channel->limit, channel->delivered + credits,
+                         __ATOMIC_RELAXED);
+        uct_monarch_srd_schedule_grant(iface, channel);
+    }
+
+    /* A window that has shrunk takes effect once the old credits are spent. */
+    channel->grant_at = channel->limit - promise->window +
+                        uct_monarch_srd_grant_interval(promise->window);
+    uct_monarch_ledger_promise(ledger, promise, is_quiet ? 0 : credits);
+    uct_monarch_srd_add_receives(iface);
+}
+
+/* Returns whether it has a table for early messages now. */
+static int uct_monarch_srd_get_held(uct_monarch_srd_iface_t *iface,
+                                    uct_monarch_srd_channel_t *channel)
+{
+    uct_monarch_srd_rx_t *rx = &iface->rx;
+
+    if (channel->held == NULL) {
+        channel->held = (rx->num_spare_held > 0) ?
+                                rx->spare_held[--rx->num_spare_held] :
+                                ucs_calloc(uct_monarch_srd_held_size(iface),
+                                           sizeof(*channel->held),
+                                           "monarch_early_messages");
+    }
+
+    return channel->held != NULL;
+}
+
+static void uct_monarch_srd_put_held(uct_monarch_srd_rx_t *rx,
+                                     uct_monarch_srd_channel_t *channel)
+{
+    if (rx->num_spare_held < UCT_MONARCH_SRD_SPARE_HELD) {
+        rx->spare_held[rx->num_spare_held++] = channel->held;
+    } else {
+        ucs_free(channel->held);
+    }
+
+    channel->held = NULL;
 }
 
 static void uct_monarch_srd_deliver_held(uct_monarch_srd_iface_t *iface,
@@ -276,9 +329,11 @@ void uct_monarch_srd_channel_catch_up(uct_monarch_srd_iface_t *iface,
 
         uct_monarch_srd_deliver_held(iface, *held);
         held->message = NULL;
-        --channel->num_held;
         ++channel->delivered;
         channel->expected += UCS_BIT(UCT_MONARCH_SRD_LABEL_SEQUENCE);
+        if (--channel->num_held == 0) {
+            uct_monarch_srd_put_held(&iface->rx, channel);
+        }
     }
 
     if ((int32_t)(channel->delivered - channel->grant_at) >= 0) {
@@ -329,12 +384,7 @@ static int uct_monarch_srd_channel_hold(uct_monarch_srd_iface_t *iface,
         return 0;
     }
 
-    if (channel->held == NULL) {
-        channel->held = ucs_calloc(uct_monarch_srd_held_size(iface),
-                                   sizeof(*held), "monarch_early_messages");
-    }
-
-    if (channel->held != NULL) {
+    if (uct_monarch_srd_get_held(iface, channel)) {
         held = uct_monarch_srd_held_at(iface, channel, next + ahead);
         if (held->message != NULL) {
             return 0;
@@ -382,6 +432,11 @@ static int uct_monarch_srd_take_grant(uct_monarch_srd_iface_t *iface,
     }
 
     uct_monarch_srd_ep_take_grant(ep, grant.limit);
+
+    /* Like its channel, it is quiet after a first window of one message. */
+    uct_monarch_ledger_promise(&iface->super.receiver.ledger, &ep->promise,
+                               ep->limit != UCT_MONARCH_SRD_FIRST_COUNT + 2);
+    uct_monarch_srd_add_receives(iface);
     return 1;
 }
 

@@ -7,9 +7,6 @@
 
 #include "srd/queues.h"
 
-/* Receives that an iface posts besides those for its channels' credits. */
-#define UCT_MONARCH_SRD_BASE_RECEIVES 64
-
 #define UCT_MONARCH_SRD_NUM_CHANNELS UCS_BIT(UCT_MONARCH_SRD_CHANNEL_BITS)
 
 /* The fields of an immediate, as they lie in a label. */
@@ -20,7 +17,8 @@
 uct_monarch_srd_channel_t *
 uct_monarch_srd_channel_open(uct_monarch_srd_iface_t *iface,
                              const uct_monarch_peer_t *peer,
-                             const uct_monarch_srd_path_t *path);
+                             const uct_monarch_srd_path_t *path,
+                             int expects_messages);
 
 /* Takes back the receives that the iface keeps for it. */
 void uct_monarch_srd_channel_withdraw(uct_monarch_srd_channel_t *channel);
@@ -43,6 +41,9 @@ void uct_monarch_srd_receive_set(uct_monarch_srd_iface_t *iface,
 
 /* Posts receives until the channels have theirs, if memory allows. */
 void uct_monarch_srd_add_receives(uct_monarch_srd_iface_t *iface);
+
+/* An endpoint's first messages will bring it a grant, which needs a receive. */
+void uct_monarch_srd_expect_grant(uct_monarch_srd_ep_t *ep);
 
 /* Sends the grants that are due, as far as there is room. */
 void uct_monarch_srd_send_grants(uct_monarch_srd_iface_t *iface);

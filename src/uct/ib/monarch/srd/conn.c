@@ -46,6 +46,10 @@ static int uct_monarch_srd_conn_connect(uct_monarch_conn_t *conn)
             (UCT_MONARCH_SRD_FIRST_COUNT << UCT_MONARCH_SRD_SEQUENCE_SHIFT) |
             ep->channel;
     uct_monarch_srd_take_answer(ep);
+    if (!ep->began_with_rdma) {
+        uct_monarch_srd_expect_grant(ep);
+    }
+
     return 1;
 }
 
@@ -141,6 +145,8 @@ static int uct_monarch_srd_conn_release(uct_monarch_conn_t *conn)
 
     if (conn->role == UCT_MONARCH_CONN_ACTIVE) {
         uct_monarch_srd_ep_put_ah(uct_monarch_srd_conn_ep(conn));
+        uct_monarch_ledger_close(&conn->iface->receiver.ledger,
+                                 &uct_monarch_srd_conn_ep(conn)->promise, 0);
         return 1;
     }
 

@@ -3,6 +3,9 @@
 #include "srd/gate.h"
 #include "base/ep.h"
 
+/* Places that must be free for each request that an endpoint has in flight. */
+#define UCT_MONARCH_SRD_ROOM_FACTOR 8
+
 static int uct_monarch_srd_ep_is_held(const uct_monarch_srd_ep_t *ep)
 {
     return !uct_monarch_conn_is_ready(&ep->conn) || ep->is_fenced;
@@ -24,13 +27,21 @@ void uct_monarch_srd_ep_update_gate(uct_monarch_srd_ep_t *ep)
                     !uct_monarch_queue_is_empty(&ep->flushes);
 }
 
-/* Requests to dead or deaf peers may take all the room, and stay for long. */
+/*
+ * Requests to dead or deaf peers stay for long. So the fuller the queue, the
+ * less one endpoint may have in it, and the last part is for first requests.
+ */
 static int uct_monarch_srd_ep_finds_room(const uct_monarch_srd_ep_t *ep)
 {
     const uct_monarch_srd_tx_t *tx = &uct_monarch_srd_ep_iface(ep)->tx;
+    int in_flight                  = (int)uct_monarch_srd_in_flight(ep);
 
     return tx->available >=
-           ((uct_monarch_srd_in_flight(ep) == 0) ? -tx->spare : 0);
+           ((in_flight == 0) ?
+                    -tx->spare :
+                    ucs_min((in_flight * UCT_MONARCH_SRD_ROOM_FACTOR) -
+                                    (tx->spare / 3),
+                            0));
 }
 
 /* A grant may be lost, and a dead or restarted peer sends none. */
@@ -62,8 +73,13 @@ void uct_monarch_srd_ep_take_grant(uct_monarch_srd_ep_t *ep, uint32_t limit)
 ucs_status_t uct_monarch_srd_ep_admit(uct_monarch_srd_ep_t *ep, unsigned needs)
 {
     uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
-    ucs_status_t status            = uct_monarch_ep_use(&ep->super);
+    ucs_status_t status;
 
+    if (ep->super.conn == NULL) {
+        ep->began_with_rdma = !(needs & UCT_MONARCH_SRD_NEEDS_CREDIT);
+    }
+
+    status = uct_monarch_ep_use(&ep->super);
     if (status != UCS_OK) {
         return status;
     }

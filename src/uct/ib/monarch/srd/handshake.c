@@ -70,6 +70,7 @@ static void uct_monarch_srd_handshake_send(uct_monarch_iface_t *base_iface,
         ctl.qkey          = 0;
     } else if (conn->role == UCT_MONARCH_CONN_ACTIVE) {
         ctl.channel = uct_monarch_srd_conn_ep(conn)->channel;
+        ctl.limit   = uct_monarch_srd_conn_ep(conn)->began_with_rdma;
     } else {
         channel     = uct_monarch_srd_conn_channel(conn);
         ctl.channel = channel->number;
@@ -212,8 +213,8 @@ uct_monarch_srd_accept(uct_monarch_iface_t *base_iface,
 
     if (fits && (__atomic_load_n(&iface->num_channels, __ATOMIC_ACQUIRE) <
                  iface->settings.max_channels)) {
-        channel = uct_monarch_srd_channel_open(iface, &request->peer,
-                                               &hello->path);
+        channel = uct_monarch_srd_channel_open(
+                iface, &request->peer, &hello->path, hello->ctl.limit == 0);
     }
 
     if (channel == NULL) {

@@ -50,6 +50,10 @@ static void uct_monarch_srd_iface_destroy(uct_monarch_iface_t *base_iface)
     uct_monarch_pool_cleanup(&iface->tx.op_pool);
     uct_monarch_pool_cleanup(&iface->tx.buffers);
     uct_monarch_iface_cleanup(base_iface);
+    while (iface->rx.num_spare_held > 0) {
+        ucs_free(iface->rx.spare_held[--iface->rx.num_spare_held]);
+    }
+
     ucs_free(iface->tx.ops);
     ucs_free(iface->rx.receives);
     ucs_free(iface->rx.channels);
@@ -159,7 +163,7 @@ uct_monarch_srd_iface_add_ops(uct_monarch_srd_iface_t *iface)
     }
 
     tx->grants_left = ucs_max(count / 8, 1u);
-    tx->spare       = (int)count / 8;
+    tx->spare       = (int)count * 3 / 8;
     tx->available -= tx->spare +
                      (int)(ucs_max(tx->max_pieces, 1u) +
                            ucs_min(count / 4, UCT_MONARCH_SRD_GRANT_RESERVE));
@@ -207,7 +211,7 @@ uct_monarch_srd_iface_add_buffers(uct_monarch_srd_iface_t *iface,
 
     status = uct_monarch_receiver_init(
             &iface->super.receiver, &iface->super.super, params, receives,
-            ucs_min(rx->max, UCT_MONARCH_SRD_BASE_RECEIVES));
+            ucs_min(rx->max, UCT_MONARCH_LEDGER_SLACK));
     return (status != UCS_OK) ?
                    status :
                    uct_monarch_pool_init(&iface->tx.buffers,

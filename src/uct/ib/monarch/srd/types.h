@@ -42,8 +42,10 @@ typedef struct {
     uint32_t answer_limit; /* atomic: of the latest answer to the handshake */
     uint16_t channel;
     uint8_t is_fenced;
-    uint8_t is_starved;   /* a message was refused since the last grant */
-    unsigned flushed_ops; /* that its flushes wait for, together */
+    uint8_t is_starved; /* a message was refused since the last grant */
+    uint8_t began_with_rdma;
+    uct_monarch_promise_t promise; /* for grants */
+    unsigned flushed_ops;          /* that its flushes wait for, together */
     ucs_queue_head_t flushes;
     ucs_queue_head_t checks; /* that await an answer */
     uct_monarch_conn_t conn; /* the endpoint's memory goes with it */
@@ -56,6 +58,9 @@ typedef struct {
     uint32_t epoch;
     unsigned remaining;
 } uct_monarch_srd_flush_t;
+
+/* Tables of early messages that an iface keeps for its channels' next need. */
+#define UCT_MONARCH_SRD_SPARE_HELD 64
 
 /* A message that came before its turn. */
 typedef struct {
@@ -73,12 +78,11 @@ typedef struct {
     uint32_t delivered; /* when it began */
     uint32_t grant_at;
     uint32_t limit; /* atomic */
-    unsigned window;
-    unsigned promised; /* its part of the iface's; atomic */
+    uct_monarch_promise_t promise;
     unsigned num_held;
-    unsigned num_grants; /* in flight */
-    uct_monarch_srd_held_t *held;
-    ucs_list_link_t granting; /* in the iface's list, or linked to itself */
+    unsigned num_grants;          /* in flight */
+    uct_monarch_srd_held_t *held; /* NULL unless it holds any */
+    ucs_list_link_t granting;     /* in the iface's list, or linked to itself */
     uct_monarch_srd_path_t path;
     uint16_t number;
     uct_monarch_conn_t conn;
@@ -165,7 +169,8 @@ typedef struct {
     uct_monarch_srd_channel_t **channels; /* by number; atomic */
     unsigned posted;
     unsigned max;
-    unsigned promised; /* receives, to open channels; atomic */
+    unsigned num_spare_held;
+    uct_monarch_srd_held_t *spare_held[UCT_MONARCH_SRD_SPARE_HELD]; /* empty */
 } uct_monarch_srd_rx_t;
 
 struct uct_monarch_srd_iface {

@@ -62,7 +62,7 @@ typedef struct {
     uint64_t target_cookie;
     uint8_t source_gid[16];
     uct_monarch_srd_iface_addr_t source;
-    uint32_t limit;
+    uint32_t limit; /* from an endpoint: not 0 if it begins with RDMA */
     uint32_t qkey;
     uint16_t qpn;
     uint16_t segment;
