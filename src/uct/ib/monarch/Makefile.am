@@ -168,6 +168,7 @@ libmonarch_la_SOURCES = \
 	rc/verbs/extended.c \
 	rc/verbs/iface.c \
 	rc/verbs/poll.c \
+	rc/verbs/shadow.c \
 	rc/verbs/verbs.h \
 	rc/verbs/wqe.h \
 	ucx/abi.h \
@@ -198,6 +199,7 @@ libmonarch_la_SOURCES += \
 	rc/mlx5/masked.h \
 	rc/mlx5/mlx5.h \
 	rc/mlx5/poll.c \
+	rc/mlx5/ring.c \
 	rc/mlx5/selftest.c \
 	rc/mlx5/trial.c \
 	rc/mlx5/trial.h \

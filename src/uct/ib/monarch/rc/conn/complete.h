@@ -13,7 +13,8 @@
 
 /* What the completion of a request that failed says. */
 typedef struct {
-    uint16_t end; /* the send queue's counter after it */
+    uint16_t start; /* the send queue's counter before it, and after */
+    uint16_t end;
     uct_monarch_rc_opcode_t opcode;
     int is_grant;
     enum ibv_wc_status status;

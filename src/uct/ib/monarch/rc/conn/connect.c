@@ -66,7 +66,7 @@ static int uct_monarch_rc_conn_add_qps(uct_monarch_rc_conn_t *conn)
     txq->available =
             txq->size - iface->tx.max_units - UCT_MONARCH_RC_QP_RESERVE;
     if ((units == 0) || (iface->tags == NULL)) {
-        return (units == 0) ? EIO : 0;
+        return (units == 0) ? ENOMEM : 0;
     }
 
     return uct_monarch_rc_qp_open(&conn->super, NULL, 0, &conn->tm_qp);
@@ -180,6 +180,7 @@ int uct_monarch_rc_conn_connect(uct_monarch_rc_conn_t *conn)
     has_receives = uct_monarch_rc_credits_init(
             conn, offer->credits & ~(UCT_MONARCH_RC_OFFER_TAGS |
                                      UCT_MONARCH_RC_OFFER_MASKED));
+    uct_monarch_rc_txq_set_psn(&conn->txq, params.sq_psn, params.mtu);
     uct_monarch_rc_table_publish(iface, conn->super.qpn, conn);
     if (conn->tm_qp != NULL) {
         uct_monarch_rc_table_publish(iface, conn->tm_qp->verbs->qp_num, conn);

@@ -121,6 +121,8 @@ static const uct_monarch_rc_path_t uct_monarch_mlx5_path = {
         .progress      = uct_monarch_mlx5_progress,
         .qp_create     = uct_monarch_mlx5_qp_create,
         .txq_init      = uct_monarch_mlx5_txq_init,
+        .unit          = uct_monarch_mlx5_unit,
+        .describe      = uct_monarch_mlx5_describe,
         .post_receives = uct_monarch_mlx5_post_receives,
         .detach_rx     = uct_monarch_mlx5_detach_rx,
         .poll_tx       = uct_monarch_mlx5_poll_tx,
@@ -227,6 +229,7 @@ static void uct_monarch_mlx5_size_queue(uct_monarch_rc_iface_t *iface)
     iface->tx.max_units = uct_monarch_mlx5_blocks(
             ucs_max(UCT_MONARCH_MLX5_RMA_SEGMENTS + data, message));
     iface->tx.queue_units = iface->settings.tx_queue_len;
+    iface->tx.unit_size   = UCT_MONARCH_MLX5_BLOCK;
     iface->tx.cap.max_send_wr =
             ucs_div_round_up(iface->tx.queue_units, lib_blocks);
 }

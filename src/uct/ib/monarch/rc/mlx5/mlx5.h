@@ -118,6 +118,17 @@ ucs_status_t uct_monarch_mlx5_iface_open(uct_md_h md, uct_worker_h worker,
                                          const uct_iface_config_t *config,
                                          uct_iface_h *iface_p);
 
+/* ring.c */
+
+const void *
+uct_monarch_mlx5_unit(const uct_monarch_rc_txq_t *txq, uint16_t index);
+
+/* All but the length, for which its first segment is not enough. */
+uct_monarch_rc_entry_t
+uct_monarch_mlx5_identify(const struct mlx5_wqe_ctrl_seg *control);
+
+uct_monarch_rc_entry_t uct_monarch_mlx5_describe(const void *copy);
+
 /* poll.c */
 
 unsigned uct_monarch_mlx5_post_receives(uct_monarch_rc_iface_t *iface,

@@ -136,37 +136,24 @@ static UCT_MONARCH_COLD void
 uct_monarch_mlx5_send_failed(uct_monarch_rc_iface_t *iface,
                              const struct mlx5_cqe64 *cqe)
 {
-    static const uint8_t opcodes[UINT8_MAX + 1] = {
-            [MLX5_OPCODE_SEND_IMM]         = UCT_MONARCH_RC_OPCODE_SEND,
-            [MLX5_OPCODE_RDMA_WRITE]       = UCT_MONARCH_RC_OPCODE_WRITE,
-            [MLX5_OPCODE_RDMA_READ]        = UCT_MONARCH_RC_OPCODE_READ,
-            [MLX5_OPCODE_ATOMIC_FA]        = UCT_MONARCH_RC_OPCODE_ADD,
-            [MLX5_OPCODE_ATOMIC_CS]        = UCT_MONARCH_RC_OPCODE_CSWAP,
-            [MLX5_OPCODE_ATOMIC_MASKED_FA] = UCT_MONARCH_RC_OPCODE_ADD,
-            [MLX5_OPCODE_ATOMIC_MASKED_CS] = UCT_MONARCH_RC_OPCODE_CSWAP};
     const struct mlx5_err_cqe *error = (const void *)cqe;
     uct_monarch_rc_conn_t *conn =
             uct_monarch_rc_conn_find(iface, uct_monarch_mlx5_cqe_qpn(cqe));
-    const struct mlx5_wqe_ctrl_seg *request;
-    uct_monarch_rc_opcode_t opcode;
+    uct_monarch_rc_entry_t request;
 
     if (conn == NULL) {
         return;
     }
 
-    request = uct_monarch_mlx5_request(conn, cqe);
-    opcode  = opcodes[(uint8_t)be32toh(request->opmod_idx_opcode)];
+    request = uct_monarch_mlx5_identify(uct_monarch_mlx5_request(conn, cqe));
     uct_monarch_rc_send_failed(
-            conn,
-            &(uct_monarch_rc_error_t){
-                    .end    = uct_monarch_mlx5_request_end(conn, cqe),
-                    .opcode = opcode,
-                    .is_grant =
-                            (opcode == UCT_MONARCH_RC_OPCODE_SEND) &&
-                            (uct_monarch_rc_word_kind(le32toh(request->imm)) ==
-                             UCT_MONARCH_RC_GRANT),
-                    .status      = uct_monarch_mlx5_status(error),
-                    .vendor_code = error->vendor_err_synd});
+            conn, &(uct_monarch_rc_error_t){
+                          .start    = be16toh(cqe->wqe_counter),
+                          .end      = uct_monarch_mlx5_request_end(conn, cqe),
+                          .opcode   = request.opcode,
+                          .is_grant = uct_monarch_rc_entry_is_grant(&request),
+                          .status   = uct_monarch_mlx5_status(error),
+                          .vendor_code = error->vendor_err_synd});
 }
 
 /* A success says all that earlier ones of its queue pair do: skips those. */

@@ -20,6 +20,8 @@ typedef struct {
     struct mlx5_wqe_ctrl_seg *control;
     unsigned segments; /* so far */
     size_t index;      /* the queue's counter before it */
+    size_t length;     /* of its data so far */
+    int has_buffers;
 } uct_monarch_rc_wqe_t;
 
 /* Claims the next segment. Only one beyond the first block can wrap. */
@@ -62,11 +64,13 @@ uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
     struct mlx5_wqe_atomic_seg *atomic;
     struct mlx5_wqe_raddr_seg *remote;
 
-    wqe->iface    = uct_monarch_mlx5_iface(iface);
-    wqe->txq      = uct_monarch_mlx5_txq(txq);
-    wqe->index    = txq->pi;
-    wqe->control  = uct_monarch_mlx5_block(wqe->txq, wqe->index);
-    wqe->segments = 1;
+    wqe->iface       = uct_monarch_mlx5_iface(iface);
+    wqe->txq         = uct_monarch_mlx5_txq(txq);
+    wqe->index       = txq->pi;
+    wqe->control     = uct_monarch_mlx5_block(wqe->txq, wqe->index);
+    wqe->segments    = 1;
+    wqe->length      = 0;
+    wqe->has_buffers = 0;
 
     uct_monarch_mlx5_set_opcode(wqe, opcodes[request->opcode], 0);
     memset(&wqe->control->signature, 0, sizeof(uint64_t));
@@ -100,6 +104,7 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
     size_t part;
 
     *start = htobe32(length | MLX5_INLINE_SEG);
+    wqe->length += length;
     wqe->segments += uct_monarch_mlx5_inline_segments(length) - 1;
     uct_monarch_copy(start + 1, head, head_length);
 
@@ -117,13 +122,36 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
 
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe, uint64_t address,
-                          uint32_t length, uint32_t lkey)
+                          size_t length, uint32_t lkey)
 {
     struct mlx5_wqe_data_seg *data = uct_monarch_mlx5_segment(wqe);
 
     data->byte_count = htobe32(length);
     data->lkey       = htobe32(lkey);
     data->addr       = htobe64(address);
+    wqe->length += length;
+    wqe->has_buffers = 1;
+}
+
+/* Begins a request as the copy of an earlier one. Returns that one's fence. */
+static inline uint8_t uct_monarch_rc_wqe_restore(uct_monarch_rc_wqe_t *wqe,
+                                                 uct_monarch_rc_iface_t *iface,
+                                                 uct_monarch_rc_txq_t *txq,
+                                                 const void *copy)
+{
+    const struct mlx5_wqe_ctrl_seg *old = copy;
+    uint32_t opcode                     = be32toh(old->opmod_idx_opcode);
+    uint8_t segments                    = be32toh(old->qpn_ds);
+
+    uct_monarch_rc_wqe_begin(wqe, iface, txq, &(uct_monarch_rc_request_t){0});
+    uct_monarch_mlx5_set_opcode(wqe, opcode, opcode >> 24);
+    wqe->control->imm = old->imm;
+    while (wqe->segments < segments) {
+        memcpy(uct_monarch_mlx5_segment(wqe), ++old, UCT_MONARCH_MLX5_SEGMENT);
+    }
+
+    return ((const struct mlx5_wqe_ctrl_seg *)copy)->fm_ce_se &
+           ~UCT_MONARCH_RC_WQE_SIGNAL;
 }
 
 static UCS_F_ALWAYS_INLINE unsigned
@@ -138,6 +166,7 @@ uct_monarch_mlx5_finish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     uint16_t pi = wqe->index + uct_monarch_rc_wqe_units(wqe);
 
+    uct_monarch_rc_txq_count(&wqe->txq->super, wqe->has_buffers, wqe->length);
     wqe->txq->super.pi     = pi;
     wqe->control->qpn_ds   = wqe->txq->qpn | htobe32(wqe->segments);
     wqe->control->fm_ce_se = flags;

@@ -219,6 +219,7 @@ void uct_monarch_rc_qp_close(uct_monarch_rc_qp_t *qp)
 
     uct_monarch_destroy(iface->super.port.device, ibv_destroy_qp, qp->verbs);
     __atomic_sub_fetch(&iface->num_qps, 1, __ATOMIC_RELAXED);
+    ucs_free(qp->shadow);
     ucs_free(qp);
 }
 

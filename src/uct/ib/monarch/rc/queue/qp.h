@@ -15,6 +15,8 @@
 /* Units of each send queue that operations leave to control requests. */
 #define UCT_MONARCH_RC_QP_RESERVE 2
 
+#define UCT_MONARCH_RC_PSN_MASK 0xffffffu
+
 /* Most receives of a queue pair without an SRQ. */
 #define UCT_MONARCH_RC_QP_MAX_RECEIVES 64
 
@@ -65,6 +67,37 @@ void uct_monarch_rc_txq_refused(uct_monarch_rc_txq_t *txq, int error);
 static inline uint16_t uct_monarch_rc_txq_used(const uct_monarch_rc_txq_t *txq)
 {
     return txq->pi - txq->ci;
+}
+
+/*
+ * Counts the packets of a request that is not a NOP. One with no buffers has
+ * only one, since a connection whose inline data could need more cannot resume.
+ */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_txq_count(uct_monarch_rc_txq_t *txq, int has_buffers,
+                         size_t length)
+{
+    if (!has_buffers ||
+        (ucs_is_constant(length) && (length <= sizeof(uint64_t)))) {
+        ++txq->packets;
+    } else {
+        txq->bytes -= -length & txq->mtu_mask;
+    }
+}
+
+/* Of the next request. */
+static inline uint32_t uct_monarch_rc_txq_psn(const uct_monarch_rc_txq_t *txq)
+{
+    return (txq->packets + (txq->bytes / -txq->mtu_mask)) &
+           UCT_MONARCH_RC_PSN_MASK;
+}
+
+static inline void uct_monarch_rc_txq_set_psn(uct_monarch_rc_txq_t *txq,
+                                              uint32_t psn, enum ibv_mtu mtu)
+{
+    txq->packets  = psn;
+    txq->bytes    = 0;
+    txq->mtu_mask = -uct_monarch_mtu_bytes(mtu);
 }
 
 /* Whether its last request would leave no completion. */

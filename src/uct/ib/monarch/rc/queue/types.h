@@ -55,6 +55,7 @@ typedef struct {
     uct_monarch_listener_t listener;
     uct_monarch_conn_t *conn;
     struct ibv_qp *verbs;
+    void *shadow;      /* a path's copy of a send ring that it cannot read */
     unsigned receives; /* posted to its own queue, if there is no SRQ */
     uint8_t uses_srq;  /* atomic: from RTR until its last receive is reported */
     uint8_t is_stopped;
@@ -72,7 +73,20 @@ typedef struct {
     uint8_t fence;     /* the path's flag, if the next request is fenced */
     uint8_t has_error; /* a request has completed with one */
     uct_monarch_rc_qp_t *qp; /* NULL while the connection has none */
+
+    /* Together, these give the next packet's sequence number. */
+    uint32_t packets;  /* requests that are known to have just one */
+    uint64_t bytes;    /* of the others, each rounded up to the MTU */
+    uint64_t mtu_mask; /* the MTU, negated */
 } uct_monarch_rc_txq_t;
+
+/* What a request that was posted is. */
+typedef struct {
+    uct_monarch_rc_opcode_t opcode;
+    uint32_t word; /* of a send */
+    unsigned units;
+    size_t length;
+} uct_monarch_rc_entry_t;
 
 /* Puts, one for each index. */
 typedef struct {
@@ -102,6 +116,9 @@ typedef struct {
     void (*put_list)(uct_monarch_rc_conn_t *conn,
                      const uct_monarch_rc_list_t *list, uct_completion_t *comp);
 
+    /* Posts the copy of an earlier request's units, signaled. */
+    void (*repost)(uct_monarch_rc_conn_t *conn, const void *copy);
+
     /* Hands the batch, which is not empty, to the NIC. */
     void (*ring)(uct_monarch_rc_iface_t *iface);
 } uct_monarch_rc_sender_t;
@@ -123,6 +140,12 @@ typedef struct {
     unsigned (*txq_init)(uct_monarch_rc_txq_t *txq,
                          const struct ibv_qp_cap *cap);
 
+    /* A unit of a send queue. It stays as it is until it has completed. */
+    const void *(*unit)(const uct_monarch_rc_txq_t *txq, uint16_t index);
+
+    /* Reads a request from a copy in which its units follow each other. */
+    uct_monarch_rc_entry_t (*describe)(const void *copy);
+
     /* To the SRQ if `qp` is NULL. Returns how many it could post. */
     unsigned (*post_receives)(uct_monarch_rc_iface_t *iface,
                               uct_monarch_rc_qp_t *qp, unsigned count);
@@ -132,6 +155,9 @@ typedef struct {
      * of its number. Returns 0 if that has to be tried again.
      */
     int (*detach_rx)(uct_monarch_rc_iface_t *iface, uct_monarch_rc_qp_t *qp);
+
+    /* May be NULL: takes out of the CQ what resetting a queue pair would. */
+    void (*save_rx)(uct_monarch_rc_iface_t *iface);
 
     /* Runs no callback of the user's. */
     unsigned (*poll_tx)(uct_monarch_rc_iface_t *iface);
@@ -165,6 +191,7 @@ struct uct_monarch_rc_iface {
         uint32_t max_list;  /* pieces */
         uint32_t max_units; /* of one request */
         uint32_t queue_units;
+        uint32_t unit_size; /* bytes */
         int32_t cq_reserve; /* control requests may go this far below zero */
         int32_t cq_empty;   /* cq_available with nothing outstanding */
         unsigned low_polls; /* that have left it below cq_low */
@@ -228,6 +255,13 @@ static UCS_F_ALWAYS_INLINE uct_monarch_rc_iface_t *
 uct_monarch_rc_iface(uct_iface_h iface)
 {
     return ucs_derived_of(iface, uct_monarch_rc_iface_t);
+}
+
+static inline int
+uct_monarch_rc_entry_is_grant(const uct_monarch_rc_entry_t *entry)
+{
+    return (entry->opcode == UCT_MONARCH_RC_OPCODE_SEND) &&
+           (uct_monarch_rc_word_kind(entry->word) == UCT_MONARCH_RC_GRANT);
 }
 
 static inline int

@@ -60,6 +60,7 @@ const uct_monarch_rc_sender_t UCT_MONARCH_RC_SENDER = {
         .post           = uct_monarch_rc_post_control,
         .read           = uct_monarch_rc_post_read,
         .put_list       = uct_monarch_rc_put_list,
+        .repost         = uct_monarch_rc_repost,
         .ring           = uct_monarch_rc_batch_ring};
 
 #endif

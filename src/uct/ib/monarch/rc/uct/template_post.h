@@ -227,8 +227,22 @@ static void uct_monarch_rc_post_control(uct_monarch_rc_conn_t *conn,
         conn->txq.fence = 0;
         uct_monarch_rc_post(&wqe, &tx, 1);
         conn->txq.fence = fence;
+        conn->txq.packets -= (request->opcode == UCT_MONARCH_RC_OPCODE_NOP);
     }
 
+    uct_monarch_rc_batch_end(tx.iface);
+}
+
+static void uct_monarch_rc_repost(uct_monarch_rc_conn_t *conn, const void *copy)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_conn_tx(conn);
+    uint8_t fence          = conn->txq.fence;
+    uct_monarch_rc_wqe_t wqe;
+
+    conn->txq.fence =
+            uct_monarch_rc_wqe_restore(&wqe, tx.iface, &conn->txq, copy);
+    uct_monarch_rc_post(&wqe, &tx, 1);
+    conn->txq.fence = fence;
     uct_monarch_rc_batch_end(tx.iface);
 }
 

@@ -14,12 +14,7 @@ uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
         return;
     }
 
-    if (wqe->is_inline) {
-        uct_monarch_rc_wqe_buffer(wqe, (uintptr_t)wqe->inline_data,
-                                  wqe->inline_length, 0);
-    }
-
-    uct_monarch_verbs_fill(wr, wqe, flags);
+    uct_monarch_verbs_fill(wr, &wqe->iface->sge, wqe, flags);
 
     error = ibv_post_send(wqe->txq->verbs, wr, &wqe->iface->bad_wr);
     if (ucs_unlikely(error != 0)) {

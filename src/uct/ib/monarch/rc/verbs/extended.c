@@ -32,20 +32,19 @@ static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
     struct ibv_qp_ex *qp      = wqe->txq->extended;
-    const struct ibv_sge *sge = wqe->iface->sge;
+    const struct ibv_sge *sge = wqe->shadow->pieces;
     int error;
 
     if (uct_monarch_verbs_try_batch(wqe, flags)) {
         return;
     }
 
-    qp->wr_id    = uct_monarch_verbs_next_id(wqe);
-    qp->wr_flags = flags | (wqe->is_inline ? IBV_SEND_INLINE : 0);
+    qp->wr_id    = uct_monarch_verbs_finish(wqe, flags);
+    qp->wr_flags = uct_monarch_verbs_flags(wqe, flags);
     ibv_wr_start(qp);
     uct_monarch_verbs_wr_request(qp, &wqe->request);
     if (wqe->is_inline) {
-        ibv_wr_set_inline_data(qp, (void *)wqe->inline_data,
-                               wqe->inline_length);
+        ibv_wr_set_inline_data(qp, wqe->shadow->pieces, wqe->length);
     } else if (ucs_likely(wqe->num_sge == 1)) {
         ibv_wr_set_sge(qp, sge->lkey, sge->addr, sge->length);
     } else {

@@ -57,7 +57,9 @@ static unsigned uct_monarch_verbs_txq_init(uct_monarch_rc_txq_t *rc_txq,
     txq->verbs    = rc_txq->qp->verbs;
     txq->extended = ibv_qp_to_qp_ex(txq->verbs);
     txq->id = (uint64_t)txq->verbs->qp_num << UCT_MONARCH_VERBS_ID_QPN_SHIFT;
-    return cap->max_send_wr;
+    return uct_monarch_verbs_shadow_init(txq, cap->max_send_wr) ?
+                   cap->max_send_wr :
+                   0;
 }
 
 static void uct_monarch_verbs_cleanup(uct_monarch_rc_iface_t *iface)
@@ -72,8 +74,11 @@ static const uct_monarch_rc_path_t uct_monarch_verbs_path = {
         .progress      = uct_monarch_verbs_progress_classic,
         .qp_create     = uct_monarch_verbs_qp_create,
         .txq_init      = uct_monarch_verbs_txq_init,
+        .unit          = uct_monarch_verbs_unit,
+        .describe      = uct_monarch_verbs_describe,
         .post_receives = uct_monarch_verbs_post_receives,
         .detach_rx     = uct_monarch_verbs_detach_rx,
+        .save_rx       = uct_monarch_verbs_save_rx,
         .poll_tx       = uct_monarch_verbs_poll_tx,
         .arm           = uct_monarch_verbs_arm,
         .cleanup       = uct_monarch_verbs_cleanup};
@@ -188,6 +193,7 @@ static ucs_status_t uct_monarch_verbs_probe(uct_monarch_verbs_iface_t *iface,
                                       &uct_monarch_verbs_classic_sender;
     rc->tx.max_units   = 1;
     rc->tx.queue_units = rc->settings.tx_queue_len;
+    rc->tx.unit_size   = uct_monarch_verbs_shadow_size(rc);
     return UCS_OK;
 }
 
@@ -215,8 +221,7 @@ ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
 
     /* Without a thread domain the provider only takes locks. */
     uct_monarch_rc_iface_add_thread_domain(rc);
-    rc->super.costs   = &uct_monarch_verbs_costs;
-    iface->wr.sg_list = iface->sge;
+    rc->super.costs = &uct_monarch_verbs_costs;
 
     status = uct_monarch_rc_tags_open(rc, params);
     if (status == UCS_OK) {

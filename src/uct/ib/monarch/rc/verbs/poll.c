@@ -28,6 +28,7 @@ uct_monarch_verbs_send_failed(uct_monarch_rc_iface_t *iface, uint64_t id,
         uct_monarch_rc_send_failed(
                 conn,
                 &(uct_monarch_rc_error_t){
+                        .start  = id - 1,
                         .end    = id,
                         .opcode = (uint8_t)(id >>
                                             UCT_MONARCH_VERBS_ID_OPCODE_SHIFT),
@@ -304,7 +305,21 @@ uct_monarch_verbs_deliver(uct_monarch_verbs_iface_t *iface, unsigned count,
     }
 }
 
-/* The provider would drop the completions of a queue pair as it destroys it. */
+/* The provider drops a queue pair's completions as it resets or destroys it. */
+void uct_monarch_verbs_save_rx(uct_monarch_rc_iface_t *rc_iface)
+{
+    uct_monarch_verbs_iface_t *iface = uct_monarch_verbs_iface(rc_iface);
+
+    while ((iface->num_arrivals <= rc_iface->rx.cq_size) &&
+           (uct_monarch_verbs_collect(iface, iface->rx_cq != NULL) > 0)) {
+    }
+
+    if ((iface->num_arrivals > 0) &&
+        uct_monarch_iface_may_receive(&rc_iface->super)) {
+        uct_monarch_iface_attend(&rc_iface->super);
+    }
+}
+
 int uct_monarch_verbs_detach_rx(uct_monarch_rc_iface_t *rc_iface,
                                 uct_monarch_rc_qp_t *qp)
 {
@@ -312,10 +327,7 @@ int uct_monarch_verbs_detach_rx(uct_monarch_rc_iface_t *rc_iface,
     uct_monarch_verbs_arrival_t *arrival, *kept = iface->arrivals;
     int has_srq = (rc_iface->rx.srq != NULL);
 
-    while ((iface->num_arrivals <= rc_iface->rx.cq_size) &&
-           (uct_monarch_verbs_collect(iface, iface->rx_cq != NULL) > 0)) {
-    }
-
+    uct_monarch_verbs_save_rx(rc_iface);
     ucs_carray_for_each(arrival, iface->arrivals, iface->num_arrivals)
     {
         if ((arrival->word >= iface->plain_words) &&
@@ -334,11 +346,6 @@ int uct_monarch_verbs_detach_rx(uct_monarch_rc_iface_t *rc_iface,
     }
 
     iface->num_arrivals = kept - iface->arrivals;
-    if ((iface->num_arrivals > 0) &&
-        uct_monarch_iface_may_receive(&rc_iface->super)) {
-        uct_monarch_iface_attend(&rc_iface->super);
-    }
-
     return 1;
 }
 

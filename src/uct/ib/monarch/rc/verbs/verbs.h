@@ -10,9 +10,8 @@
 
 #define UCT_MONARCH_VERBS_BATCH 16
 
-/* The send requests of one batch, and the room for their pieces. */
-#define UCT_MONARCH_VERBS_CHAIN      64
-#define UCT_MONARCH_VERBS_CHAIN_SGES 512
+/* The send requests of one batch. */
+#define UCT_MONARCH_VERBS_CHAIN 64
 
 /* Stands for missing immediate data. It has no valid kind. */
 #define UCT_MONARCH_VERBS_NO_WORD UINT32_MAX
@@ -64,24 +63,35 @@ typedef struct {
     struct ibv_send_wr wr;
     struct ibv_send_wr *bad_wr;
     struct ibv_wc wc[UCT_MONARCH_RC_MAX_POLL];
-    struct ibv_sge
-            sge[UCT_MONARCH_RC_MAX_IOV];     /* of the request being posted */
-    char scratch[UCT_MONARCH_RC_MAX_INLINE]; /* joins a head and a tail */
+    struct ibv_sge sge; /* of `wr`, if that is inline */
 
-    /* Inline data takes the place of further pieces, after its own. */
     struct {
         unsigned num_wrs;
-        unsigned num_sges;
         struct ibv_send_wr wrs[UCT_MONARCH_VERBS_CHAIN];
-        struct ibv_sge sges[UCT_MONARCH_VERBS_CHAIN_SGES];
+        struct ibv_sge sges[UCT_MONARCH_VERBS_CHAIN]; /* of the inline ones */
     } chain;
 } uct_monarch_verbs_iface_t;
+
+/*
+ * A request in the shadow ring, where it is built. The provider's own ring is
+ * hidden, and a resume has to post the request again.
+ */
+typedef struct {
+    uint64_t remote_addr;
+    uint32_t key; /* the remote one, or the word of a send */
+    uint8_t opcode;
+    uint8_t flags;           /* IBV_SEND_ */
+    uint16_t count;          /* of pieces, or with IBV_SEND_INLINE of bytes */
+    struct ibv_sge pieces[]; /* or inline data; or a piece and two operands */
+} uct_monarch_verbs_shadow_t;
 
 typedef struct {
     uct_monarch_rc_txq_t super;
     struct ibv_qp *verbs;
     struct ibv_qp_ex *extended;
     uint64_t id; /* its number, in the high half of each request's id */
+    char *shadow;
+    unsigned mask;
 } uct_monarch_verbs_txq_t;
 
 /* A request's id also has its opcode, whether it is a grant, and the queue's
@@ -99,6 +109,20 @@ ucs_status_t uct_monarch_verbs_iface_open(uct_md_h md, uct_worker_h worker,
                                           const uct_iface_config_t *config,
                                           uct_iface_h *iface_p);
 
+/* shadow.c */
+
+/* Bytes of a request in the ring, once the iface knows its limits. */
+size_t uct_monarch_verbs_shadow_size(const uct_monarch_rc_iface_t *iface);
+
+/* For at least `length` requests. Returns 0 if memory is short. */
+int uct_monarch_verbs_shadow_init(uct_monarch_verbs_txq_t *txq,
+                                  unsigned length);
+
+const void *
+uct_monarch_verbs_unit(const uct_monarch_rc_txq_t *txq, uint16_t index);
+
+uct_monarch_rc_entry_t uct_monarch_verbs_describe(const void *copy);
+
 /* poll.c */
 
 unsigned uct_monarch_verbs_progress_classic(uct_iface_h iface);
@@ -114,6 +138,7 @@ unsigned uct_monarch_verbs_post_receives(uct_monarch_rc_iface_t *iface,
 
 int uct_monarch_verbs_detach_rx(uct_monarch_rc_iface_t *iface,
                                 uct_monarch_rc_qp_t *qp);
+void uct_monarch_verbs_save_rx(uct_monarch_rc_iface_t *iface);
 unsigned uct_monarch_verbs_poll_tx(uct_monarch_rc_iface_t *iface);
 
 ucs_status_t uct_monarch_verbs_arm(uct_monarch_rc_iface_t *iface, int all_sends,
@@ -123,6 +148,15 @@ static UCS_F_ALWAYS_INLINE uct_monarch_verbs_iface_t *
 uct_monarch_verbs_iface(uct_monarch_rc_iface_t *iface)
 {
     return ucs_derived_of(iface, uct_monarch_verbs_iface_t);
+}
+
+static UCS_F_ALWAYS_INLINE uct_monarch_verbs_shadow_t *
+uct_monarch_verbs_shadow(const uct_monarch_rc_iface_t *iface,
+                         const uct_monarch_verbs_txq_t *txq, unsigned index)
+{
+    unsigned offset = (index & txq->mask) * iface->tx.unit_size;
+
+    return (void *)(txq->shadow + offset);
 }
 
 #endif

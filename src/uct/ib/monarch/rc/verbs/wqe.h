@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A work request for rc/uct/template.h. It is collected here, where the
- * compiler sees through it, and reaches the provider only when it is posted.
+ * A work request for rc/uct/template.h. Its data is collected in the shadow
+ * ring and the rest here, where the compiler sees through it. It reaches the
+ * provider only when it is posted.
  */
 
 #ifndef UCT_MONARCH_RC_VERBS_WQE_H_
@@ -18,10 +19,10 @@ typedef struct {
     uct_monarch_verbs_iface_t *iface;
     uct_monarch_verbs_txq_t *txq;
     uct_monarch_rc_request_t request;
-    const void *inline_data; /* these two if it is inline */
-    size_t inline_length;
+    uct_monarch_verbs_shadow_t *shadow;
+    size_t length;
     int is_inline;
-    unsigned num_sge; /* in the iface's list */
+    unsigned num_sge;
 } uct_monarch_rc_wqe_t;
 
 static UCS_F_ALWAYS_INLINE void
@@ -34,6 +35,7 @@ uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
             .iface   = uct_monarch_verbs_iface(iface),
             .txq     = ucs_derived_of(txq, uct_monarch_verbs_txq_t),
             .request = *request};
+    wqe->shadow = uct_monarch_verbs_shadow(iface, wqe->txq, txq->pi);
 }
 
 /* One piece, since a NIC may take no more and a list costs more than a copy. */
@@ -42,21 +44,48 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
                           size_t head_length, const void *tail,
                           size_t tail_length)
 {
-    wqe->is_inline     = 1;
-    wqe->inline_data   = tail;
-    wqe->inline_length = head_length + tail_length;
-    if (head_length > 0) {
-        wqe->inline_data = wqe->iface->scratch;
-        uct_monarch_copy(wqe->iface->scratch, head, head_length);
-        uct_monarch_copy(wqe->iface->scratch + head_length, tail, tail_length);
-    }
+    char *data = (char *)wqe->shadow->pieces;
+
+    wqe->is_inline = 1;
+    wqe->length    = head_length + tail_length;
+    uct_monarch_copy(data, head, head_length);
+    uct_monarch_copy(data + head_length, tail, tail_length);
 }
 
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_buffer(uct_monarch_rc_wqe_t *wqe, uint64_t address,
-                          uint32_t length, uint32_t lkey)
+                          size_t length, uint32_t lkey)
 {
-    wqe->iface->sge[wqe->num_sge++] = (struct ibv_sge){address, length, lkey};
+    wqe->shadow->pieces[wqe->num_sge++] =
+            (struct ibv_sge){address, length, lkey};
+    wqe->length += length;
+}
+
+/* Begins a request as the copy of an earlier one. Returns that one's fence. */
+static inline uint8_t uct_monarch_rc_wqe_restore(uct_monarch_rc_wqe_t *wqe,
+                                                 uct_monarch_rc_iface_t *iface,
+                                                 uct_monarch_rc_txq_t *txq,
+                                                 const void *copy)
+{
+    const uct_monarch_verbs_shadow_t *old = copy;
+    uct_monarch_rc_entry_t entry          = uct_monarch_verbs_describe(old);
+    uct_monarch_rc_request_t request      = {
+                 .opcode      = old->opcode,
+                 .word        = old->key,
+                 .remote_addr = old->remote_addr,
+                 .rkey        = old->key,
+                 .is_grant    = uct_monarch_rc_entry_is_grant(&entry)};
+    uint64_t operands[2];
+
+    memcpy(operands, &old->pieces[1], sizeof(operands));
+    request.value   = operands[0];
+    request.compare = operands[1];
+    uct_monarch_rc_wqe_begin(wqe, iface, txq, &request);
+    memcpy(wqe->shadow, old, iface->tx.unit_size);
+    wqe->length    = entry.length;
+    wqe->is_inline = !!(old->flags & IBV_SEND_INLINE);
+    wqe->num_sge   = wqe->is_inline ? 0 : old->count;
+    return old->flags & IBV_SEND_FENCE;
 }
 
 static UCS_F_ALWAYS_INLINE unsigned
@@ -65,10 +94,35 @@ uct_monarch_rc_wqe_units(const uct_monarch_rc_wqe_t *wqe)
     return 1;
 }
 
-/* Counts the request, and returns its id. */
-static UCS_F_ALWAYS_INLINE uint64_t
-uct_monarch_verbs_next_id(uct_monarch_rc_wqe_t *wqe)
+static UCS_F_ALWAYS_INLINE unsigned
+uct_monarch_verbs_flags(const uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
+    return flags | (wqe->is_inline ? IBV_SEND_INLINE : 0);
+}
+
+/* Completes the request's shadow, counts it, and returns its id. */
+static UCS_F_ALWAYS_INLINE uint64_t
+uct_monarch_verbs_finish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
+{
+    const uct_monarch_rc_request_t *request = &wqe->request;
+    uct_monarch_verbs_shadow_t *shadow      = wqe->shadow;
+    const uint64_t operands[] = {request->value, request->compare};
+
+    shadow->opcode = request->opcode;
+    shadow->flags  = uct_monarch_verbs_flags(wqe, flags);
+    shadow->count  = wqe->is_inline ? wqe->length : wqe->num_sge;
+    if (request->opcode == UCT_MONARCH_RC_OPCODE_SEND) {
+        shadow->key = request->word;
+    } else {
+        shadow->key         = request->rkey;
+        shadow->remote_addr = request->remote_addr;
+    }
+
+    if (request->opcode >= UCT_MONARCH_RC_OPCODE_ADD) {
+        memcpy(&shadow->pieces[1], operands, sizeof(operands));
+    }
+
+    uct_monarch_rc_txq_count(&wqe->txq->super, wqe->num_sge > 0, wqe->length);
     return wqe->txq->id |
            (wqe->request.opcode << UCT_MONARCH_VERBS_ID_OPCODE_SHIFT) |
            (wqe->request.is_grant << UCT_MONARCH_VERBS_ID_GRANT_SHIFT) |
@@ -106,14 +160,20 @@ uct_monarch_verbs_fill_request(struct ibv_send_wr *wr,
     }
 }
 
-/* Counts the request, and describes all but its pieces for ibv_post_send. */
+/* Finishes the request for ibv_post_send. Inline data needs `sge`. */
 static UCS_F_ALWAYS_INLINE void
-uct_monarch_verbs_fill(struct ibv_send_wr *wr, uct_monarch_rc_wqe_t *wqe,
-                       unsigned flags)
+uct_monarch_verbs_fill(struct ibv_send_wr *wr, struct ibv_sge *sge,
+                       uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
-    wr->wr_id      = uct_monarch_verbs_next_id(wqe);
-    wr->num_sge    = wqe->num_sge;
-    wr->send_flags = flags | (wqe->is_inline ? IBV_SEND_INLINE : 0);
+    wr->wr_id      = uct_monarch_verbs_finish(wqe, flags);
+    wr->send_flags = uct_monarch_verbs_flags(wqe, flags);
+    wr->sg_list    = wqe->is_inline ? sge : wqe->shadow->pieces;
+    wr->num_sge    = wqe->is_inline ? 1 : wqe->num_sge;
+    if (wqe->is_inline) {
+        sge->addr   = (uintptr_t)wqe->shadow->pieces;
+        sge->length = wqe->length;
+    }
+
     uct_monarch_verbs_fill_request(wr, &wqe->request);
 }
 
