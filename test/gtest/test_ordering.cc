@@ -8,6 +8,7 @@
 #include "harness/model.h"
 #include "harness/stream.h"
 
+#include <dlfcn.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -35,8 +36,7 @@ void keep_order(endpoint &ep, order_by way)
     }
 }
 
-/* Puts data and then a flag. Returns whether the flag showed without the data.
- */
+/* Puts data and then a flag. Returns whether the flag showed first. */
 bool flag_overtakes(stream &traffic, op_kind kind, order_by way,
                     bool fills_queue = false)
 {
@@ -112,7 +112,17 @@ void check_refused(const char *settings, const char *text)
     CHECK(take_log_line().find(text) != std::string::npos);
 }
 
+const char *processor;
+
 } // namespace
+
+/* In the place of UCX's, for the plugin. */
+extern "C" const char *ucs_cpu_model_name()
+{
+    return (processor != nullptr) ? processor :
+                                    reinterpret_cast<const char *(*)()>(
+                                            dlsym(RTLD_NEXT, __func__))();
+}
 
 UCT_TEST(order, holds_under_forced_adaptive_routing, MODEL | RC)
 {
@@ -195,6 +205,52 @@ UCT_TEST(relaxed, keys_start_with_a_strict_one, MODEL | RC | ONE_MODE)
     check_write_refused(traffic.ep.owner, remote, relaxed);
 }
 
+UCT_TEST(relaxed, by_default_on_stocks_processors, MODEL | RC_VERBS | ONE_MODE)
+{
+    const std::pair<const char *, int> cases[] = {
+            {"Naples", 1},        {"Rome", 1},           {"Milan", 1},
+            {"Genoa", 1},         {"Turin", 1},          {"Vera", 1},
+            {"FUJITSU-A64FX", 1}, {"Emerald Rapids", 0}, {"Icelake", 0},
+            {"Grace", 0}};
+
+    require_relaxed_keys();
+    for (const auto &each : cases) {
+        note context(each.first);
+        processor    = each.first;
+        entity &side = open_entity();
+        processor    = nullptr;
+
+        model::delta relaxed("relaxed_mrs");
+        side.alloc(8);
+        CHECK_EQ(relaxed(), each.second);
+        release_owned();
+    }
+}
+
+UCT_TEST(relaxed, also_behind_an_indirect_key, MODEL | RC_MLX5 | ONE_MODE)
+{
+    require_relaxed_keys();
+    stream &traffic = open_stream("PCI_RELAXED_ORDERING=y MAX_REGION_SIZE=1M",
+                                  4 * UCS_MBYTE);
+    model::delta relaxed("relaxed_mrs");
+
+    traffic.target.alloc((5 * UCS_MBYTE) / 2);
+    CHECK_EQ(relaxed(), 3);
+    traffic.post(shape(PUT_ZCOPY, 3 * UCS_MBYTE));
+    traffic.post(shape(GET_ZCOPY, 3 * UCS_MBYTE));
+    traffic.finish();
+}
+
+UCT_TEST(relaxed, is_all_that_some_firmware_has, MODEL | RC)
+{
+    model::set("relaxed=only");
+    check_refused("PCI_RELAXED_ORDERING=n", "no strict ordering");
+    stream &traffic = open_stream();
+
+    exercise(traffic);
+    check_order(traffic);
+}
+
 UCT_TEST(relaxed, is_refused_where_it_is_lacking, MODEL | PER_DEVICE)
 {
     model::delta relaxed("relaxed_mrs");
@@ -236,6 +292,18 @@ UCT_TEST(adaptive, routing_is_refused, MODEL | RC | TO_IFACE)
     require_ooo();
     check_refused("AR_ENABLE=y CONNECT=ep", "only the handshake");
     check_refused("AR_ENABLE=y TM_ENABLE=y", "no tag matching");
+}
+
+UCT_TEST(adaptive, routing_of_messages_rules_out_paging, MODEL | RC | ONE_MODE)
+{
+    for (bool is_paged : {true, false}) {
+        model::set(is_paged ? "ooo=rw" : "ooo=all");
+        entity &side = open_entity();
+        model::delta pinned("registered_bytes");
+
+        side.alloc(8, UCT_MD_MEM_ACCESS_ALL | UCT_MD_MEM_FLAG_NONBLOCK);
+        CHECK_EQ(pinned() == 0, is_paged);
+    }
 }
 
 UCT_TEST(ece, is_agreed, MODEL | RC | TO_IFACE)

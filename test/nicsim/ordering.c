@@ -71,6 +71,16 @@ TEST(relaxed_writes_overtake_completed_ones)
     CHECK_EQUAL(counter("relaxed_mrs"), 1);
 }
 
+TEST(firmware_without_strict_regions)
+{
+    connect_ends("relaxed=1");
+    set("relaxed=only");
+    CHECK(ibv_reg_mr(b.pd, b.buffer, BUFFER_SIZE, FULL_ACCESS) == NULL);
+    CHECK_EQUAL(errno, EOPNOTSUPP);
+    CHECK(ibv_reg_mr(b.pd, b.buffer, BUFFER_SIZE,
+                     FULL_ACCESS | IBV_ACCESS_RELAXED_ORDERING) != NULL);
+}
+
 static void allow_ooo(end_t *end)
 {
 #ifdef HAVE_MLX5_OOO

@@ -237,7 +237,9 @@ check_request(const context_t *context, uint32_t pd, const mr_t *request)
          !(request->access & IBV_ACCESS_LOCAL_WRITE)) ||
         (page_offset(request->address) != page_offset(request->iova))) {
         return EINVAL;
-    } else if (is_on_demand && !CONFIG(context)->odp) {
+    } else if ((is_on_demand && !CONFIG(context)->odp) ||
+               ((CONFIG(context)->relaxed == RELAXED_ONLY) &&
+                !(request->access & IBV_ACCESS_RELAXED_ORDERING))) {
         return EOPNOTSUPP;
     } else if (!is_implicit &&
                ((request->length == 0) ||

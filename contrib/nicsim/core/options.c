@@ -75,7 +75,7 @@ static const option_t table[] = {
         SWITCH(devx, "1"),
         SWITCH(tm, "1"),
         CHOICE(ooo, "0", "0|rw|all", 0),
-        SWITCH(relaxed, "0"),
+        CHOICE(relaxed, "0", "0|1|only", 0),
         SWITCH(ar_forced, "0"),
         NUMBER(lag, "1", 1, 2, 0),
         NUMBER(ece, "0", 0, UINT32_MAX, 0),

@@ -81,6 +81,11 @@ enum {
     ATOMICS_GLOBAL
 };
 enum {
+    RELAXED_NONE,
+    RELAXED_OPTIONAL,
+    RELAXED_ONLY
+};
+enum {
     OOO_NONE,
     OOO_RW,
     OOO_ALL

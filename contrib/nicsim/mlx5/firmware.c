@@ -31,6 +31,7 @@ enum {
 #define CAP_OOO_RW_RC        CAP(0x1ca, 1)
 #define CAP_LAG_PORTS        CAP(0x27c, 4)
 #define CAP_OOO_ALL_RC       CAP(0x334, 1)
+#define CAP_ONLY_RELAXED     CAP(0x3a9, 1)
 #define CAP_REPLY_ORDER      CAP(0x40, 2)
 #define CAP_ATOMIC_OPS       CAP(0x90, 16)
 #define CAP_ATOMIC_SIZES     CAP(0xb0, 16)
@@ -101,7 +102,8 @@ static void put_caps(const config_t *config, unsigned kind, mailbox_t *out)
     if (kind == CAPS_GENERAL) {
         set(out, CAP_DATA_IN_ORDER, 1);
         set(out, CAP_CHANGES_LAG_PORT, 1);
-        set(out, CAP_RELAXED_WRITES, config->relaxed);
+        set(out, CAP_RELAXED_WRITES, config->relaxed != RELAXED_NONE);
+        set(out, CAP_ONLY_RELAXED, config->relaxed == RELAXED_ONLY);
         set(out, CAP_LAG_PORTS, 2);
         set(out, CAP_OOO_RW_RC, config->ooo >= OOO_RW);
         set(out, CAP_OOO_ALL_RC, config->ooo == OOO_ALL);

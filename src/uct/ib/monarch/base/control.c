@@ -430,8 +430,9 @@ uct_monarch_control_add_queues(uct_monarch_control_t *control)
         return UCS_ERR_NO_MEMORY;
     }
 
-    control->mr =
-            ibv_reg_mr(md->pd, control->slots, size, IBV_ACCESS_LOCAL_WRITE);
+    control->mr = ibv_reg_mr(md->pd, control->slots, size,
+                             IBV_ACCESS_LOCAL_WRITE |
+                                     uct_monarch_md_strict_access(md));
     if (control->mr == NULL) {
         return uct_monarch_locking_failed(&md->device, "ibv_reg_mr", size);
     }

@@ -19,6 +19,7 @@ enum {
 #define UCT_MONARCH_CONNECTX_OOO_WRITES     0x24a, 1
 #define UCT_MONARCH_CONNECTX_BOND_LINKS     0x2fc, 4
 #define UCT_MONARCH_CONNECTX_OOO_ALL        0x3b4, 1
+#define UCT_MONARCH_CONNECTX_ONLY_RELAXED   0x429, 1
 #define UCT_MONARCH_CONNECTX_HOST_ORDER     0xc0, 2
 #define UCT_MONARCH_CONNECTX_MASKED_OPS     0x11c, 2
 #define UCT_MONARCH_CONNECTX_ATOMIC_SIZES   0x130, 16
@@ -79,10 +80,13 @@ void uct_monarch_connectx_query(uct_monarch_device_t *device)
     }
 
     /* No query tells whether an administrator has forced it on. */
-    features->may_reorder =
-            uct_monarch_connectx_field(&answer,
-                                       UCT_MONARCH_CONNECTX_OOO_WRITES) ||
+    features->reorders_messages =
             uct_monarch_connectx_field(&answer, UCT_MONARCH_CONNECTX_OOO_ALL);
+    features->may_reorder = features->reorders_messages ||
+                            uct_monarch_connectx_field(
+                                    &answer, UCT_MONARCH_CONNECTX_OOO_WRITES);
+    features->lacks_strict = uct_monarch_connectx_field(
+            &answer, UCT_MONARCH_CONNECTX_ONLY_RELAXED);
     features->has_ooo     = uct_monarch_connectx_has_ooo(device);
     features->has_relaxed = uct_monarch_connectx_field(
             &answer, UCT_MONARCH_CONNECTX_RELAXED_WRITES);

@@ -30,8 +30,7 @@ int uct_monarch_connectx_set_link(struct ibv_qp *qp, unsigned link);
 struct ibv_qp *uct_monarch_connectx_create_qp(struct ibv_qp_init_attr_ex *attr,
                                               unsigned flags);
 
-/* On any device: a CQ whose entries have 64 bytes, whatever MLX5_CQE_SIZE says.
- */
+/* On any device: a CQ with entries of 64 bytes, despite MLX5_CQE_SIZE. */
 struct ibv_cq_ex *
 uct_monarch_connectx_create_cq(struct ibv_context *context,
                                struct ibv_cq_init_attr_ex *attr);

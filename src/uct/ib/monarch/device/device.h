@@ -35,8 +35,10 @@ typedef struct {
 /* What libibverbs does not tell of a device. */
 typedef struct {
     int may_reorder; /* it can place writes out of order, even if not asked */
-    int has_ooo;     /* a queue pair can ask for that */
-    int has_relaxed; /* PCI ordering */
+    int reorders_messages; /* it can do so with messages too */
+    int has_ooo;           /* a queue pair can ask for both */
+    int has_relaxed;       /* PCI ordering */
+    int lacks_strict;      /* a region must have relaxed ordering */
     unsigned num_links; /* of its bond: 1 without one, 0 if it does not say */
 } uct_monarch_device_features_t;
 

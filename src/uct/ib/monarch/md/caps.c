@@ -32,7 +32,9 @@ static const struct {
 static int uct_monarch_md_has_dmabuf(const uct_monarch_md_t *md)
 {
     return (ibv_reg_dmabuf_mr(md->pd, 0, sysconf(_SC_PAGESIZE), 0, -1,
-                              IBV_ACCESS_LOCAL_WRITE) == NULL) &&
+                              IBV_ACCESS_LOCAL_WRITE |
+                                      uct_monarch_md_strict_access(md)) ==
+            NULL) &&
            (errno == EBADF);
 }
 
@@ -47,7 +49,9 @@ static int uct_monarch_md_has_paging(const uct_monarch_md_t *md)
         needed |= IBV_ODP_SUPPORT_ATOMIC;
     }
 
-    return (odp->general_caps & IBV_ODP_SUPPORT) &&
+    /* Stock UCX has found that paging fails on a NIC that reorders messages. */
+    return !md->device.features.reorders_messages &&
+           (odp->general_caps & IBV_ODP_SUPPORT) &&
            ((odp->per_transport_caps.rc_odp_caps & needed) == needed);
 }
 
@@ -100,7 +104,15 @@ static uint64_t uct_monarch_md_relaxed_by_default(void)
 static ucs_status_t
 uct_monarch_md_choose_relaxed(uct_monarch_md_t *md, int setting)
 {
-    if (md->device.features.has_relaxed && (setting != UCS_NO)) {
+    if (md->device.features.lacks_strict) {
+        md->caps.relaxed_mem_types = UCS_MASK(UCS_MEMORY_TYPE_LAST);
+        if (setting == UCS_NO) {
+            return uct_monarch_bad_setting(
+                    "PCI_RELAXED_ORDERING",
+                    "=no cannot be met, since the firmware of %s has no strict ordering; allowed are yes, try, auto",
+                    md->device.name);
+        }
+    } else if (md->device.features.has_relaxed && (setting != UCS_NO)) {
         md->caps.relaxed_mem_types =
                 (setting == UCS_AUTO) ? uct_monarch_md_relaxed_by_default() :
                                         UCS_MASK(UCS_MEMORY_TYPE_LAST);

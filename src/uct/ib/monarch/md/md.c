@@ -102,7 +102,8 @@ static ucs_status_t uct_monarch_md_add_flush_mr(uct_monarch_md_t *md)
     }
 
     md->flush_mr = ibv_reg_mr_iova2(md->pd, buffer, sizeof(uint64_t), 0,
-                                    IBV_ACCESS_REMOTE_READ);
+                                    IBV_ACCESS_REMOTE_READ |
+                                            uct_monarch_md_strict_access(md));
     if (md->flush_mr == NULL) {
         ucs_free(buffer);
         return uct_monarch_locking_failed(&md->device, "ibv_reg_mr", page);

@@ -58,8 +58,7 @@ struct uct_monarch_memh {
     uint8_t is_host;        /* for certain, so the CPU can reach it */
     uint8_t may_invalidate; /* a key was packed for that, or it is local */
     struct ibv_mr *mr;
-    struct ibv_mr
-            *relaxed; /* a second region for the range, and then its keys */
+    uct_monarch_memh_t *relaxed; /* the range again; the keys are then its */
     uint32_t strict_rkey;
     void *indirect;
     uct_monarch_memh_t *parts;
@@ -157,6 +156,12 @@ static inline unsigned uct_monarch_md_relaxed_access(const uct_monarch_md_t *md,
     return (md->caps.relaxed_mem_types & UCS_BIT(type)) ?
                    IBV_ACCESS_RELAXED_ORDERING :
                    0;
+}
+
+/* The access flag, if any, for memory that is as strict as it can be. */
+static inline unsigned uct_monarch_md_strict_access(const uct_monarch_md_t *md)
+{
+    return md->device.features.lacks_strict ? IBV_ACCESS_RELAXED_ORDERING : 0;
 }
 
 static inline size_t uct_monarch_md_key_size(const uct_monarch_md_t *md)

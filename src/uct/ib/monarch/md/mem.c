@@ -133,10 +133,10 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
     }
 
     /* What peers can write to needs a strict key too. */
-    if (!(memh->access &
-          (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))) {
-        memh->access |= relaxed;
-    }
+    memh->access |= (memh->access &
+                     (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) ?
+                            uct_monarch_md_strict_access(md) :
+                            relaxed;
 
     error = uct_monarch_region_open(md, memh, fd, offset);
     if (error == EFAULT) {

@@ -63,6 +63,18 @@ static int uct_monarch_region_register(uct_monarch_md_t *md,
     return 0;
 }
 
+/* Some of a range, not yet registered. */
+static uct_monarch_memh_t
+uct_monarch_region_slice(const uct_monarch_memh_t *memh, size_t start,
+                         size_t end)
+{
+    return (uct_monarch_memh_t){.epoch        = memh->epoch,
+                                .remote_epoch = memh->remote_epoch,
+                                .access       = memh->access,
+                                .address      = (char *)memh->address + start,
+                                .length       = end - start};
+}
+
 /* Cuts the range into parts of `step` bytes, which are not yet registered. */
 static int uct_monarch_region_cut(uct_monarch_memh_t *memh, size_t step)
 {
@@ -79,11 +91,7 @@ static int uct_monarch_region_cut(uct_monarch_memh_t *memh, size_t step)
     for (done = 0; done < memh->length; done = end) {
         part  = &memh->parts[memh->num_parts++];
         end   = ucs_min((memh->num_parts * step) - lead, memh->length);
-        *part = (uct_monarch_memh_t){.epoch        = memh->epoch,
-                                     .remote_epoch = memh->remote_epoch,
-                                     .access       = memh->access,
-                                     .address = (char *)memh->address + done,
-                                     .length  = end - done};
+        *part = uct_monarch_region_slice(memh, done, end);
     }
 
     return 0;
@@ -117,8 +125,7 @@ static void *uct_monarch_region_work(void *arg)
     return NULL;
 }
 
-/* The caller is one of the threads, so the work gets done if no other starts.
- */
+/* The caller takes part, so the work gets done if no other thread starts. */
 static int uct_monarch_region_open_parts(uct_monarch_region_job_t *job,
                                          size_t step, unsigned num_threads)
 {
@@ -175,8 +182,7 @@ static int uct_monarch_region_open_whole(uct_monarch_md_t *md,
     return uct_monarch_region_open_parts(&job, step, 1);
 }
 
-/* Returns whether it has. Pinning pages takes the time, so others gain nothing.
- */
+/* Returns whether it has. Only memory that is to be pinned gains by it. */
 static int uct_monarch_region_open_by_threads(uct_monarch_md_t *md,
                                               uct_monarch_memh_t *memh, int fd)
 {
@@ -228,42 +234,65 @@ int uct_monarch_region_open(uct_monarch_md_t *md, uct_monarch_memh_t *memh,
     return error;
 }
 
-void uct_monarch_region_relax(uct_monarch_md_t *md, uct_monarch_memh_t *memh,
-                              int fd, size_t offset)
+/* Returns NULL if the range cannot be registered again. */
+static uct_monarch_memh_t *
+uct_monarch_region_open_relaxed(uct_monarch_md_t *md,
+                                const uct_monarch_memh_t *memh, int fd,
+                                size_t offset)
 {
     int is_pinned = (fd == UCT_DMABUF_FD_INVALID) &&
                     !(memh->access & IBV_ACCESS_ON_DEMAND);
-    uct_monarch_memh_t copy = *memh;
+    uct_monarch_memh_t *copy;
 
     /* The kernel would charge the pages twice, and refuse others later. */
-    copy.access |= IBV_ACCESS_RELAXED_ORDERING;
-    if ((is_pinned && (uct_monarch_memlock_limit() != SIZE_MAX)) ||
-        (memh->length > md->caps.max_region) ||
-        (uct_monarch_region_register(md, &copy, fd, offset) != 0)) {
-        ucs_debug("%s: %zu bytes at %p have no relaxed ordering",
-                  md->device.name, memh->length, memh->address);
+    if (is_pinned && (uct_monarch_memlock_limit() != SIZE_MAX)) {
+        return NULL;
+    }
+
+    copy = ucs_malloc(sizeof(*copy), "monarch_memh");
+    if (copy == NULL) {
+        return NULL;
+    }
+
+    *copy = uct_monarch_region_slice(memh, 0, memh->length);
+    copy->access |= IBV_ACCESS_RELAXED_ORDERING;
+    if (uct_monarch_region_open(md, copy, fd, offset) != 0) {
+        ucs_free(copy);
+        return NULL;
+    }
+
+    return copy;
+}
+
+void uct_monarch_region_relax(uct_monarch_md_t *md, uct_monarch_memh_t *memh,
+                              int fd, size_t offset)
+{
+    memh->relaxed = uct_monarch_region_open_relaxed(md, memh, fd, offset);
+    if (memh->relaxed == NULL) {
+        ucs_diag(
+                "%s: %zu bytes at %p have no relaxed ordering; see 'ulimit -l'",
+                md->device.name, memh->length, memh->address);
         return;
     }
 
-    memh->relaxed     = copy.mr;
     memh->strict_rkey = memh->rkey;
-    memh->lkey        = copy.lkey;
-    memh->rkey        = copy.rkey;
+    memh->lkey        = memh->relaxed->lkey;
+    memh->rkey        = memh->relaxed->rkey;
 }
 
 int uct_monarch_region_close(uct_monarch_md_t *md, uct_monarch_memh_t *memh)
 {
-    int is_inherited = uct_monarch_device_is_inherited(&md->device);
-    int error        = ((memh->relaxed != NULL) && !is_inherited) ?
-                               ibv_dereg_mr(memh->relaxed) :
-                               0;
+    int error = (memh->relaxed != NULL) ?
+                        uct_monarch_region_close(md, memh->relaxed) :
+                        0;
 
-    if ((error != 0) && (error != EIO)) {
+    if (error != 0) {
         return error;
     }
 
+    ucs_free(memh->relaxed);
     memh->relaxed = NULL;
-    if (is_inherited) {
+    if (uct_monarch_device_is_inherited(&md->device)) {
         /* The objects are the parent's. */
     } else if (memh->mr != NULL) {
         error = ibv_dereg_mr(memh->mr);
@@ -296,6 +325,10 @@ int uct_monarch_region_prefetch(const uct_monarch_memh_t *memh, uintptr_t start,
     struct ibv_sge piece = {.lkey = memh->lkey};
     int error            = 0;
     unsigned i;
+
+    if (memh->relaxed != NULL) {
+        return uct_monarch_region_prefetch(memh->relaxed, start, end);
+    }
 
     for (i = 0; (i < memh->num_parts) && (error == 0); ++i) {
         error = uct_monarch_region_prefetch(&memh->parts[i], start, end);

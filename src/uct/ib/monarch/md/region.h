@@ -19,7 +19,7 @@ int uct_monarch_region_open(uct_monarch_md_t *md, uct_monarch_memh_t *memh,
 
 /*
  * Registers an open range once more, with relaxed ordering, and gives `memh`
- * the keys of that region. It does without if that cannot be had.
+ * those keys. It does without if that cannot be had.
  */
 void uct_monarch_region_relax(uct_monarch_md_t *md, uct_monarch_memh_t *memh,
                               int fd, size_t offset);
