@@ -21,7 +21,7 @@ fuzz() {
 
 check "the fuzzers build" make --silent -C "$fuzzers" fuzzers
 check_prints "addresses" 'executed_units' fuzz host address 100000
-for device in mlx5,link=ib,lmc=2 mlx5,link=roce,srq=0; do
+for device in mlx5,link=ib,lmc=2,ooo=all,ece=7 mlx5,link=roce,srq=0; do
     check_prints "handshakes on $device" 'executed_units' fuzz "$device" handshake 3000
 done
 [[ -z $have_efa ]] ||

@@ -52,6 +52,22 @@ check_job "UCP with every option of a real card" \
     mlx5,link=roce,lag=2,ooo=all,relaxed=1,ece=7,delay_writes=1 monarch 'relaxed_mrs > 0' \
     UCX_IB_AR_ENABLE=try UCX_IB_PCI_RELAXED_ORDERING=try "${small[@]}" tag am rma order atomics64
 
+check_job "relaxed ordering, asked for as NIXL does" mlx5,relaxed=1 monarch \
+    'relaxed_mrs > 0' ucp_paths IB_PCI_RELAXED_ORDERING=try
+
+# reordering OPTIONS [VARIABLE=value...]: for each device, of its connections.
+reordering() {
+    on "mlx5,devices=2,$1" UCX_TLS=monarch_v UCX_LOG_LEVEL=debug UCX_NET_DEVICES=mlx5_0:1 \
+        "${@:2}" "${small[@]}" --follower UCX_NET_DEVICES=mlx5_1:1 rma |
+        grep -o 'mlx5_.:1: QP .* order' | sed 's/:1: QP.* packets//' | sort -u | paste -sd,
+}
+check_prints "a NIC that could reorder does not by default" \
+    '^mlx5_0 in order,mlx5_1 in order$' reordering ooo=all
+check_prints "it may when both ends ask" \
+    '^mlx5_0 in any order,mlx5_1 in any order$' reordering ooo=all UCX_MONARCH_AR_ENABLE=try
+check_prints "an initiator learns that its target is forced to" \
+    '^mlx5_0 in any order,mlx5_0 in order,mlx5_1 in any order$' reordering ooo=rw,ar_forced@1=1
+
 check_job "UCP leaves memory unpinned when asked" mlx5 monarch \
     'prefetched_bytes > 8 << 20' UCX_REG_NONBLOCK_MEM_TYPES=host \
     UCX_MONARCH_ODP_PREFETCH=y ucp_check large

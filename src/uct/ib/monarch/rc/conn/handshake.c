@@ -24,12 +24,15 @@ static void uct_monarch_rc_send_message(uct_monarch_iface_t *iface,
     uct_monarch_rc_long_message_t whole = {*message};
 
     UCS_STATIC_ASSERT(sizeof(whole) <= UCT_MONARCH_CONTROL_MAX_MESSAGE);
-    if (message->type <= UCT_MONARCH_RC_REPLY) {
+    if ((message->type <= UCT_MONARCH_RC_REPLY) &&
+        (uct_monarch_address_order(&peer->port) !=
+         UCT_MONARCH_ORDER_UNSTATED)) {
         whole.options = conn->options;
     }
 
     uct_monarch_control_send(iface->control, peer, &whole,
-                             (whole.options.is_adaptive || whole.options.ece) ?
+                             (whole.options.is_adaptive ||
+                              whole.options.target || whole.options.ece) ?
                                      sizeof(whole) :
                                      sizeof(*message));
 }
@@ -190,8 +193,9 @@ static void uct_monarch_rc_keep_answer(uct_monarch_conn_t *conn,
 {
     const uct_monarch_rc_long_message_t *answer = msg->body;
 
-    uct_monarch_rc_conn(conn)->offer       = answer->super.offer;
-    uct_monarch_rc_conn(conn)->options.ece = answer->options.ece;
+    uct_monarch_rc_conn(conn)->offer = answer->super.offer;
+    uct_monarch_rc_options_take_reply(uct_monarch_rc_conn(conn),
+                                      &answer->options);
 }
 
 const uct_monarch_handshake_ops_t uct_monarch_rc_handshake_ops = {

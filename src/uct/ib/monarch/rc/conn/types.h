@@ -49,8 +49,9 @@ struct uct_monarch_rc_conn {
     uct_monarch_rc_qp_t *tm_qp; /* with tag matching, what the peer sends to */
     uct_monarch_rc_offer_t offer;     /* the peer's, once it is known */
     uct_monarch_rc_options_t options; /* as proposed, and then as agreed */
-    uint8_t may_reorder;  /* this end's NIC may take packets out of order */
+    uint8_t may_reorder;  /* see uct_monarch_rc_conn_may_reorder() */
     uint8_t is_unordered; /* its writes may become visible in any order */
+    uint8_t is_relaxed;   /* even those that have completed */
     uint8_t path_index;
     uint8_t psn;
 

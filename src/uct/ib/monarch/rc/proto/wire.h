@@ -116,9 +116,15 @@ static inline size_t uct_monarch_rc_message_length(unsigned type)
     return sizeof(uct_monarch_rc_message_t);
 }
 
+enum {
+    UCT_MONARCH_RC_TARGET_REORDERS = UCS_BIT(0), /* its QP may, with packets */
+    UCT_MONARCH_RC_TARGET_RELAXED  = UCS_BIT(1)  /* it hands out such keys */
+};
+
 /* Follow a request or a reply, unless all are 0 or the peer knows none. */
 typedef struct {
     uint8_t is_adaptive; /* the initiator's queue pair places out of order */
+    uint8_t target;      /* in a reply: the flags above */
     uint8_t ece_vendor[3];
     uint32_t ece;
 } UCS_S_PACKED uct_monarch_rc_options_t;

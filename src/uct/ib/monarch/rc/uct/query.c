@@ -14,8 +14,7 @@ static void uct_monarch_rc_query_atomics(const uct_monarch_rc_iface_t *iface,
 
     attr->cap.flags |= UCT_IFACE_FLAG_ATOMIC_DEVICE;
 
-    /* PCIe has add and compare-swap, of which all is made but masked atomics.
-     */
+    /* PCIe has only add and compare-swap, and no masked atomics. */
     if (!iface->has_masked &&
         uct_monarch_device_has_cpu_atomics(iface->super.port.device)) {
         attr->cap.flags |= UCT_IFACE_FLAG_ATOMIC_CPU;
