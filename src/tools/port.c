@@ -315,7 +315,7 @@ void port_report(info_t *info, uct_monarch_device_t *device, unsigned num,
         (uct_monarch_gid_table_read(&port.gids, device, num,
                                     port.attr.gid_tbl_len) != UCS_OK)) {
         finding_add(FINDING_ERROR, "device-failed", "%s cannot be queried: %s",
-                    port.name, strerror(error ? error : ENOMEM));
+                    port.name, strerror(error ? error : errno));
         finding_remedy("see dmesg");
     } else {
         port_report_link(&port);

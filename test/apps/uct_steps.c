@@ -10,7 +10,9 @@
  *   close        the target closes its iface
  *   nofiles      the process may open no more descriptors
  *   set=OPTIONS  changes the model
- *   run=COMMAND  waits for a shell command, and makes no progress
+ *   user=NUMBER  the process becomes that user's
+ *   rest         gives the async thread 0.2 s
+ *   hang         prints "pid NUMBER", and makes no more progress
  */
 
 #include "config.h"
@@ -101,7 +103,30 @@ static void open_side(side_t *side, const char *transport, const char *port)
                               UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
 }
 
-static void create_eps(void)
+static void connect_to(uct_ep_h ep, const side_t *side, uct_ep_h other)
+{
+    uint64_t device[32], address[32];
+
+    CHECK_OK(uct_iface_get_device_address(side->iface, (void *)device));
+    CHECK_OK(uct_ep_get_address(other, (void *)address));
+    CHECK_OK(uct_ep_connect_to_ep(ep, (void *)device, (void *)address));
+}
+
+static uct_ep_h create_pair(void)
+{
+    uct_ep_params_t params = {.field_mask = UCT_EP_PARAM_FIELD_IFACE,
+                              .iface      = sender.iface};
+    uct_ep_h ep, other;
+
+    CHECK_OK(uct_ep_create(&params, &ep));
+    params.iface = target.iface;
+    CHECK_OK(uct_ep_create(&params, &other));
+    connect_to(ep, &target, other);
+    connect_to(other, &sender, ep);
+    return ep;
+}
+
+static uct_ep_h create_ep(void)
 {
     uint64_t device[32], iface[32];
     uct_ep_params_t params = {.field_mask = UCT_EP_PARAM_FIELD_IFACE |
@@ -110,13 +135,18 @@ static void create_eps(void)
                               .iface      = sender.iface,
                               .dev_addr   = (void *)device,
                               .iface_addr = (void *)iface};
-    long i;
+    uct_iface_attr_t attr;
+    uct_ep_h ep;
+
+    CHECK_OK(uct_iface_query(sender.iface, &attr));
+    if (!(attr.cap.flags & UCT_IFACE_FLAG_CONNECT_TO_IFACE)) {
+        return create_pair();
+    }
 
     CHECK_OK(uct_iface_get_device_address(target.iface, (void *)device));
     CHECK_OK(uct_iface_get_address(target.iface, (void *)iface));
-    for (i = 0; i < num_eps; ++i) {
-        CHECK_OK(uct_ep_create(&params, &eps[i]));
-    }
+    CHECK_OK(uct_ep_create(&params, &ep));
+    return ep;
 }
 
 static int is_busy(ucs_status_t status)
@@ -175,9 +205,16 @@ static void take_step(const char *step)
         CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}), 0);
     } else if (!strncmp(step, "set=", 4)) {
         CHECK_EQUAL(NICSIM_HOOK(set)(step + 4), 0);
+    } else if (!strncmp(step, "user=", 5)) {
+        CHECK_EQUAL(setuid(strtol(step + 5, NULL, 10)), 0);
+    } else if (!strcmp(step, "rest")) {
+        usleep(200000);
     } else {
-        CHECK(!strncmp(step, "run=", 4), "there is no step '%s'", step);
-        CHECK_EQUAL(system(step + 4), 0); /* NOLINT(cert-env33-c) */
+        CHECK(!strcmp(step, "hang"), "there is no step '%s'", step);
+        printf("pid %d\n", getpid());
+        for (;;) {
+            pause();
+        }
     }
 }
 
@@ -191,7 +228,10 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     open_side(&sender, argv[1], argv[2]);
     open_side(&target, argv[1], argv[3]);
-    create_eps();
+    for (i = 0; i < num_eps; ++i) {
+        eps[i] = create_ep();
+    }
+
     for (i = 5; i < argc; ++i) {
         take_step(argv[i]);
     }

@@ -40,6 +40,13 @@ check_release 1.18 'monarch_v monarch_x'
 check_release 1.19 monarch CC=clang --without-mlx5 --without-efa
 check_release 1.20 'monarch_v monarch_x' CC=clang
 
+check_prints "UCX 1.20: stock aborts at a failure that UCP declines" 'remote operation error' \
+    aborts fail_a_get UCX_TLS=rc_v,ud_v
+check_prints "UCX 1.20: so does the plugin" 'remote operation error.*ABORT_UNHANDLED' \
+    aborts fail_a_get UCX_TLS=monarch
+check_prints "UCX 1.20: the plugin can be told to go on" 'ERROR .*remote operation error' \
+    fail_a_get UCX_TLS=monarch UCX_MONARCH_ABORT_UNHANDLED=n
+
 use_variant ucx-1.18
 check_job "monarch_e with the system's libefa" efa monarch_e 'wqes_read > 0' \
     ucp_check --max-size 300000 --rounds 2 tag am rma

@@ -194,7 +194,7 @@ static int may_answer(unsigned type, unsigned answer)
 static void deliver_ctl(fuzz_input_t *input)
 {
     unsigned choice           = fuzz_byte(input);
-    uct_monarch_srd_ctl_t ctl = good_ctl(choice % 10, (choice / 10) % 4);
+    uct_monarch_srd_ctl_t ctl = good_ctl(choice % 11, (choice / 11) % 4);
     unsigned channels         = iface->num_channels;
     unsigned promised         = iface->super.receiver.ledger.promised;
     size_t sent               = sends;

@@ -27,6 +27,20 @@ without_warnings() {
     "$@" && (($(warnings) == 0))
 }
 
+# aborts COMMAND...: with no core file, and no time spent on a backtrace.
+aborts() {
+    local status=0
+    ulimit -c 0
+    UCX_HANDLE_ERRORS=none "$@" || status=$?
+    ((status == 128 + 6))
+}
+
+# fail_a_get VARIABLE=value...: in a UCP program that has no error handler.
+fail_a_get() {
+    on mlx5,fail_wqe=500,fail_status=rem_op "$@" counted 'faults == 1' \
+        ucx_perftest -l -t ucp_get -n 1000 -w 1 -f
+}
+
 # job DEVICE TRANSPORTS CONDITION [VARIABLE=value...] COMMAND...
 job() {
     on "$1" UCX_TLS="$2" counted "$3" env "${@:4}"

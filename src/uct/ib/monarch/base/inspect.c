@@ -55,7 +55,7 @@ uct_monarch_inspect_iface(uct_monarch_iface_t *iface, ucs_string_buffer_t *strb)
                              uct_monarch_iface_needs_attention(iface));
     uct_monarch_inspect_number(strb, "endpoints", ucs_list_length(&iface->eps));
     uct_monarch_inspect_number(strb, "failures", iface->counters.failures);
-    if (iface->report.kinds != 0) {
+    if (*iface->report.text != '\0') {
         uct_monarch_inspect_text(strb, "last_error", iface->report.text);
         uct_monarch_inspect_number(strb, "last_error_age_s",
                                    uct_monarch_now() - iface->report.when);

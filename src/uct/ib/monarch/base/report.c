@@ -19,6 +19,7 @@ typedef enum {
     UCT_MONARCH_REPORT_SILENCE,  /* a time-out or a reset */
     UCT_MONARCH_REPORT_SHORTAGE, /* here or at the peer */
     UCT_MONARCH_REPORT_FAULT,
+    UCT_MONARCH_REPORT_UNHANDLED, /* any of those, if the user is not told */
     UCT_MONARCH_REPORT_LAST
 } uct_monarch_report_kind_t;
 
@@ -55,20 +56,31 @@ static void uct_monarch_describe_failure(const uct_monarch_failure_t *failure,
     ucs_string_buffer_appendf(strb, "%s", failure->cause);
 }
 
+/* A connection may fail before either side has a queue pair. */
+static void uct_monarch_describe_end(const uct_monarch_address_t *address,
+                                     uint32_t qpn, ucs_string_buffer_t *strb)
+{
+    char text[UCT_MONARCH_ADDRESS_TEXT];
+
+    ucs_string_buffer_appendf(strb, "%s",
+                              uct_monarch_address_str(address, text));
+    if (qpn != 0) {
+        ucs_string_buffer_appendf(strb, " QP 0x%x", qpn);
+    }
+}
+
 void uct_monarch_conn_describe(const uct_monarch_conn_t *conn,
                                ucs_string_buffer_t *strb)
 {
     const uct_monarch_port_t *port = &conn->iface->port;
-    char text[UCT_MONARCH_ADDRESS_TEXT];
 
-    ucs_string_buffer_appendf(
-            strb, "%s: connection from %s QP 0x%x", port->name,
-            uct_monarch_address_str(&port->address, text), conn->qpn);
+    ucs_string_buffer_appendf(strb, "%s: connection from ", port->name);
+    uct_monarch_describe_end(&port->address, conn->qpn, strb);
     if (conn->peer.port.flags != 0) {
+        ucs_string_buffer_appendf(strb, " to ");
+        uct_monarch_describe_end(&conn->peer.port, conn->peer_qpn, strb);
         ucs_string_buffer_appendf(
-                strb, " to %s QP 0x%x%s",
-                uct_monarch_address_str(&conn->peer.port, text), conn->peer_qpn,
-                uct_monarch_peer_place(conn->iface, &conn->peer));
+                strb, "%s", uct_monarch_peer_place(conn->iface, &conn->peer));
     }
 
     ucs_string_buffer_appendf(strb, " failed: ");
@@ -119,29 +131,39 @@ static int uct_monarch_report_has_room(uct_monarch_report_kind_t kind)
     return has_room;
 }
 
+static int uct_monarch_report_is_first(uct_monarch_iface_t *iface,
+                                       uct_monarch_report_kind_t kind)
+{
+    int is_first;
+
+    uct_monarch_iface_lock(iface);
+    is_first = !(iface->report.kinds & UCS_BIT(kind));
+    iface->report.kinds |= UCS_BIT(kind);
+    uct_monarch_iface_unlock(iface);
+    return is_first;
+}
+
 /* Keeps the line for monarch_info, and returns the level to log it at. */
 static ucs_log_level_t uct_monarch_report_note(uct_monarch_iface_t *iface,
                                                uct_monarch_report_kind_t kind,
                                                const ucs_string_buffer_t *text)
 {
     ucs_log_level_t level = iface->super.config.failure_level;
-    int is_first;
 
     if (kind == UCT_MONARCH_REPORT_EXPECTED) {
         return level;
     }
 
     uct_monarch_iface_lock(iface);
-    is_first = !(iface->report.kinds & UCS_BIT(kind));
-    iface->report.kinds |= UCS_BIT(kind);
     iface->report.when = uct_monarch_now();
     ucs_strncpy_safe(iface->report.text, ucs_string_buffer_cstr(text),
                      sizeof(iface->report.text));
     uct_monarch_iface_unlock(iface);
 
     /* A setting that asks for less than its default is obeyed. */
-    if (!is_first || (level > UCS_LOG_LEVEL_DIAG) ||
-        ((kind != UCT_MONARCH_REPORT_FAULT) &&
+    if (!uct_monarch_report_is_first(iface, kind) ||
+        (level > UCS_LOG_LEVEL_DIAG) ||
+        ((kind < UCT_MONARCH_REPORT_FAULT) &&
          !uct_monarch_report_has_room(kind))) {
         return level;
     }
@@ -184,19 +206,21 @@ void uct_monarch_conn_report(uct_monarch_conn_t *conn)
         uct_monarch_rail_advise(&iface->port, &conn->peer.port, &text);
     }
 
-    if (handler == NULL) {
-        level = ucs_min(level, UCS_LOG_LEVEL_ERROR);
-    } else if (handler(iface->super.err_handler_arg, &conn->ep->super,
-                       status) != UCS_OK) {
-        level = iface->report.aborts ? UCS_LOG_LEVEL_FATAL :
-                                       UCS_LOG_LEVEL_ERROR;
+    if ((handler == NULL) || (handler(iface->super.err_handler_arg,
+                                      &conn->ep->super, status) != UCS_OK)) {
+        if ((handler != NULL) && iface->report.aborts) {
+            ucs_string_buffer_appendf(
+                    &text,
+                    ". The program does not handle this, and so ends (see "
+                    "UCX_MONARCH_ABORT_UNHANDLED)");
+            level = UCS_LOG_LEVEL_FATAL;
+        } else if (uct_monarch_report_is_first(iface,
+                                               UCT_MONARCH_REPORT_UNHANDLED)) {
+            level = ucs_min(level, UCS_LOG_LEVEL_ERROR);
+        }
     }
 
-    ucs_log(level, "%s%s", ucs_string_buffer_cstr(&text),
-            (level == UCS_LOG_LEVEL_FATAL) ?
-                    ". The program does not handle this, and so ends (see "
-                    "UCX_MONARCH_ABORT_UNHANDLED)" :
-                    "");
+    ucs_log(level, "%s", ucs_string_buffer_cstr(&text));
 }
 
 static void uct_monarch_iface_report(uct_monarch_iface_t *iface,

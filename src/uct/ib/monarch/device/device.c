@@ -204,28 +204,36 @@ static void uct_monarch_device_locate(uct_monarch_device_t *device)
     uct_monarch_device_read_cpus(device, (path != NULL) ? path : class_path);
 }
 
-static struct ibv_context *uct_monarch_device_open_context(const char *name)
+/* A device that is closed to this process is no error: others may be open. */
+static ucs_status_t
+uct_monarch_device_open_context(uct_monarch_device_t *device)
 {
-    struct ibv_context *context = NULL;
-    struct ibv_device **devices, **device;
-    int error = ENODEV;
+    struct ibv_device **devices = ibv_get_device_list(NULL), **entry = devices;
+    ucs_status_t status = UCS_ERR_NO_DEVICE;
 
-    devices = ibv_get_device_list(NULL);
-    if (devices == NULL) {
-        return NULL;
+    while ((entry != NULL) && (*entry != NULL) &&
+           strcmp((*entry)->name, device->name)) {
+        ++entry;
     }
 
-    for (device = devices; *device != NULL; ++device) {
-        if (!strcmp((*device)->name, name)) {
-            context = ibv_open_device(*device);
-            error   = errno;
-            break;
-        }
+    /* libibverbs hides why a device is not in its list. */
+    if ((entry == NULL) || (*entry == NULL)) {
+        ucs_error(
+                "%s: the device is gone, or there are too many open files (see 'ulimit -n')",
+                device->name);
+    } else if ((device->context = ibv_open_device(*entry)) != NULL) {
+        status = UCS_OK;
+    } else if (uct_monarch_errno_is_shortage(errno)) {
+        status = uct_monarch_call_failed(device, "ibv_open_device");
+    } else {
+        ucs_diag("%s: cannot open the device: %m", device->name);
     }
 
-    ibv_free_device_list(devices);
-    errno = error;
-    return context;
+    if (devices != NULL) {
+        ibv_free_device_list(devices);
+    }
+
+    return status;
 }
 
 ucs_status_t
@@ -243,11 +251,10 @@ uct_monarch_device_open(uct_monarch_device_t *device, const char *name)
 
     memset(device, 0, sizeof(*device));
     ucs_strncpy_safe(device->name, name, sizeof(device->name));
-    device->owner   = getpid();
-    device->context = uct_monarch_device_open_context(name);
-    if (device->context == NULL) {
-        ucs_diag("%s: cannot open the device: %m", name);
-        return UCS_ERR_NO_DEVICE;
+    device->owner = getpid();
+    status        = uct_monarch_device_open_context(device);
+    if (status != UCS_OK) {
+        return status;
     }
 
     errno = ibv_query_device_ex(device->context, NULL, &device->attr_ex);

@@ -2,6 +2,7 @@
 
 #include "device/gid.h"
 #include "device/error.h"
+#include "device/error.h"
 
 int uct_monarch_gid_is_global(const union ibv_gid *gid)
 {
@@ -46,9 +47,13 @@ ucs_status_t uct_monarch_gid_table_read(uct_monarch_gid_table_t *table,
     /* An entry that is empty, or another namespace's, fails in several ways. */
     for (index = 0; index < length; ++index) {
         entry = &table->entries[table->count];
-        if (!ibv_query_gid_ex(device->context, port_num, index, entry, 0) &&
-            (entry->gid.global.interface_id != 0)) {
-            ++table->count;
+        errno = 0;
+        if (!ibv_query_gid_ex(device->context, port_num, index, entry, 0)) {
+            table->count += (entry->gid.global.interface_id != 0);
+        } else if (uct_monarch_errno_is_shortage(errno)) {
+            uct_monarch_gid_table_free(table);
+            *table = (uct_monarch_gid_table_t){0};
+            return uct_monarch_errno_status(errno);
         }
     }
 

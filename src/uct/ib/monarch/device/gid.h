@@ -13,6 +13,7 @@ typedef struct {
     unsigned count;
 } uct_monarch_gid_table_t;
 
+/* Logs nothing: errno tells why it failed. */
 ucs_status_t uct_monarch_gid_table_read(uct_monarch_gid_table_t *table,
                                         uct_monarch_device_t *device,
                                         unsigned port_num, unsigned length);

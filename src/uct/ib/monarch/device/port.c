@@ -101,8 +101,11 @@ static int uct_monarch_port_has_gid(uct_monarch_device_t *device, unsigned num,
     struct ibv_gid_entry entry;
     unsigned index;
 
+    /* A shortage hides no port: opening it will tell of that. */
     for (index = 0; index < length; ++index) {
-        if (!ibv_query_gid_ex(device->context, num, index, &entry, 0)) {
+        errno = 0;
+        if (!ibv_query_gid_ex(device->context, num, index, &entry, 0) ||
+            uct_monarch_errno_is_shortage(errno)) {
             return 1;
         }
     }
@@ -397,7 +400,7 @@ uct_monarch_port_init(uct_monarch_port_t *port, uct_monarch_device_t *device,
     status = uct_monarch_gid_table_read(&port->gids, device, port->num,
                                         port->attr.gid_tbl_len);
     if (status != UCS_OK) {
-        return status;
+        return uct_monarch_call_failed(device, "reading the GID table");
     }
 
     status = uct_monarch_gid_table_choose(&port->gids, port->name,
@@ -484,14 +487,12 @@ static int uct_monarch_port_find_source(uct_monarch_port_t *port,
                                         const uct_monarch_route_t *route)
 {
     struct ibv_gid_entry entry = {.gid_index = 0};
-    int is_known               = uct_monarch_port_lookup(port, route, &entry);
-    unsigned index = uct_monarch_or_auto(port->gid_index, entry.gid_index);
+    unsigned index;
 
-    /* With no descriptor to read sysfs by, the table is the best there is. */
-    errno = 0;
-    if (ibv_query_gid_ex(port->device->context, port->num, index, &entry, 0) ?
-                (is_known && uct_monarch_errno_is_shortage(errno)) :
-                uct_monarch_gid_is_source(&entry, route)) {
+    uct_monarch_port_lookup(port, route, &entry);
+    index = uct_monarch_or_auto(port->gid_index, entry.gid_index);
+    if (!ibv_query_gid_ex(port->device->context, port->num, index, &entry, 0) &&
+        uct_monarch_gid_is_source(&entry, route)) {
         return (int)index;
     }
 

@@ -25,7 +25,8 @@ static const uint8_t uct_monarch_srd_msg_types[] = {
         [UCT_MONARCH_SRD_REFUSE]  = UCT_MONARCH_MSG_REJECT,
         [UCT_MONARCH_SRD_ALIVE]   = UCT_MONARCH_MSG_ALIVE,
         [UCT_MONARCH_SRD_GONE]    = UCT_MONARCH_MSG_DISCONNECT,
-        [UCT_MONARCH_SRD_QUERY]   = UCT_MONARCH_MSG_PROBE};
+        [UCT_MONARCH_SRD_QUERY]   = UCT_MONARCH_MSG_PROBE,
+        [UCT_MONARCH_SRD_CLOSING] = UCT_MONARCH_MSG_GOODBYE};
 
 static int uct_monarch_srd_is_from_ep(const uct_monarch_srd_ctl_t *ctl)
 {
@@ -52,11 +53,6 @@ static void uct_monarch_srd_handshake_send(uct_monarch_iface_t *base_iface,
             .qkey          = iface->qkey,
             .qpn           = iface->qpn,
             .segment       = iface->settings.seg_size};
-
-    /* The device tells an endpoint that its peer's queue pair is gone. */
-    if (msg->type == UCT_MONARCH_MSG_GOODBYE) {
-        return;
-    }
 
     while (uct_monarch_srd_msg_types[ctl.type] != msg->type) {
         ++ctl.type;
@@ -151,6 +147,8 @@ static void uct_monarch_srd_handshake_arrived(uct_monarch_iface_t *base_iface,
         uct_monarch_handshake_receive(base_iface, &msg);
         uct_monarch_ah_put(&uct_monarch_iface_md(base_iface)->ahs,
                            body.path.ah);
+    } else {
+        uct_monarch_iface_report_no_path(base_iface, &msg.peer, errno);
     }
 }
 

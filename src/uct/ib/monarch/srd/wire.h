@@ -50,7 +50,8 @@ typedef enum {
     UCT_MONARCH_SRD_REFUSE,
     UCT_MONARCH_SRD_ALIVE,
     UCT_MONARCH_SRD_GONE,
-    UCT_MONARCH_SRD_QUERY
+    UCT_MONARCH_SRD_QUERY,
+    UCT_MONARCH_SRD_CLOSING /* its iface; the first release ignores this */
 } uct_monarch_srd_ctl_type_t;
 
 /* A control message. From `limit` on, it describes the sender's data QP. */
