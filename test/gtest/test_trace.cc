@@ -9,6 +9,7 @@
 #include <ucs/debug/log_def.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace
@@ -55,8 +56,9 @@ private:
             return UCS_LOG_FUNC_RC_CONTINUE;
         }
 
-        if (severity == UCS_LOG_LEVEL_TRACE_DATA) {
-            vsnprintf(text, sizeof(text), message, ap);
+        /* Under a release build of UCX, they are marked as debug */
+        vsnprintf(text, sizeof(text), message, ap);
+        if (strstr(text, ": ep 0x") || strstr(text, ": iface 0x")) {
             lines.emplace_back(text);
         }
         return UCS_LOG_FUNC_RC_STOP;

@@ -90,4 +90,14 @@ check_prints "swapped rails: both addresses, and the port to use" \
     says 1 1 rails 1
 check_prints "swapped rails: no port is on the peer's network" "'monarch_info --peer' finds" \
     says 1 1 rails 2
+
+# logs LEVEL: these are the commands of docs/troubleshooting.md.
+logs() {
+    on mlx5 UCX_TLS=monarch UCX_LOG_LEVEL="$1" ucx_perftest -l -t tag_lat -n 10 -w 1
+}
+check_prints "the level 'data' shows what is sent" ': ep 0x\w+ TX am_short am_id 2 len 16' logs data
+check_prints "the level 'data' shows what arrives" ': iface 0x\w+ RX am_id 2 len 16' logs data
+check "the level 'debug' shows neither" lacks ' (TX|RX) am_' logs debug
+check_prints "the level 'debug' shows a connection's states" \
+    ': conn 0x\w+: CONNECTING -> READY \(active, ep 0x' logs debug
 finish

@@ -176,6 +176,7 @@ libmonarch_la_SOURCES = \
 	ucx/check.c \
 	ucx/inherit.c \
 	ucx/inherit.h \
+	ucx/log.h \
 	ucx/number.c \
 	ucx/number.h \
 	ucx/offer.c \

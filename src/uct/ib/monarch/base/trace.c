@@ -2,6 +2,7 @@
 
 #include "base/trace.h"
 #include "base/copy.h"
+#include "ucx/log.h"
 
 #include <inttypes.h>
 
@@ -39,9 +40,9 @@ static int uct_monarch_trace_shows(ssize_t result)
 }
 
 #define uct_monarch_trace_ep(_ep, _format, ...) \
-    ucs_trace_data("%s: ep %p TX " _format, \
-                   uct_monarch_iface((_ep)->iface)->port.name, (void *)(_ep), \
-                   __VA_ARGS__)
+    uct_monarch_trace_data("%s: ep %p TX " _format, \
+                           uct_monarch_iface((_ep)->iface)->port.name, \
+                           (void *)(_ep), __VA_ARGS__)
 
 /* Lets the user's tracer describe a message. Returns `text`. */
 static const char *uct_monarch_trace_describe(uct_iface_h tl_iface,
@@ -70,11 +71,12 @@ uct_monarch_trace_receive(void *arg, void *data, size_t length, unsigned flags)
 
     /* The tracer's argument may not outlive the iface. */
     if (iface->destroy == NULL) {
-        ucs_trace_data("%s: iface %p RX am_id %u len %zu %s", iface->port.name,
-                       (void *)iface, slot->id, length,
-                       uct_monarch_trace_describe(
-                               &iface->super.super, UCT_AM_TRACE_TYPE_RECV,
-                               slot->id, data, length, text));
+        uct_monarch_trace_data(
+                "%s: iface %p RX am_id %u len %zu %s", iface->port.name,
+                (void *)iface, slot->id, length,
+                uct_monarch_trace_describe(&iface->super.super,
+                                           UCT_AM_TRACE_TYPE_RECV, slot->id,
+                                           data, length, text));
     }
 
     return handler->cb(handler->arg, data, length, flags);
@@ -310,11 +312,11 @@ uct_monarch_trace_tag_recv(uct_iface_h iface, uct_tag_t tag, uct_tag_t mask,
             iface, tag, mask, iov, iovcnt, context);
 
     if (uct_monarch_trace_shows(status)) {
-        ucs_trace_data("%s: iface %p tag_recv_zcopy tag 0x%" PRIx64
-                       " mask 0x%" PRIx64 " len %zu context %p",
-                       uct_monarch_iface(iface)->port.name, (void *)iface, tag,
-                       mask, uct_monarch_iov_length(iov, iovcnt),
-                       (void *)context);
+        uct_monarch_trace_data(
+                "%s: iface %p tag_recv_zcopy tag 0x%" PRIx64 " mask 0x%" PRIx64
+                " len %zu context %p",
+                uct_monarch_iface(iface)->port.name, (void *)iface, tag, mask,
+                uct_monarch_iov_length(iov, iovcnt), (void *)context);
     }
 
     return status;
@@ -324,9 +326,9 @@ static ucs_status_t uct_monarch_trace_tag_cancel(uct_iface_h iface,
                                                  uct_tag_context_t *context,
                                                  int force)
 {
-    ucs_trace_data("%s: iface %p tag_recv_cancel context %p force %d",
-                   uct_monarch_iface(iface)->port.name, (void *)iface,
-                   (void *)context, force);
+    uct_monarch_trace_data("%s: iface %p tag_recv_cancel context %p force %d",
+                           uct_monarch_iface(iface)->port.name, (void *)iface,
+                           (void *)context, force);
     return uct_monarch_plain(iface)->iface_tag_recv_cancel(iface, context,
                                                            force);
 }
