@@ -12,10 +12,14 @@ cross_compile() {
 
 for_each_source 'src/*' cross_compile
 
-# No model can see a missing barrier.
-for barrier in 'dmb\s+oshst' 'dsb\s+st' 'dmb\s+(oshld|ld)'; do
-    check "aarch64: monarch_x has ${barrier/\\s+/ }" \
-        grep -Eq "$barrier" "$scratch"/*-rc-mlx5-*.s
+# No model can see a barrier that is missing, or stronger than stock's.
+for barrier in 'dmb\s+ishst' 'dmb\s+oshst' 'hint\s+#6'; do
+    check "aarch64: monarch_x posts with ${barrier/\\s+/ }" \
+        grep -Eq "$barrier" "$scratch"/*-rc-mlx5-blueflame.c.s
 done
+check "aarch64: monarch_x polls with dmb oshld" \
+    grep -Eq 'dmb\s+oshld' "$scratch"/*-rc-mlx5-poll.c.s
+check "aarch64: monarch_x has no dsb" \
+    awk '$1 == "dsb" { print FILENAME; exit 1 }' "$scratch"/*-rc-mlx5-*.s
 check "aarch64: monarch_e has dsb st" grep -Eq 'dsb\s+st' "$scratch"/*-srd-send.c.s
 finish

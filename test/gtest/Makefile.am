@@ -53,6 +53,7 @@ monarch_gtest_SOURCES = \
 	test_async_thread.cc \
 	test_atomics.cc \
 	test_batches.cc \
+	test_bursts.cc \
 	test_connectx.cc \
 	test_devices.cc \
 	test_efa.cc \

@@ -263,7 +263,8 @@ UCT_TEST(settings, max_poll, MODEL | ONCE)
 {
     for (size_t most : {1, 3}) {
         stream &traffic = open_stepped(
-                format("TX_MAX_POLL=%zu RX_MAX_POLL=%zu", most, most));
+                format("TX_MAX_POLL=%zu RX_MAX_POLL=%zu TX_SHARE_DOORBELL=n",
+                       most, most));
 
         traffic.post(PUT_ZCOPY, 10);
         traffic.post(AM_BCOPY, 4);
@@ -436,6 +437,7 @@ UCT_TEST(settings, mmio_mode, MODEL | RC_MLX5 | ONE_MODE)
         for (int i = 0; i < 10; ++i) {
             traffic.post(PUT_SHORT);
             model::run_until_idle();
+            traffic.ep.owner.progress();
         }
         CHECK_EQ(rung(), 10);
         exercise(traffic);

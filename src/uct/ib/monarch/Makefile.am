@@ -7,10 +7,10 @@ module_LTLIBRARIES = libuct_monarch.la libmonarch_core.la
 noinst_LTLIBRARIES = libmonarch.la
 
 # UCT fixes the parameters of most functions here, used or not, and UCS ends its
-# tables with {NULL}.
+# tables with {NULL}. Packing two counters into a vector costs more than it saves.
 AM_CPPFLAGS = -I$(srcdir) -include config.h $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS)
 AM_CFLAGS = $(WARN_FLAGS) -Wno-unused-parameter -Wno-missing-field-initializers \
-	-fvisibility=hidden -pthread
+	-fvisibility=hidden -fno-tree-slp-vectorize -pthread
 
 libmonarch_core_la_SOURCES = component.c
 libmonarch_core_la_LIBADD = libmonarch.la
@@ -64,6 +64,8 @@ libmonarch_la_SOURCES = \
 	base/receive.h \
 	base/report.c \
 	base/report.h \
+	base/share.c \
+	base/share.h \
 	base/sync.c \
 	base/sync.h \
 	base/trace.c \
@@ -193,6 +195,7 @@ if HAVE_MLX5
 libmonarch_la_LIBADD += -lmlx5
 libmonarch_la_SOURCES += \
 	md/mlx5.c \
+	rc/mlx5/batch.c \
 	rc/mlx5/batch.h \
 	rc/mlx5/blueflame.c \
 	rc/mlx5/doorbell.c \
@@ -200,8 +203,10 @@ libmonarch_la_SOURCES += \
 	rc/mlx5/masked.h \
 	rc/mlx5/mlx5.h \
 	rc/mlx5/poll.c \
+	rc/mlx5/register.h \
 	rc/mlx5/ring.c \
 	rc/mlx5/selftest.c \
+	rc/mlx5/serialized.c \
 	rc/mlx5/trial.c \
 	rc/mlx5/trial.h \
 	rc/mlx5/wqe.h

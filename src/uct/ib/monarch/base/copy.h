@@ -20,20 +20,23 @@ uct_monarch_copy(void *target, const void *source, size_t length)
 
     if (length == 0) {
         return;
+    } else if (ucs_is_constant(length) && (length <= 16)) {
+        memcpy(to, from, length);
     } else if (length - 8 <= 8) {
         memcpy(to, from, 8);
         memcpy(to + length - 8, from + length - 8, 8);
-    } else if (length > 16) {
-        for (offset = 0; offset + 32 < length; offset += 32) {
-            memcpy(to + offset, from + offset, 16);
-            memcpy(to + offset + 16, from + offset + 16, 16);
+    } else if (length > 64) {
+        for (offset = 0; offset < length - 64; offset += 64) {
+            memcpy(to + offset, from + offset, 64);
             ucs_compiler_fence(); /* or the loop is turned into a call */
         }
 
-        if (offset + 16 < length) {
-            memcpy(to + offset, from + offset, 16);
-        }
-
+        memcpy(to + length - 64, from + length - 64, 64);
+    } else if (length > 32) {
+        memcpy(to, from, 32);
+        memcpy(to + length - 32, from + length - 32, 32);
+    } else if (length > 16) {
+        memcpy(to, from, 16);
         memcpy(to + length - 16, from + length - 16, 16);
     } else if (length < 4) {
         to[0]          = from[0];

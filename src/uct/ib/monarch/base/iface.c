@@ -21,6 +21,11 @@ ucs_config_field_t uct_monarch_iface_config_table[] = {
    offsetof(uct_monarch_iface_config_t, port),
    UCS_CONFIG_TYPE_TABLE(uct_monarch_port_config_table)},
 
+  {"TX_SHARE_DOORBELL", "y",
+   "Let the small operations of a burst share doorbells, on monarch_x and on the\n"
+   "rings of monarch_e. Progress rings for the last of them, or else a timer does.",
+   offsetof(uct_monarch_iface_config_t, tx_share_doorbell), UCS_CONFIG_TYPE_BOOL},
+
   {"TX_MAX_BUFS", "inf",
    "Most send buffers of an iface. They also stay within an eighth of the\n"
    "locked-memory limit.",
@@ -218,6 +223,7 @@ void uct_monarch_iface_stop(uct_monarch_iface_t *iface)
 
     uct_monarch_inspect_remove(iface);
     uct_monarch_device_unwatch(iface->port.device, &iface->watcher);
+    uct_monarch_share_stop(&iface->share);
     uct_monarch_alarm_stop(&iface->alarm);
     if (iface->handshake != NULL) {
         uct_monarch_control_stop(iface->control);

@@ -16,6 +16,7 @@
 typedef struct {
     uct_iface_config_t super;
     uct_monarch_port_config_t port;
+    int tx_share_doorbell;
     size_t tx_max_bufs;
     unsigned tx_bufs_grow;
     size_t rx_max_bufs;
@@ -32,6 +33,24 @@ uct_monarch_iface_init(uct_monarch_iface_t *iface, const uct_iface_ops_t *ops,
                        const uct_monarch_conn_ops_t *conn_ops, uct_md_h md,
                        uct_worker_h worker, const uct_iface_params_t *params,
                        const uct_monarch_iface_config_t *config);
+
+/*
+ * uct_monarch_share_decide. Returns whether there is a burst now. One that a
+ * callback has begun ends with the progress call.
+ */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_iface_share(uct_monarch_iface_t *iface, const void *queue,
+                        size_t length)
+{
+    uct_monarch_share_decide(&iface->share, queue, length);
+    if (iface->share.mode != UCT_MONARCH_SHARE_BURST) {
+        return 0;
+    } else if (iface->depth > 0) {
+        uct_monarch_iface_attend(iface);
+    }
+
+    return 1;
+}
 
 /* Lets the async thread serve the iface, whose queues must be ready. */
 ucs_status_t uct_monarch_iface_start(uct_monarch_iface_t *iface);

@@ -14,6 +14,7 @@
 #include "base/alarm.h"
 #include "base/deadline.h"
 #include "base/receive.h"
+#include "base/share.h"
 #include "device/port.h"
 
 #include <ucs/sys/event_set.h>
@@ -73,6 +74,7 @@ struct uct_monarch_iface {
     unsigned depth; /* atomic: the owner's nested calls of iface_enter */
     int is_borrowed; /* atomic: the async thread is the owner for now */
     void (*destroy)(uct_monarch_iface_t *iface); /* set once it is closed */
+    uct_monarch_share_t share;
     uct_monarch_scheduler_t scheduler;
     uct_monarch_receiver_t receiver;
     uct_monarch_port_t port;

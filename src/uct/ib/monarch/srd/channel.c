@@ -204,8 +204,7 @@ void uct_monarch_srd_send_grants(uct_monarch_srd_iface_t *iface)
         memcpy(op->wqe.bytes, &grant, sizeof(grant));
         uct_monarch_srd_post(iface, op,
                              UCT_MONARCH_EFA_SEND | UCT_MONARCH_EFA_IMMEDIATE |
-                                     UCT_MONARCH_EFA_INLINE,
-                             0);
+                                     UCT_MONARCH_EFA_INLINE);
     }
 }
 

@@ -14,7 +14,7 @@
 static void
 uct_monarch_srd_repost(uct_monarch_srd_iface_t *iface, uct_monarch_srd_op_t *op)
 {
-    uct_monarch_srd_post(iface, op, op->wqe.flags & ~UCT_MONARCH_EFA_PHASE, 0);
+    uct_monarch_srd_post(iface, op, op->wqe.flags);
 
     /* Its pending requests may have waited for room, which others have made. */
     uct_monarch_pending_schedule(&op->ep->super);
@@ -168,9 +168,9 @@ static void uct_monarch_srd_defer_all(uct_monarch_srd_iface_t *iface)
     int is_direct = uct_monarch_srd_is_direct(iface);
     const uct_monarch_efa_cqe_t *cqe;
 
-    while ((cqe = uct_monarch_srd_cq_peek(&iface->tx.cq, is_direct)) != NULL) {
+    while (uct_monarch_srd_cq_is_ready(&iface->tx.cq, is_direct)) {
+        cqe = uct_monarch_srd_cq_pop(&iface->tx.cq, is_direct);
         uct_monarch_srd_defer(iface, iface->tx.ops[cqe->id], cqe->status);
-        uct_monarch_srd_cq_pop(&iface->tx.cq, is_direct);
         uct_monarch_srd_cq_return(&iface->tx.cq);
     }
 }

@@ -131,6 +131,7 @@ ucs_status_t uct_monarch_srd_ep_fence(uct_ep_h tl_ep, unsigned flags)
 {
     uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
 
+    uct_monarch_srd_end_burst(uct_monarch_srd_ep_iface(ep));
     ep->is_fenced = 1;
     uct_monarch_srd_ep_update_gate(ep);
     return UCS_OK;

@@ -267,7 +267,7 @@ uct_monarch_srd_iface_start(uct_monarch_srd_iface_t *iface,
     if (status == UCS_OK) {
         iface->has_events =
                 uct_monarch_control_has_events(iface->super.control);
-        status = uct_monarch_srd_queues_open(iface, config->direct);
+        status = uct_monarch_srd_queues_open(iface, config);
     }
 
     if (status != UCS_OK) {

@@ -13,9 +13,9 @@ uct_monarch_srd_poll_tx(uct_monarch_srd_iface_t *iface, int is_direct)
     unsigned count = 0;
 
     while ((count < iface->settings.tx_max_poll) &&
-           ((cqe = uct_monarch_srd_cq_peek(cq, is_direct)) != NULL)) {
+           uct_monarch_srd_cq_is_ready(cq, is_direct)) {
         ++count;
-        uct_monarch_srd_cq_pop(cq, is_direct);
+        cqe = uct_monarch_srd_cq_pop(cq, is_direct);
         uct_monarch_srd_complete(iface, iface->tx.ops[cqe->id], cqe->status);
     }
 
@@ -66,9 +66,9 @@ uct_monarch_srd_poll_rx(uct_monarch_srd_iface_t *iface, int is_direct)
     unsigned count = 0;
 
     while ((count < iface->settings.rx_max_poll) &&
-           ((cqe = uct_monarch_srd_cq_peek(cq, is_direct)) != NULL)) {
+           uct_monarch_srd_cq_is_ready(cq, is_direct)) {
         ++count;
-        uct_monarch_srd_cq_pop(cq, is_direct);
+        cqe = uct_monarch_srd_cq_pop(cq, is_direct);
         uct_monarch_srd_receive(iface, cqe, is_direct);
     }
 
@@ -147,12 +147,24 @@ uct_monarch_srd_work_direct(uct_monarch_srd_iface_t *iface)
     return uct_monarch_srd_work(iface, 1);
 }
 
+static UCS_F_NOINLINE unsigned
+uct_monarch_srd_work_after_burst(uct_monarch_srd_iface_t *iface)
+{
+    uct_monarch_share_end_burst(&iface->super.share);
+    return 1 + uct_monarch_srd_work_direct(iface);
+}
+
 unsigned uct_monarch_srd_progress_direct(uct_iface_h tl_iface)
 {
     uct_monarch_srd_iface_t *iface = uct_monarch_srd_iface(tl_iface);
 
-    return (uct_monarch_srd_cq_peek(&iface->rx.cq, 1) ||
-            uct_monarch_srd_cq_peek(&iface->tx.cq, 1) ||
+    if (ucs_unlikely(iface->super.share.mode == UCT_MONARCH_SHARE_BURST)) {
+        return uct_monarch_srd_work_after_burst(iface);
+    }
+
+    uct_monarch_srd_end_burst(iface);
+    return (uct_monarch_srd_cq_is_ready(&iface->rx.cq, 1) ||
+            uct_monarch_srd_cq_is_ready(&iface->tx.cq, 1) ||
             (iface->tx.batch.head != NULL) ||
             uct_monarch_iface_needs_attention(&iface->super)) ?
                    uct_monarch_srd_work_direct(iface) :

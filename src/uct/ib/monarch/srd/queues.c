@@ -39,7 +39,9 @@ static void uct_monarch_srd_cq_adopt(uct_monarch_srd_cq_t *cq,
                                      const struct efadv_cq_attr *attr)
 {
     cq->ring     = (const void *)attr->buffer;
-    cq->size     = attr->num_entries;
+    cq->end      = cq->ring + attr->num_entries;
+    cq->next     = cq->ring;
+    cq->phase    = UCT_MONARCH_EFA_CQE_PHASE;
     cq->doorbell = attr->doorbell;
 }
 
@@ -65,14 +67,13 @@ static const char *uct_monarch_srd_adopt_rings(uct_monarch_srd_iface_t *iface)
 
     uct_monarch_srd_cq_adopt(&iface->tx.cq, &send_cq);
     uct_monarch_srd_cq_adopt(&iface->rx.cq, &recv_cq);
-    iface->tx.ring          = (void *)sq.buffer;
-    iface->tx.size          = sq.num_entries;
-    iface->tx.max_batch     = sq.max_batch;
-    iface->tx.ring_doorbell = sq.doorbell;
-    iface->tx.doorbell      = sq.doorbell;
-    iface->rx.ring          = (void *)rq.buffer;
-    iface->rx.mask          = rq.num_entries - 1;
-    iface->rx.doorbell      = rq.doorbell;
+    iface->tx.ring      = (void *)sq.buffer;
+    iface->tx.size      = sq.num_entries;
+    iface->tx.max_batch = sq.max_batch;
+    iface->tx.doorbell  = sq.doorbell;
+    iface->rx.ring      = (void *)rq.buffer;
+    iface->rx.mask      = rq.num_entries - 1;
+    iface->rx.doorbell  = rq.doorbell;
     return NULL;
 }
 #else
@@ -82,9 +83,39 @@ static const char *uct_monarch_srd_adopt_rings(uct_monarch_srd_iface_t *iface)
 }
 #endif
 
-ucs_status_t
-uct_monarch_srd_queues_open(uct_monarch_srd_iface_t *iface, int direct)
+/*
+ * Stores to the device's ring may linger in their own CPU, where the backstop's
+ * barrier would not reach them. So a burst waits in the operations, and whoever
+ * rings writes it.
+ */
+static void uct_monarch_srd_ring_held(uct_monarch_share_t *share)
 {
+    uct_monarch_srd_tx_t *tx =
+            &ucs_container_of(share, uct_monarch_srd_iface_t, super.share)->tx;
+    unsigned pi    = __atomic_load_n(&tx->burst_pi, __ATOMIC_ACQUIRE);
+    unsigned ci    = tx->burst_ci, end;
+    uint32_t index = tx->index, size = tx->size;
+    uct_monarch_efa_wqe_t *ring = tx->ring;
+
+    while (ci != pi) {
+        uct_monarch_barrier_before_ring();
+        for (end = ci + ucs_min(pi - ci, tx->max_batch); ci != end;
+             ++ci, ++index) {
+            uct_monarch_srd_write_wqe(&ring[index & (size - 1)],
+                                      tx->burst[ci % UCT_MONARCH_SHARE_COUNT],
+                                      index & size);
+        }
+
+        uct_monarch_srd_announce_sends(tx, index);
+    }
+
+    tx->burst_ci = ci;
+}
+
+ucs_status_t uct_monarch_srd_queues_open(uct_monarch_srd_iface_t *iface,
+                                         const uct_monarch_srd_config_t *config)
+{
+    int direct                         = config->direct;
     uct_monarch_md_t *md               = uct_monarch_srd_md(iface);
     uct_monarch_efa_qp_params_t params = {
             .pd        = md->pd,
@@ -120,7 +151,17 @@ uct_monarch_srd_queues_open(uct_monarch_srd_iface_t *iface, int direct)
 
     iface->qpn = iface->qp->qp_num;
     why        = (direct == UCS_NO) ? NULL : uct_monarch_srd_adopt_rings(iface);
-    return ((why == NULL) || (direct != UCS_YES)) ?
+    if (uct_monarch_srd_is_direct(iface)) {
+        iface->super.share.ring = uct_monarch_srd_ring_held;
+        uct_monarch_share_restart(&iface->super.share);
+        return config->super.tx_share_doorbell ?
+                       uct_monarch_share_start(&iface->super.share) :
+                       UCS_OK;
+    }
+
+    /* libefa takes each request as a batch of one. */
+    uct_monarch_share_begin_batch(&iface->super.share);
+    return (direct != UCS_YES) ?
                    UCS_OK :
                    uct_monarch_bad_setting("DIRECT",
                                            "=yes on %s, but %s; allowed are "
@@ -158,6 +199,7 @@ void uct_monarch_srd_iface_purge(uct_monarch_srd_iface_t *iface)
     }
 
     iface->is_purged = 1;
+    uct_monarch_srd_end_burst(iface);
     if (ibv_modify_qp(iface->qp, &attr, IBV_QP_STATE) != 0) {
         ucs_debug("%s: QP 0x%x would not stop", iface->super.port.name,
                   iface->qpn);
@@ -184,29 +226,36 @@ void uct_monarch_srd_iface_purge(uct_monarch_srd_iface_t *iface)
 int uct_monarch_srd_has_unread(uct_monarch_srd_iface_t *iface, uint16_t channel)
 {
     uct_monarch_srd_cq_t ahead = iface->rx.cq;
-    const uct_monarch_efa_cqe_t *cqe;
 
     /* libefa shows only the next one. */
     if (!uct_monarch_srd_is_direct(iface)) {
-        return uct_monarch_srd_cq_peek(&iface->rx.cq, 0) != NULL;
+        return uct_monarch_srd_cq_is_ready(&iface->rx.cq, 0);
     }
 
-    while (((cqe = uct_monarch_srd_cq_peek(&ahead, 1)) != NULL) &&
-           ((uint16_t)(cqe->label >> 32) != channel)) {
-        uct_monarch_srd_cq_pop(&ahead, 1);
+    while (uct_monarch_srd_cq_is_ready(&ahead, 1)) {
+        if ((uint16_t)(uct_monarch_srd_cq_pop(&ahead, 1)->label >> 32) ==
+            channel) {
+            return 1;
+        }
     }
 
-    return cqe != NULL;
+    return 0;
 }
 
 void uct_monarch_srd_batch_post(uct_monarch_srd_iface_t *iface)
 {
     uct_monarch_srd_tx_t *tx = &iface->tx;
     uct_monarch_srd_op_t *op = uct_monarch_srd_op_of(tx->batch.head);
-    unsigned count;
+    uint32_t index, end;
+
+    if (op == NULL) {
+        uct_monarch_srd_end_burst(iface);
+        return;
+    }
 
     uct_monarch_queue_init(&tx->batch);
-    if ((op != NULL) && !uct_monarch_srd_is_direct(iface)) {
+    iface->super.share.countdown = 0;
+    if (!uct_monarch_srd_is_direct(iface)) {
         if (uct_monarch_srd_verbs_post(iface, op) != 0) {
             uct_monarch_iface_break(&iface->super);
         }
@@ -214,40 +263,55 @@ void uct_monarch_srd_batch_post(uct_monarch_srd_iface_t *iface)
         return;
     }
 
-    while (op != NULL) {
-        uct_monarch_barrier_register();
-        for (count = 0; (op != NULL) && (count < tx->max_batch); ++count) {
-            uct_monarch_srd_write_wqe(tx, &op->wqe);
+    for (index = tx->index; op != NULL;) {
+        uct_monarch_barrier_before_ring();
+        for (end = index + tx->max_batch; (op != NULL) && (index != end);
+             ++index) {
+            uct_monarch_srd_write_at(tx, index, &op->wqe);
             op = uct_monarch_srd_op_of(op->super.link.next);
         }
 
-        uct_monarch_barrier_register();
-        uct_monarch_srd_ring(tx->ring_doorbell, (uint16_t)tx->index);
+        uct_monarch_srd_announce_sends(tx, index);
     }
 }
 
-ssize_t uct_monarch_srd_batch_add(uct_monarch_srd_iface_t *iface,
-                                  uct_monarch_srd_op_t *op, ssize_t result)
+void uct_monarch_srd_hold(uct_monarch_srd_iface_t *iface,
+                          uct_monarch_srd_op_t *op, size_t length)
 {
-    uct_monarch_queue_push(&iface->tx.batch, &op->super.link);
-    if (iface->tx.batchers == 0) {
-        uct_monarch_srd_batch_post(iface);
+    uct_monarch_share_t *share = &iface->super.share;
+    uct_monarch_srd_tx_t *tx   = &iface->tx;
+
+    if (share->mode == UCT_MONARCH_SHARE_BATCH) {
+        uct_monarch_queue_push(&tx->batch, &op->super.link);
+        if (tx->batchers == 0) {
+            uct_monarch_srd_batch_post(iface);
+        }
+
+        return;
     }
 
-    return result;
+    tx->burst[tx->burst_pi % UCT_MONARCH_SHARE_COUNT] = &op->wqe;
+    __atomic_store_n(&tx->burst_pi, tx->burst_pi + 1, __ATOMIC_RELEASE);
+    if ((share->mode != UCT_MONARCH_SHARE_BURST) ||
+        !uct_monarch_share_may_wait(share, 1, length)) {
+        uct_monarch_iface_share(&iface->super, tx, length);
+    }
 }
 
 void uct_monarch_srd_batch_begin(uct_monarch_srd_iface_t *iface)
 {
     ++iface->tx.batchers;
-    iface->tx.doorbell = NULL;
+    uct_monarch_srd_end_burst(iface);
+    uct_monarch_share_begin_batch(&iface->super.share);
 }
 
 void uct_monarch_srd_batch_end(uct_monarch_srd_iface_t *iface)
 {
     if (--iface->tx.batchers == 0) {
-        iface->tx.doorbell = iface->tx.ring_doorbell;
         uct_monarch_srd_batch_post(iface);
+        if (uct_monarch_srd_is_direct(iface)) {
+            uct_monarch_share_end_batch(&iface->super.share);
+        }
     }
 }
 
@@ -262,8 +326,7 @@ ucs_status_t uct_monarch_srd_cq_arm(uct_monarch_srd_cq_t *cq)
         return UCS_ERR_IO_ERROR;
     }
 
-    return (uct_monarch_srd_cq_peek(cq, is_direct) != NULL) ? UCS_ERR_BUSY :
-                                                              UCS_OK;
+    return uct_monarch_srd_cq_is_ready(cq, is_direct) ? UCS_ERR_BUSY : UCS_OK;
 }
 
 void uct_monarch_srd_cq_count_event(uct_monarch_iface_t *base_iface,

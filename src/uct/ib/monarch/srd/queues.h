@@ -12,21 +12,21 @@
 #include "device/barrier.h"
 #include "srd/types.h"
 
-/* `direct` is a ternary setting. */
 ucs_status_t
-uct_monarch_srd_queues_open(uct_monarch_srd_iface_t *iface, int direct);
+uct_monarch_srd_queues_open(uct_monarch_srd_iface_t *iface,
+                            const uct_monarch_srd_config_t *config);
 void uct_monarch_srd_queues_close(uct_monarch_srd_iface_t *iface);
 
 /* Requests that are posted between these two share a doorbell. They nest. */
 void uct_monarch_srd_batch_begin(uct_monarch_srd_iface_t *iface);
 void uct_monarch_srd_batch_end(uct_monarch_srd_iface_t *iface);
 
-/* Hands over the batch so far. */
+/* Hands over the batch so far, or ends a burst. */
 void uct_monarch_srd_batch_post(uct_monarch_srd_iface_t *iface);
 
-/* Returns `result`, so that the fast path can jump here. */
-ssize_t uct_monarch_srd_batch_add(uct_monarch_srd_iface_t *iface,
-                                  uct_monarch_srd_op_t *op, ssize_t result);
+/* For a request that does not ring alone. `length` is of its buffers. */
+void uct_monarch_srd_hold(uct_monarch_srd_iface_t *iface,
+                          uct_monarch_srd_op_t *op, size_t length);
 
 /* Leaves an operation's completion to a later part of progress. */
 void uct_monarch_srd_defer(uct_monarch_srd_iface_t *iface,
@@ -67,40 +67,78 @@ uct_monarch_srd_ring(uint32_t *doorbell, uint32_t value)
 
 /* The send ring is the device's memory: each word once, and in order. */
 static UCS_F_ALWAYS_INLINE void
-uct_monarch_srd_write_wqe(uct_monarch_srd_tx_t *tx, uct_monarch_efa_wqe_t *wqe)
+uct_monarch_srd_write_wqe(uct_monarch_efa_wqe_t *slot,
+                          const uct_monarch_efa_wqe_t *wqe, int is_odd_lap)
 {
-    typedef uint64_t words_t __attribute__((vector_size(16), may_alias));
-    uint32_t index       = tx->index++;
-    volatile words_t *to = (words_t *)&tx->ring[index & (tx->size - 1)];
+    typedef uint16_t words_t __attribute__((vector_size(16), may_alias));
+    const words_t phase  = {0, UCT_MONARCH_EFA_PHASE};
+    volatile words_t *to = (words_t *)slot;
     const words_t *from  = (const words_t *)wqe;
+    words_t first = from[0];
 
-    if (index & tx->size) {
-        wqe->flags |= UCT_MONARCH_EFA_PHASE;
+    if (is_odd_lap) {
+        first |= phase;
     }
 
-    to[0] = from[0];
+    to[0] = first;
     to[1] = from[1];
     to[2] = from[2];
     to[3] = from[3];
 }
 
-/* Returns `result`. */
-static UCS_F_ALWAYS_INLINE ssize_t
-uct_monarch_srd_post(uct_monarch_srd_iface_t *iface, uct_monarch_srd_op_t *op,
-                     unsigned flags, ssize_t result)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_srd_write_at(const uct_monarch_srd_tx_t *tx, uint32_t index,
+                         const uct_monarch_efa_wqe_t *wqe)
 {
-    uint32_t *doorbell = iface->tx.doorbell;
+    uct_monarch_srd_write_wqe(&tx->ring[index & (tx->size - 1)], wqe,
+                              index & tx->size);
+}
+
+/* The ring has requests up to `index`. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_srd_announce_sends(uct_monarch_srd_tx_t *tx, uint32_t index)
+{
+    tx->index = index;
+    uct_monarch_barrier_after_ring();
+    uct_monarch_srd_ring(tx->doorbell, (uint16_t)index);
+}
+
+/* `length` is of its buffers. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_srd_post_sized(uct_monarch_srd_iface_t *iface,
+                           uct_monarch_srd_op_t *op, unsigned flags,
+                           size_t length)
+{
+    uint32_t index;
 
     op->wqe.flags = flags | UCT_MONARCH_EFA_WHOLE;
-    if (ucs_unlikely(doorbell == NULL)) {
-        return uct_monarch_srd_batch_add(iface, op, result);
+    if (!uct_monarch_share_rings_alone(&iface->super.share)) {
+        uct_monarch_srd_hold(iface, op, length);
+        return;
     }
 
-    uct_monarch_barrier_register();
-    uct_monarch_srd_write_wqe(&iface->tx, &op->wqe);
-    uct_monarch_barrier_register();
-    uct_monarch_srd_ring(doorbell, (uint16_t)iface->tx.index);
-    return result;
+    index = iface->tx.index;
+    uct_monarch_barrier_before_ring();
+    uct_monarch_srd_write_at(&iface->tx, index, &op->wqe);
+    uct_monarch_srd_announce_sends(&iface->tx, index + 1);
+}
+
+/* For a request of the protocol's own, which waits in no burst. */
+static inline void uct_monarch_srd_post(uct_monarch_srd_iface_t *iface,
+                                        uct_monarch_srd_op_t *op,
+                                        unsigned flags)
+{
+    uct_monarch_srd_post_sized(iface, op, flags, SIZE_MAX);
+}
+
+/* The user is about to wait: a burst is over, and so is a lead up to one. */
+static inline void uct_monarch_srd_end_burst(uct_monarch_srd_iface_t *iface)
+{
+    if (ucs_likely(iface->super.share.mode == UCT_MONARCH_SHARE_NONE)) {
+        uct_monarch_share_restart(&iface->super.share);
+    } else if (iface->super.share.mode == UCT_MONARCH_SHARE_BURST) {
+        uct_monarch_share_end_burst(&iface->super.share);
+    }
 }
 
 /* Takes a place in the send queue, which must have one. */
@@ -128,35 +166,42 @@ uct_monarch_srd_op_release(uct_monarch_srd_iface_t *iface,
     ++iface->tx.available;
 }
 
-/* The next completion, or NULL. It stays the next until it is popped. */
-static UCS_F_ALWAYS_INLINE const uct_monarch_efa_cqe_t *
-uct_monarch_srd_cq_peek(uct_monarch_srd_cq_t *cq, int is_direct)
+/* Whether there is a completion, which `next` then points to until it is
+ * popped. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_srd_cq_is_ready(uct_monarch_srd_cq_t *cq, int is_direct)
 {
-    const uct_monarch_efa_cqe_t *cqe;
-    unsigned flags;
-
     if (!is_direct) {
-        return uct_monarch_srd_verbs_peek(cq);
+        cq->next = uct_monarch_srd_verbs_peek(cq);
+        return cq->next != NULL;
     }
 
-    cqe   = &cq->ring[cq->index & (cq->size - 1)];
-    flags = __atomic_load_n(&cqe->flags, __ATOMIC_RELAXED);
-    if (!(flags & UCT_MONARCH_EFA_CQE_PHASE) == !(cq->index & cq->size)) {
-        return NULL;
+    if ((*(const volatile uint8_t *)&cq->next->flags ^ cq->phase) &
+        UCT_MONARCH_EFA_CQE_PHASE) {
+        return 0;
     }
 
     uct_monarch_barrier_after_owner();
-    return cqe;
+    return 1;
 }
 
-static UCS_F_ALWAYS_INLINE void
+static UCS_F_ALWAYS_INLINE const uct_monarch_efa_cqe_t *
 uct_monarch_srd_cq_pop(uct_monarch_srd_cq_t *cq, int is_direct)
 {
-    if (is_direct) {
-        ++cq->index;
-    } else {
+    const uct_monarch_efa_cqe_t *cqe = cq->next;
+
+    if (!is_direct) {
         cq->has_entry = 0;
+        return cqe;
     }
+
+    ++cq->index;
+    if (ucs_unlikely(++cq->next == cq->end)) {
+        cq->next = cq->ring;
+        cq->phase ^= UCT_MONARCH_EFA_CQE_PHASE;
+    }
+
+    return cqe;
 }
 
 /* Gives the entries that were popped back to the device. */

@@ -18,12 +18,25 @@ uct_monarch_srd_is_open(const uct_monarch_srd_ep_t *ep, unsigned needs)
             ucs_likely(iface->tx.buffers.free != NULL));
 }
 
+/* What a burst holds may be just what is to make room, or to bring credits. */
+static UCS_F_NOINLINE ucs_status_t
+uct_monarch_srd_admit(uct_monarch_srd_ep_t *ep, unsigned needs)
+{
+    ucs_status_t status = uct_monarch_srd_ep_admit(ep, needs);
+
+    if (status != UCS_OK) {
+        uct_monarch_srd_end_burst(uct_monarch_srd_ep_iface(ep));
+    }
+
+    return status;
+}
+
 static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_monarch_srd_enter(uct_monarch_srd_ep_t *ep, unsigned needs)
 {
     return uct_monarch_srd_is_open(ep, needs) ?
                    UCS_OK :
-                   uct_monarch_srd_ep_admit(ep, needs);
+                   uct_monarch_srd_admit(ep, needs);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_srd_enter_message(
@@ -77,30 +90,31 @@ static UCS_F_ALWAYS_INLINE uct_monarch_efa_buffer_t uct_monarch_srd_user_piece(
 }
 
 /* `count` is of buffers, or with UCT_MONARCH_EFA_INLINE of bytes. */
-static UCS_F_ALWAYS_INLINE ssize_t uct_monarch_srd_post_message(
-        uct_monarch_srd_ep_t *ep, uct_monarch_srd_op_t *op, uint8_t id,
-        unsigned flags, unsigned count, ssize_t result)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_srd_post_message(uct_monarch_srd_ep_t *ep, uct_monarch_srd_op_t *op,
+                             uint8_t id, unsigned flags, unsigned count,
+                             size_t length)
 {
     op->wqe.count     = count;
     op->wqe.immediate = ep->immediate | (id << UCT_MONARCH_SRD_ID_SHIFT);
     ep->immediate += UCS_BIT(UCT_MONARCH_SRD_SEQUENCE_SHIFT);
     --ep->credits;
-    return uct_monarch_srd_post(
+    uct_monarch_srd_post_sized(
             uct_monarch_srd_ep_iface(ep), op,
-            UCT_MONARCH_EFA_SEND | UCT_MONARCH_EFA_IMMEDIATE | flags, result);
+            UCT_MONARCH_EFA_SEND | UCT_MONARCH_EFA_IMMEDIATE | flags, length);
 }
 
-static UCS_F_ALWAYS_INLINE ssize_t
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_srd_post_rdma(uct_monarch_srd_ep_t *ep, uct_monarch_srd_op_t *op,
                           unsigned opcode, uct_monarch_efa_buffer_t local,
-                          uint64_t remote_addr, uct_rkey_t rkey, ssize_t result)
+                          uint64_t remote_addr, uct_rkey_t rkey)
 {
     op->wqe.count  = 1;
     op->wqe.local  = local;
     op->wqe.remote = (uct_monarch_efa_buffer_t){
             local.length, rkey, uct_monarch_remote_address(remote_addr, rkey)};
-    return uct_monarch_srd_post(uct_monarch_srd_ep_iface(ep), op, opcode,
-                                result);
+    uct_monarch_srd_post_sized(uct_monarch_srd_ep_iface(ep), op, opcode,
+                               local.length);
 }
 
 static UCS_F_NOINLINE ucs_status_t uct_monarch_srd_am_short_iov(
@@ -123,13 +137,15 @@ static UCS_F_NOINLINE ucs_status_t uct_monarch_srd_am_short_iov(
     op = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_PLAIN);
     if (length <= uct_monarch_srd_ep_iface(ep)->tx.max_inline) {
         uct_monarch_gather(op->wqe.bytes, iov, iovcnt);
-        return uct_monarch_srd_post_message(ep, op, id, UCT_MONARCH_EFA_INLINE,
-                                            length, UCS_OK);
+        uct_monarch_srd_post_message(ep, op, id, UCT_MONARCH_EFA_INLINE, length,
+                                     0);
+        return UCS_OK;
     }
 
     uct_monarch_gather(op->data, iov, iovcnt);
     op->wqe.buffers[0] = uct_monarch_srd_own_piece(op, length);
-    return uct_monarch_srd_post_message(ep, op, id, 0, 1, UCS_OK);
+    uct_monarch_srd_post_message(ep, op, id, 0, 1, length);
+    return UCS_OK;
 }
 
 /* Apart, so that the fast one has no registers to save. */
@@ -162,8 +178,8 @@ uct_monarch_srd_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
     op = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_PLAIN);
     memcpy(op->wqe.bytes, &header, sizeof(header));
     uct_monarch_copy(op->wqe.bytes + sizeof(header), payload, length);
-    return uct_monarch_srd_post_message(ep, op, id, UCT_MONARCH_EFA_INLINE,
-                                        total, UCS_OK);
+    uct_monarch_srd_post_message(ep, op, id, UCT_MONARCH_EFA_INLINE, total, 0);
+    return UCS_OK;
 }
 
 static UCS_F_NOINLINE void
@@ -203,7 +219,8 @@ static ssize_t uct_monarch_srd_am_bcopy(uct_ep_h tl_ep, uint8_t id,
     op                 = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_BUFFER);
     op->buffer         = buffer;
     op->wqe.buffers[0] = uct_monarch_srd_pool_piece(buffer, length);
-    return uct_monarch_srd_post_message(ep, op, id, 0, length > 0, length);
+    uct_monarch_srd_post_message(ep, op, id, 0, length > 0, length);
+    return length;
 }
 
 static ucs_status_t
@@ -244,7 +261,8 @@ uct_monarch_srd_am_zcopy(uct_ep_h tl_ep, uint8_t id, const void *header,
                 uct_monarch_srd_user_piece(iov->memh, iov->buffer, length);
     }
 
-    return uct_monarch_srd_post_message(ep, op, id, 0, count, UCS_INPROGRESS);
+    uct_monarch_srd_post_message(ep, op, id, 0, count, length);
+    return UCS_INPROGRESS;
 }
 
 /* The device takes no inline data for a write. */
@@ -267,9 +285,10 @@ uct_monarch_srd_put_short(uct_ep_h tl_ep, const void *buffer, unsigned length,
 
     op = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_PLAIN);
     uct_monarch_copy(op->data, buffer, length);
-    return uct_monarch_srd_post_rdma(ep, op, UCT_MONARCH_EFA_WRITE,
-                                     uct_monarch_srd_own_piece(op, length),
-                                     remote_addr, rkey, UCS_OK);
+    uct_monarch_srd_post_rdma(ep, op, UCT_MONARCH_EFA_WRITE,
+                              uct_monarch_srd_own_piece(op, length),
+                              remote_addr, rkey);
+    return UCS_OK;
 }
 
 static ssize_t uct_monarch_srd_put_bcopy(uct_ep_h tl_ep,
@@ -296,9 +315,10 @@ static ssize_t uct_monarch_srd_put_bcopy(uct_ep_h tl_ep,
 
     op         = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_BUFFER);
     op->buffer = buffer;
-    return uct_monarch_srd_post_rdma(ep, op, UCT_MONARCH_EFA_WRITE,
-                                     uct_monarch_srd_pool_piece(buffer, length),
-                                     remote_addr, rkey, length);
+    uct_monarch_srd_post_rdma(ep, op, UCT_MONARCH_EFA_WRITE,
+                              uct_monarch_srd_pool_piece(buffer, length),
+                              remote_addr, rkey);
+    return length;
 }
 
 static ucs_status_t
@@ -326,10 +346,10 @@ uct_monarch_srd_get_bcopy(uct_ep_h tl_ep, uct_unpack_callback_t unpack,
     op->comp   = comp;
     op->unpack = unpack;
     op->arg    = arg;
-    return uct_monarch_srd_post_rdma(
-            ep, op, UCT_MONARCH_EFA_READ,
-            uct_monarch_srd_pool_piece(op->buffer, length), remote_addr, rkey,
-            UCS_INPROGRESS);
+    uct_monarch_srd_post_rdma(ep, op, UCT_MONARCH_EFA_READ,
+                              uct_monarch_srd_pool_piece(op->buffer, length),
+                              remote_addr, rkey);
+    return UCS_INPROGRESS;
 }
 
 /* Of `*length_p` bytes, which it cuts down to those of the first part. */
@@ -372,10 +392,11 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_srd_rdma_zcopy(
     }
 
     op = uct_monarch_srd_begin_transfer(ep, &length, comp);
-    return uct_monarch_srd_post_rdma(
+    uct_monarch_srd_post_rdma(
             ep, op, opcode,
             uct_monarch_srd_user_piece(iov->memh, iov->buffer, length),
-            remote_addr, rkey, UCS_INPROGRESS);
+            remote_addr, rkey);
+    return UCS_INPROGRESS;
 }
 
 static ucs_status_t
@@ -437,7 +458,7 @@ uct_monarch_srd_put_sgl_zcopy(uct_ep_h tl_ep, void *const *buffers,
             uct_monarch_srd_post_rdma(
                     ep, op, UCT_MONARCH_EFA_WRITE,
                     uct_monarch_srd_user_piece(memhs[i], buffers[i], length),
-                    remote_addrs[i], rkeys[i], 0);
+                    remote_addrs[i], rkeys[i]);
             ++posted;
         }
     }

@@ -120,9 +120,11 @@ struct uct_monarch_srd_op {
 };
 
 typedef struct {
-    const uct_monarch_efa_cqe_t *ring; /* NULL if libefa reads it */
+    const uct_monarch_efa_cqe_t *next;
+    uint8_t phase; /* that `next` has once the device has written it */
     uint32_t index;
-    uint32_t size;
+    const uct_monarch_efa_cqe_t *ring; /* NULL if libefa reads it */
+    const uct_monarch_efa_cqe_t *end;
     uint32_t *doorbell;
     uint32_t events; /* so far, in their place in the doorbell */
     int has_entry;   /* libefa has read one, which is in `entry` */
@@ -131,11 +133,11 @@ typedef struct {
 } uct_monarch_srd_cq_t;
 
 typedef struct {
-    int available; /* not negative while the longest list of pieces fits */
-    uint32_t index;
+    int available;  /* not negative while the longest list of pieces fits */
+    uint32_t index; /* in a burst, under its lock */
     uint32_t size;
-    uint32_t *doorbell; /* NULL while requests have to go through `batch` */
-    uct_monarch_efa_wqe_t *ring;
+    uint32_t *doorbell;
+    uct_monarch_efa_wqe_t *ring; /* NULL if libefa writes it */
     uct_monarch_srd_op_t *free;
     uct_monarch_srd_op_t **ops; /* by id */
     size_t max_inline;
@@ -150,10 +152,12 @@ typedef struct {
     unsigned max_pieces;
     unsigned max_batch;
     unsigned batchers;
-    uint32_t *ring_doorbell; /* NULL if libefa writes the ring */
-    unsigned num_internal;   /* in flight: grants, and destroyed endpoints'
-                                requests */
+    unsigned num_internal; /* in flight: grants, and destroyed endpoints'
+                              requests */
     ucs_queue_head_t batch;
+    const uct_monarch_efa_wqe_t *burst[UCT_MONARCH_SHARE_COUNT]; /* a ring */
+    unsigned burst_pi;         /* atomic: requests that were put into it */
+    unsigned burst_ci;         /* and rung for; under the burst's lock */
     ucs_queue_head_t deferred; /* completed, but not yet acted on */
     ucs_mpool_t flushes;
     uct_monarch_pool_t op_pool;

@@ -172,11 +172,18 @@ typedef struct {
     uint32_t flags;
 } uct_am_handler_t;
 
+/* Only its beginning. */
+typedef struct {
+    uct_worker_t super;
+    ucs_async_context_t *async;
+    ucs_thread_mode_t thread_mode;
+} uct_priv_worker_t;
+
 typedef struct {
     uct_iface_t super;
     const uct_iface_internal_ops_t *internal_ops;
     uct_md_h md;
-    uct_worker_h worker;
+    uct_priv_worker_t *worker;
     uct_am_handler_t am[UCT_AM_ID_MAX];
     uct_am_tracer_t am_tracer;
     void *am_tracer_arg;

@@ -23,7 +23,8 @@ int uct_monarch_rc_conn_drain(uct_monarch_conn_t *base_conn)
 
     /* A passive one has nothing in the batch, which the user's thread owns. */
     if (base_conn->role != UCT_MONARCH_CONN_PASSIVE) {
-        uct_monarch_rc_batch_end(uct_monarch_rc_conn_iface(conn));
+        uct_monarch_rc_batch_release(uct_monarch_rc_conn_iface(conn),
+                                     &conn->txq);
     }
 
     /* The peer must not close its end while this one is still sending. */

@@ -2,6 +2,7 @@
 
 #include "rc/conn/gate.h"
 #include "base/ep.h"
+#include "rc/queue/batch.h"
 
 /* Whether operations have to wait for the connection, or for an earlier one. */
 static int uct_monarch_rc_conn_is_held(uct_monarch_rc_conn_t *conn)
@@ -56,6 +57,13 @@ void uct_monarch_rc_conn_unhold(uct_monarch_rc_conn_t *conn)
     uct_monarch_rc_conn_schedule(conn);
 }
 
+/* What a burst holds may be just what is to make room, or to bring credits. */
+static ucs_status_t uct_monarch_rc_no_resource(uct_monarch_rc_iface_t *iface)
+{
+    uct_monarch_rc_end_burst(iface);
+    return UCS_ERR_NO_RESOURCE;
+}
+
 ucs_status_t
 uct_monarch_rc_ep_admit(uct_monarch_rc_ep_t *ep, uct_monarch_pool_t *pool)
 {
@@ -74,7 +82,7 @@ uct_monarch_rc_ep_admit(uct_monarch_rc_ep_t *ep, uct_monarch_pool_t *pool)
     return (((ep->tx->txq.available | iface->tx.cq_available) >= 0) &&
             ((pool == NULL) || uct_monarch_rc_pool_fill(iface, pool))) ?
                    UCS_OK :
-                   UCS_ERR_NO_RESOURCE;
+                   uct_monarch_rc_no_resource(iface);
 }
 
 int64_t uct_monarch_rc_ep_admit_message(uct_monarch_rc_ep_t *ep,
@@ -87,7 +95,7 @@ int64_t uct_monarch_rc_ep_admit_message(uct_monarch_rc_ep_t *ep,
     if ((status != UCS_OK) || (conn->fc.available >= 0)) {
         return status;
     } else if (conn->fc.is_starved) {
-        return UCS_ERR_NO_RESOURCE;
+        return uct_monarch_rc_no_resource(uct_monarch_rc_ep_iface(ep));
     }
 
     word = uct_monarch_rc_fc_take(&conn->fc,
@@ -97,7 +105,9 @@ int64_t uct_monarch_rc_ep_admit_message(uct_monarch_rc_ep_t *ep,
                                    UCT_MONARCH_CONN_STARVED_INTERVAL);
     }
 
-    return word;
+    return (word < 0) ?
+                   uct_monarch_rc_no_resource(uct_monarch_rc_ep_iface(ep)) :
+                   word;
 }
 
 uct_monarch_verdict_t

@@ -1,12 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Sending in batches: requests wait in the ring, and the record omits them. */
+/* Sharing a doorbell: requests wait in the ring, and the record omits them. */
 
 #ifndef UCT_MONARCH_RC_MLX5_BATCH_H_
 #define UCT_MONARCH_RC_MLX5_BATCH_H_
 
-#include "rc/mlx5/wqe.h"
+#include "rc/mlx5/register.h"
 #include "rc/queue/batch.h"
+
+#define uct_monarch_rc_batch_ring uct_monarch_mlx5_batch_ring
+
+/* The sender's way to write the register. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_mlx5_hand_over(const uct_monarch_rc_wqe_t *wqe);
 
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_add(uct_monarch_rc_wqe_t *wqe, unsigned flags)
@@ -16,30 +22,38 @@ uct_monarch_rc_wqe_add(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 }
 
 static UCS_F_ALWAYS_INLINE void
-uct_monarch_rc_batch_ring(uct_monarch_rc_iface_t *rc_iface)
+uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
-    uct_monarch_mlx5_iface_t *iface = uct_monarch_mlx5_iface(rc_iface);
-    uct_monarch_rc_txq_t *txq       = rc_iface->batch.txq;
+    uct_monarch_mlx5_iface_t *iface = wqe->iface;
+    uct_monarch_share_t *share      = &iface->super.super.share;
+    size_t length                   = wqe->has_buffers ? wqe->length : 0;
+    uint16_t pi                     = uct_monarch_mlx5_finish(wqe, flags);
 
-    iface->batch_last->fm_ce_se |= uct_monarch_rc_batch_take(rc_iface);
-    uct_monarch_mlx5_publish(uct_monarch_mlx5_txq(txq), txq->pi);
-    uct_monarch_mlx5_ring(iface->batch_last, uct_monarch_mlx5_doorbell(iface));
-    uct_monarch_barrier_register();
-}
-
-/* Returns whether the request has joined the batch; if not, there is none. */
-static UCS_F_ALWAYS_INLINE int
-uct_monarch_mlx5_try_batch(uct_monarch_rc_wqe_t *wqe, unsigned flags)
-{
-    if (ucs_likely(!wqe->iface->super.batch.is_on)) {
-        return 0;
+    if (uct_monarch_share_rings_alone(share)) {
+        uct_monarch_mlx5_publish(wqe->txq, pi);
+        uct_monarch_mlx5_hand_over(wqe);
+        return;
     }
 
-    uct_monarch_rc_wqe_add(
-            wqe, uct_monarch_rc_batch_join(&wqe->iface->super, &wqe->txq->super,
-                                           flags, UCT_MONARCH_RC_WQE_SIGNAL,
-                                           uct_monarch_rc_batch_ring));
-    return 1;
+    ucs_compiler_fence(); /* or the flags are kept in a register for this */
+    if (ucs_likely(iface->super.batch.txq == &wqe->txq->super)) {
+        if (wqe->has_buffers && ucs_unlikely(iface->super.batch.moderates)) {
+            iface->super.batch.signal |=
+                    wqe->control->fm_ce_se & UCT_MONARCH_RC_WQE_SIGNAL;
+            wqe->control->fm_ce_se &= ~UCT_MONARCH_RC_WQE_SIGNAL;
+        }
+
+        __atomic_store_n(&iface->batch_last, wqe->control, __ATOMIC_RELEASE);
+        if (uct_monarch_share_may_wait(share, wqe->has_buffers, length)) {
+            return;
+        }
+    }
+
+    /* As arguments, these would tie up registers on the other paths too. */
+    iface->offer.txq     = wqe->txq;
+    iface->offer.control = wqe->control;
+    iface->offer.length  = length;
+    uct_monarch_mlx5_share(iface);
 }
 
 #endif

@@ -5,15 +5,9 @@
 #include "rc/mlx5/batch.h"
 
 static UCS_F_ALWAYS_INLINE void
-uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
+uct_monarch_mlx5_hand_over(const uct_monarch_rc_wqe_t *wqe)
 {
-    if (uct_monarch_mlx5_try_batch(wqe, flags)) {
-        return;
-    }
-
-    uct_monarch_mlx5_publish(wqe->txq, uct_monarch_mlx5_finish(wqe, flags));
     uct_monarch_mlx5_ring(wqe->control, uct_monarch_mlx5_doorbell(wqe->iface));
-    uct_monarch_barrier_register();
 }
 
 #define UCT_MONARCH_RC_SENDER uct_monarch_mlx5_doorbell_sender

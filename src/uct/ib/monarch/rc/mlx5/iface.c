@@ -103,7 +103,7 @@ static unsigned uct_monarch_mlx5_txq_init(uct_monarch_rc_txq_t *rc_txq,
     txq->ring     = rings.sq.buf;
     txq->ring_end = txq->ring + ((size_t)rings.sq.wqe_cnt * rings.sq.stride);
     txq->mask     = rings.sq.wqe_cnt - 1;
-    txq->record   = &rings.dbrec[MLX5_SND_DBR];
+    txq->record   = (__be16 *)&rings.dbrec[MLX5_SND_DBR] + 1;
     txq->qpn      = htobe32(rc_txq->qp->verbs->qp_num << 8);
     return rings.sq.wqe_cnt;
 }
@@ -196,7 +196,7 @@ static ucs_status_t uct_monarch_mlx5_add_srq(uct_monarch_mlx5_iface_t *iface)
     }
 
     srq->entries = ring.buf;
-    srq->record  = ring.dbrec;
+    srq->record  = (__be16 *)ring.dbrec + 1;
     srq->tail    = ring.head;
     srq->fresh   = ring.head;
     srq->last    = ring.tail;
@@ -240,7 +240,7 @@ static ucs_status_t uct_monarch_mlx5_probe(uct_monarch_mlx5_iface_t *iface,
     uct_monarch_rc_iface_t *rc = &iface->super;
     struct mlx5dv_qp rings;
     struct ibv_qp *qp;
-    int error;
+    int error, has_blueflame;
 
     qp = uct_monarch_rc_probe_queue(rc, 1);
     if ((qp == NULL) && (errno == EOPNOTSUPP)) {
@@ -262,18 +262,23 @@ static ucs_status_t uct_monarch_mlx5_probe(uct_monarch_mlx5_iface_t *iface,
 
     iface->doorbell      = (uintptr_t)rings.bf.reg;
     iface->doorbell_flip = iface->doorbell ^ (iface->doorbell + rings.bf.size);
-    iface->blueflame_blocks = rings.bf.size / UCT_MONARCH_MLX5_BLOCK;
-    if ((mode == UCT_MONARCH_MLX5_MMIO_BF) && (iface->blueflame_blocks == 0)) {
+    iface->doorbell ^= iface->doorbell_flip; /* the first write flips it back */
+    has_blueflame = (iface->doorbell_flip == UCT_MONARCH_MLX5_HALF);
+    if ((mode == UCT_MONARCH_MLX5_MMIO_BF) && !has_blueflame) {
         return uct_monarch_bad_setting("X_MMIO_MODE",
                                        "=bf, but %s has no BlueFlame; allowed "
                                        "are auto, db",
                                        rc->super.port.name);
     }
 
-    rc->sender = ((mode == UCT_MONARCH_MLX5_MMIO_DB) ||
-                  (iface->blueflame_blocks == 0)) ?
-                         &uct_monarch_mlx5_doorbell_sender :
-                         &uct_monarch_mlx5_blueflame_sender;
+    if ((mode == UCT_MONARCH_MLX5_MMIO_DB) || !has_blueflame) {
+        rc->sender = &uct_monarch_mlx5_doorbell_sender;
+    } else if (rc->super.super.worker->thread_mode == UCS_THREAD_MODE_SINGLE) {
+        rc->sender = &uct_monarch_mlx5_blueflame_sender;
+    } else {
+        rc->sender = &uct_monarch_mlx5_serialized_sender;
+    }
+
     uct_monarch_mlx5_size_queue(rc);
     return UCS_OK;
 }
@@ -371,15 +376,25 @@ uct_monarch_mlx5_iface_make(uct_md_h md, uct_worker_h worker,
         return status;
     }
 
-    rc->super.costs = &uct_monarch_mlx5_costs;
-    rc->has_masked  = rc->has_atomics && atomics->has_masked;
-    status          = uct_monarch_rc_tags_open(rc, params);
+    if (rc->settings.tx_batch) {
+        rc->super.super.super.ops.iface_progress =
+                uct_monarch_mlx5_progress_tx_batch;
+    }
+
+    rc->super.share.ring = uct_monarch_mlx5_ring_held;
+    rc->super.costs      = &uct_monarch_mlx5_costs;
+    rc->has_masked       = rc->has_atomics && atomics->has_masked;
+    status               = uct_monarch_rc_tags_open(rc, params);
     if (status == UCS_OK) {
         status = uct_monarch_mlx5_add_queues(iface);
     }
 
     if (status == UCS_OK) {
         status = uct_monarch_mlx5_probe(iface, config->mmio_mode);
+    }
+
+    if ((status == UCS_OK) && config->super.super.tx_share_doorbell) {
+        status = uct_monarch_share_start(&rc->super.share);
     }
 
     if (status == UCS_OK) {

@@ -113,12 +113,12 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_mlx5_masked_atomic(
                                           UCT_MONARCH_MLX5_OPMOD_32);
     uct_monarch_mlx5_add_operands(&wqe, &masked, width);
     uct_monarch_rc_add_op(&wqe, op, width);
-    uct_monarch_rc_post(&wqe, &tx, is_fetch);
     if (!is_fetch) {
+        uct_monarch_rc_post(&wqe, &tx, 0);
         return UCS_OK;
     }
 
-    uct_monarch_rc_op_attach(tx.conn, op, UCT_MONARCH_RC_OP_UNPACK);
+    uct_monarch_rc_post_op(&wqe, &tx, op, UCT_MONARCH_RC_OP_UNPACK);
     return UCS_INPROGRESS;
 }
 

@@ -13,6 +13,9 @@
 #define UCT_MONARCH_MLX5_BLOCK   MLX5_SEND_WQE_BB
 #define UCT_MONARCH_MLX5_SEGMENT 16
 
+/* Of a register with BlueFlame, on every ConnectX. */
+#define UCT_MONARCH_MLX5_HALF 256
+
 /* A receive CQE of 128 bytes can carry a message of 64 in its first half. */
 #define UCT_MONARCH_MLX5_TX_CQE 64
 #define UCT_MONARCH_MLX5_RX_CQE 128
@@ -61,11 +64,20 @@ typedef struct {
     uct_monarch_mlx5_receive_t *entries;
     uint16_t tail;
     uint16_t counter;
-    volatile __be32 *record;
-    void **messages; /* the buffer of each entry */
-    unsigned fresh;  /* the first entry that was never used */
+    volatile __be16 *record; /* the half of it that has the counter */
+    void **messages;         /* the buffer of each entry */
+    unsigned fresh;          /* the first entry that was never used */
     unsigned last;
 } uct_monarch_mlx5_srq_t;
+
+typedef struct {
+    uct_monarch_rc_txq_t super;
+    char *ring;
+    char *ring_end;
+    volatile __be16 *record; /* the half of it that has the counter */
+    __be32 qpn;              /* as a control segment has it, without the size */
+    size_t mask;
+} uct_monarch_mlx5_txq_t;
 
 typedef struct {
     uct_monarch_rc_iface_t super;
@@ -74,23 +86,19 @@ typedef struct {
     uct_monarch_mlx5_srq_t srq;
     /* The thread domain's register, which all queue pairs of the iface share */
     uintptr_t doorbell;
-    uintptr_t doorbell_flip; /* changes it to its other half */
-    unsigned blueflame_blocks;
-    struct mlx5_wqe_ctrl_seg *batch_last;
+    uintptr_t doorbell_flip;              /* changes it to its other half */
+    struct mlx5_wqe_ctrl_seg *batch_last; /* atomic */
+    struct {
+        uct_monarch_mlx5_txq_t *txq;
+        struct mlx5_wqe_ctrl_seg *control;
+        size_t length; /* of its buffers */
+    } offer;           /* the request for uct_monarch_mlx5_share */
     uct_unpack_callback_t take_reply[2]; /* of a masked atomic, by its width */
 } uct_monarch_mlx5_iface_t;
 
-typedef struct {
-    uct_monarch_rc_txq_t super;
-    char *ring;
-    char *ring_end;
-    volatile __be32 *record;
-    __be32 qpn; /* as a control segment has it, without the size */
-    size_t mask;
-} uct_monarch_mlx5_txq_t;
-
 extern ucs_config_field_t uct_monarch_mlx5_config_table[];
 extern const uct_monarch_rc_sender_t uct_monarch_mlx5_blueflame_sender;
+extern const uct_monarch_rc_sender_t uct_monarch_mlx5_serialized_sender;
 extern const uct_monarch_rc_sender_t uct_monarch_mlx5_doorbell_sender;
 
 ucs_status_t
@@ -100,6 +108,7 @@ uct_monarch_mlx5_query_devices(uct_md_h md,
 
 /* Add masked atomics to a sender's operations. */
 void uct_monarch_mlx5_blueflame_masked(uct_iface_ops_t *ops);
+void uct_monarch_mlx5_serialized_masked(uct_iface_ops_t *ops);
 void uct_monarch_mlx5_doorbell_masked(uct_iface_ops_t *ops);
 
 /* Opens an iface with no self-test. */
@@ -109,6 +118,14 @@ uct_monarch_mlx5_iface_make(uct_md_h md, uct_worker_h worker,
                             const uct_monarch_mlx5_config_t *config,
                             const uct_monarch_mlx5_atomics_t *atomics,
                             uct_iface_h *iface_p);
+
+/* batch.c */
+
+/* For a request that neither rings alone nor simply waits behind the last. */
+void uct_monarch_mlx5_share(uct_monarch_mlx5_iface_t *iface);
+
+void uct_monarch_mlx5_ring_held(uct_monarch_share_t *share);
+void uct_monarch_mlx5_batch_ring(uct_monarch_rc_iface_t *iface);
 
 /* selftest.c */
 
@@ -139,6 +156,7 @@ int uct_monarch_mlx5_detach_rx(uct_monarch_rc_iface_t *iface,
                                uct_monarch_rc_qp_t *qp);
 unsigned uct_monarch_mlx5_poll_tx(uct_monarch_rc_iface_t *iface);
 unsigned uct_monarch_mlx5_progress(uct_iface_h iface);
+unsigned uct_monarch_mlx5_progress_tx_batch(uct_iface_h iface);
 
 ucs_status_t uct_monarch_mlx5_arm(uct_monarch_rc_iface_t *iface, int all_sends,
                                   int receives);

@@ -66,6 +66,17 @@ uct_monarch_mlx5_cq_advance(uct_monarch_mlx5_cursor_t *cursor, size_t cqe_size)
     return cursor->cqe != cursor->stop;
 }
 
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_mlx5_cq_return(uct_monarch_mlx5_cq_t *cq, unsigned count)
+{
+    volatile __be32 *record = &cq->record[UCT_MONARCH_MLX5_RECORD_CI];
+    uint32_t ci             = (cq->ci + count) & UCS_MASK(24);
+
+    cq->ci = ci;
+    uct_monarch_barrier_before_reuse();
+    *record = htobe32(ci);
+}
+
 /* Gives the entries before the cursor back to the NIC, and counts them. */
 static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_mlx5_cq_end(uct_monarch_mlx5_cq_t *cq,
@@ -80,9 +91,7 @@ uct_monarch_mlx5_cq_end(uct_monarch_mlx5_cq_t *cq,
         cq->owner ^= MLX5_CQE_OWNER_MASK;
     }
 
-    cq->ci += count;
-    uct_monarch_barrier_before_reuse();
-    cq->record[UCT_MONARCH_MLX5_RECORD_CI] = htobe32(cq->ci & UCS_MASK(24));
+    uct_monarch_mlx5_cq_return(cq, count);
     return count;
 }
 
@@ -156,25 +165,33 @@ uct_monarch_mlx5_send_failed(uct_monarch_rc_iface_t *iface,
                           .vendor_code = error->vendor_err_synd});
 }
 
+/* Its sender, counter, opcode and owner, in one load. */
+static UCS_F_ALWAYS_INLINE uint64_t
+uct_monarch_mlx5_cqe_tail(const struct mlx5_cqe64 *cqe)
+{
+    typedef uint64_t tail_t __attribute__((may_alias));
+
+    return le64toh(*((const volatile tail_t *)(cqe + 1) - 1));
+}
+
 /* A success says all that earlier ones of its queue pair do: skips those. */
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_skip_run(uct_monarch_mlx5_cursor_t *cursor)
 {
-    __be32 sender = cursor->cqe->sop_drop_qpn;
-    struct mlx5_cqe64 *next;
+    const uint64_t same =
+            UINT32_MAX |
+            ((uint64_t)(UCT_MONARCH_MLX5_OPCODE_MASK | MLX5_CQE_OWNER_MASK)
+             << 56);
+    uint64_t first          = uct_monarch_mlx5_cqe_tail(cursor->cqe);
+    struct mlx5_cqe64 *next = cursor->cqe + 1;
 
-    for (next = cursor->cqe + 1; next != cursor->stop; cursor->cqe = next++) {
-        if (!uct_monarch_mlx5_is_new_with(
-                    uct_monarch_mlx5_cqe_state(next, cursor->owner),
-                    MLX5_CQE_REQ)) {
-            break;
-        }
-
-        uct_monarch_barrier_after_owner();
-        if (next->sop_drop_qpn != sender) {
-            break;
-        }
+    while ((next != cursor->stop) &&
+           !((uct_monarch_mlx5_cqe_tail(next) ^ first) & same)) {
+        ++next;
     }
+
+    uct_monarch_barrier_after_owner();
+    cursor->cqe = next - 1;
 }
 
 static UCS_F_ALWAYS_INLINE void
@@ -251,9 +268,11 @@ uct_monarch_mlx5_srq_link(uct_monarch_mlx5_srq_t *srq, uint16_t index)
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_srq_post(uct_monarch_mlx5_srq_t *srq, unsigned count)
 {
-    srq->counter += count;
+    uint16_t counter = srq->counter + count;
+
+    srq->counter = counter;
     uct_monarch_barrier_before_reuse();
-    *srq->record = htobe32(srq->counter);
+    *srq->record = htobe16(counter);
 }
 
 unsigned uct_monarch_mlx5_post_receives(uct_monarch_rc_iface_t *rc_iface,
@@ -309,6 +328,19 @@ uct_monarch_mlx5_inspect(uct_monarch_rc_iface_t *iface,
     }
 }
 
+/* The handler has kept the buffer. */
+static UCS_F_NOINLINE void
+uct_monarch_mlx5_replace(uct_monarch_mlx5_iface_t *iface,
+                         const struct mlx5_cqe64 *cqe)
+{
+    uint16_t index = be16toh(cqe->wqe_counter);
+
+    uct_monarch_mlx5_srq_fill(
+            iface, index,
+            uct_monarch_receiver_replace(&iface->super.super.receiver,
+                                         iface->srq.messages[index]));
+}
+
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_deliver(uct_monarch_mlx5_iface_t *iface,
                          struct mlx5_cqe64 *cqe, uint8_t state, unsigned id)
@@ -316,21 +348,16 @@ uct_monarch_mlx5_deliver(uct_monarch_mlx5_iface_t *iface,
     uct_monarch_receiver_t *receiver = &iface->super.super.receiver;
     const uct_am_handler_t *handler  = &receiver->handlers[id];
     uint32_t length                  = be32toh(cqe->byte_cnt);
-    uint16_t index;
 
-    if (state & MLX5_INLINE_SCATTER_32) {
-        handler->cb(handler->arg, cqe, length, 0);
-    } else if (state & MLX5_INLINE_SCATTER_64) {
-        handler->cb(handler->arg, cqe - 1, length, 0);
-    } else {
-        index = be16toh(cqe->wqe_counter);
-        if (ucs_unlikely(uct_monarch_receiver_deliver(
-                    receiver, handler, iface->srq.messages[index], length))) {
-            uct_monarch_mlx5_srq_fill(
-                    iface, index,
-                    uct_monarch_receiver_replace(receiver,
-                                                 iface->srq.messages[index]));
-        }
+    if (state & (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64)) {
+        handler->cb(handler->arg,
+                    (state & MLX5_INLINE_SCATTER_32) ? cqe : (cqe - 1), length,
+                    0);
+    } else if (ucs_unlikely(uct_monarch_receiver_deliver(
+                       receiver, handler,
+                       iface->srq.messages[be16toh(cqe->wqe_counter)],
+                       length))) {
+        uct_monarch_mlx5_replace(iface, cqe);
     }
 }
 
@@ -399,21 +426,14 @@ int uct_monarch_mlx5_detach_rx(uct_monarch_rc_iface_t *iface,
     return 1;
 }
 
+/*
+ * Progress enters the iface, and ends in one of the next functions. They are
+ * apart, so that a lone message or completion has no loop and few registers to
+ * save.
+ */
 static UCS_F_NOINLINE unsigned
-uct_monarch_mlx5_work(uct_monarch_mlx5_iface_t *iface)
+uct_monarch_mlx5_all_sends(uct_monarch_mlx5_iface_t *iface, unsigned count)
 {
-    uct_monarch_iface_t *base = &iface->super.super;
-    unsigned count            = 0;
-
-    if (!uct_monarch_iface_try_enter(base)) {
-        return 0;
-    }
-
-    if (uct_monarch_mlx5_cq_is_ready(&iface->rx_cq) &&
-        uct_monarch_iface_may_receive(base)) {
-        count = uct_monarch_mlx5_take_receives(iface);
-    }
-
     if (uct_monarch_mlx5_cq_is_ready(&iface->tx_cq)) {
         count += uct_monarch_mlx5_take_sends(iface);
     }
@@ -421,16 +441,173 @@ uct_monarch_mlx5_work(uct_monarch_mlx5_iface_t *iface)
     return uct_monarch_rc_progress_end(&iface->super, count);
 }
 
+static UCS_F_NOINLINE unsigned
+uct_monarch_mlx5_all_work(uct_monarch_mlx5_iface_t *iface)
+{
+    unsigned count = 0;
+
+    if (uct_monarch_mlx5_cq_is_ready(&iface->rx_cq) &&
+        uct_monarch_iface_may_receive(&iface->super.super)) {
+        count = uct_monarch_mlx5_take_receives(iface);
+    }
+
+    return uct_monarch_mlx5_all_sends(iface, count);
+}
+
+/* Whether the next entry is the only new one, and not the ring's last. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_mlx5_is_lone(const uct_monarch_mlx5_cq_t *cq, size_t cqe_size)
+{
+    const struct mlx5_cqe64 *after = UCS_PTR_BYTE_OFFSET(cq->next, cqe_size);
+
+    return ucs_likely(after != cq->end) &&
+           ucs_likely(!uct_monarch_mlx5_is_new(
+                   uct_monarch_mlx5_cqe_state(after, cq->owner)));
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_mlx5_take_lone(uct_monarch_mlx5_cq_t *cq, struct mlx5_cqe64 *cqe,
+                           size_t cqe_size)
+{
+    cq->next = UCS_PTR_BYTE_OFFSET(cqe, cqe_size);
+    uct_monarch_mlx5_cq_return(cq, 1);
+}
+
+/* For one message with no credits in it. */
+static UCS_F_ALWAYS_INLINE unsigned
+uct_monarch_mlx5_lone_receive(uct_monarch_mlx5_iface_t *iface)
+{
+    uct_monarch_mlx5_cq_t *cq = &iface->rx_cq;
+    struct mlx5_cqe64 *cqe    = cq->next;
+    uint8_t state             = uct_monarch_mlx5_cqe_state(cqe, cq->owner);
+    uint32_t word;
+
+    uct_monarch_barrier_after_owner();
+    word = le32toh(cqe->imm_inval_pkey);
+    if (ucs_unlikely(
+                !uct_monarch_mlx5_is_new_with(state, MLX5_CQE_RESP_SEND_IMM)) ||
+        ucs_unlikely(word >= UCT_AM_ID_MAX) ||
+        !uct_monarch_mlx5_is_lone(cq, UCT_MONARCH_MLX5_RX_CQE) ||
+        ucs_unlikely(!uct_monarch_iface_may_receive(&iface->super.super))) {
+        return uct_monarch_mlx5_all_work(iface);
+    }
+
+    uct_monarch_mlx5_deliver(iface, cqe, state, word);
+    uct_monarch_mlx5_srq_link(&iface->srq, be16toh(cqe->wqe_counter));
+    uct_monarch_mlx5_take_lone(&iface->rx_cq, cqe, UCT_MONARCH_MLX5_RX_CQE);
+    uct_monarch_mlx5_srq_post(&iface->srq, 1);
+    return uct_monarch_mlx5_cq_is_ready(&iface->tx_cq) ?
+                   uct_monarch_mlx5_all_sends(iface, 1) :
+                   uct_monarch_rc_progress_end_lone(&iface->super);
+}
+
+/* For a request of one block that ends the only operation of its connection. */
+static UCS_F_ALWAYS_INLINE unsigned
+uct_monarch_mlx5_lone_send(uct_monarch_mlx5_iface_t *iface)
+{
+    uct_monarch_rc_iface_t *rc = &iface->super;
+    uct_monarch_mlx5_cq_t *cq  = &iface->tx_cq;
+    struct mlx5_cqe64 *cqe     = cq->next;
+    uct_monarch_rc_conn_t *conn;
+    uct_monarch_rc_op_t *op;
+    uint16_t end;
+
+    if (ucs_unlikely(!uct_monarch_mlx5_is_new_with(
+                uct_monarch_mlx5_cqe_state(cqe, cq->owner), MLX5_CQE_REQ)) ||
+        !uct_monarch_mlx5_is_lone(cq, UCT_MONARCH_MLX5_TX_CQE)) {
+        return uct_monarch_mlx5_all_sends(iface, 0);
+    }
+
+    uct_monarch_barrier_after_owner();
+    conn = uct_monarch_rc_conn_find(rc, uct_monarch_mlx5_cqe_qpn(cqe));
+    if (ucs_unlikely(conn == NULL)) {
+        return uct_monarch_mlx5_all_sends(iface, 0);
+    }
+
+    op  = uct_monarch_rc_op_of(conn->ops.head);
+    end = be16toh(cqe->wqe_counter) + 1;
+    if (!uct_monarch_rc_ends_alone(rc, conn, op, end)) {
+        return uct_monarch_mlx5_all_sends(iface, 0);
+    }
+
+    uct_monarch_rc_retire_lone(rc, conn, end);
+    uct_monarch_mlx5_take_lone(cq, cqe, UCT_MONARCH_MLX5_TX_CQE);
+    uct_monarch_rc_invoke_lone(conn, op);
+    return uct_monarch_rc_progress_end_lone(rc);
+}
+
+static UCS_F_NOINLINE unsigned
+uct_monarch_mlx5_sends(uct_monarch_mlx5_iface_t *iface)
+{
+    return uct_monarch_iface_try_enter(&iface->super.super) ?
+                   uct_monarch_mlx5_lone_send(iface) :
+                   0;
+}
+
+static UCS_F_NOINLINE unsigned
+uct_monarch_mlx5_receives(uct_monarch_mlx5_iface_t *iface)
+{
+    return uct_monarch_iface_try_enter(&iface->super.super) ?
+                   uct_monarch_mlx5_lone_receive(iface) :
+                   0;
+}
+
+static UCS_F_ALWAYS_INLINE unsigned
+uct_monarch_mlx5_poll(uct_monarch_mlx5_iface_t *iface)
+{
+    uct_monarch_mlx5_cq_t *rx = &iface->rx_cq, *tx = &iface->tx_cq;
+    uint8_t state = uct_monarch_mlx5_cqe_state(rx->next, rx->owner);
+
+    if (!uct_monarch_mlx5_is_new(
+                state & uct_monarch_mlx5_cqe_state(tx->next, tx->owner))) {
+        return 0;
+    }
+
+    return uct_monarch_mlx5_is_new(state) ? uct_monarch_mlx5_receives(iface) :
+                                            uct_monarch_mlx5_sends(iface);
+}
+
+static UCS_F_NOINLINE unsigned
+uct_monarch_mlx5_attend(uct_monarch_mlx5_iface_t *iface)
+{
+    uct_monarch_iface_t *base = &iface->super.super;
+    unsigned count            = (base->share.mode == UCT_MONARCH_SHARE_BURST);
+
+    uct_monarch_rc_end_burst(&iface->super);
+    if (!uct_monarch_iface_needs_attention(base)) {
+        return count + uct_monarch_mlx5_poll(iface);
+    }
+
+    return uct_monarch_iface_try_enter(base) ?
+                   uct_monarch_mlx5_all_work(iface) :
+                   0;
+}
+
 unsigned uct_monarch_mlx5_progress(uct_iface_h tl_iface)
+{
+    uct_monarch_iface_t *base = uct_monarch_iface(tl_iface);
+    uct_monarch_mlx5_iface_t *iface =
+            uct_monarch_mlx5_iface(uct_monarch_rc_iface(tl_iface));
+
+    if (ucs_unlikely(uct_monarch_iface_needs_attention(base) |
+                     base->share.mode)) {
+        return uct_monarch_mlx5_attend(iface);
+    }
+
+    uct_monarch_share_restart(&base->share);
+    return uct_monarch_mlx5_poll(iface);
+}
+
+/* There a batch is always open, and one that has requests asks for attention.
+ */
+unsigned uct_monarch_mlx5_progress_tx_batch(uct_iface_h tl_iface)
 {
     uct_monarch_mlx5_iface_t *iface =
             uct_monarch_mlx5_iface(uct_monarch_rc_iface(tl_iface));
 
-    return (uct_monarch_mlx5_cq_is_ready(&iface->rx_cq) ||
-            uct_monarch_mlx5_cq_is_ready(&iface->tx_cq) ||
-            uct_monarch_iface_needs_attention(&iface->super.super)) ?
-                   uct_monarch_mlx5_work(iface) :
-                   0;
+    return uct_monarch_iface_needs_attention(&iface->super.super) ?
+                   uct_monarch_mlx5_attend(iface) :
+                   uct_monarch_mlx5_poll(iface);
 }
 
 static void
@@ -444,8 +621,7 @@ uct_monarch_mlx5_count_event(uct_monarch_iface_t *base, struct ibv_cq *cq)
 /* The NIC sends an event at once if the CQ has entries beyond `ci`. */
 static void uct_monarch_mlx5_cq_arm(uct_monarch_mlx5_cq_t *cq, uint32_t command)
 {
-    uint32_t word =
-            ((cq->events % 4) << 28) | command | (cq->ci & UCS_MASK(24));
+    uint32_t word = ((cq->events % 4) << 28) | command | cq->ci;
 
     cq->record[UCT_MONARCH_MLX5_RECORD_ARM] = htobe32(word);
     uct_monarch_barrier_register();

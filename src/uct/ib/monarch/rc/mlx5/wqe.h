@@ -43,9 +43,11 @@ static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_set_opcode(uct_monarch_rc_wqe_t *wqe, uint8_t opcode,
                             uint8_t modifier)
 {
+    __be16 index = htobe16(wqe->index);
+
     wqe->control->opmod_idx_opcode =
-            htobe32(wqe->index << 8) |
             htobe32(((uint32_t)modifier << 24) | opcode);
+    memcpy((char *)wqe->control + 1, &index, sizeof(index));
 }
 
 static UCS_F_ALWAYS_INLINE void
@@ -160,6 +162,12 @@ uct_monarch_rc_wqe_units(const uct_monarch_rc_wqe_t *wqe)
     return uct_monarch_mlx5_blocks(wqe->segments);
 }
 
+static UCS_F_ALWAYS_INLINE uint16_t
+uct_monarch_rc_wqe_end(const uct_monarch_rc_wqe_t *wqe)
+{
+    return wqe->index + uct_monarch_rc_wqe_units(wqe);
+}
+
 /* Completes the control segment. Returns the queue's new counter. */
 static UCS_F_ALWAYS_INLINE uint16_t
 uct_monarch_mlx5_finish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
@@ -171,35 +179,6 @@ uct_monarch_mlx5_finish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
     wqe->control->qpn_ds   = wqe->txq->qpn | htobe32(wqe->segments);
     wqe->control->fm_ce_se = flags;
     return pi;
-}
-
-/* Counts requests in the record. A write to the register must follow. */
-static UCS_F_ALWAYS_INLINE void
-uct_monarch_mlx5_publish(const uct_monarch_mlx5_txq_t *txq, uint16_t pi)
-{
-    uct_monarch_barrier_before_record();
-    *txq->record = htobe32(pi);
-    uct_monarch_barrier_register();
-}
-
-/* Returns the half of the register to write, and turns to the other. */
-static UCS_F_ALWAYS_INLINE void *
-uct_monarch_mlx5_doorbell(uct_monarch_mlx5_iface_t *iface)
-{
-    uintptr_t doorbell = iface->doorbell;
-
-    iface->doorbell = doorbell ^ iface->doorbell_flip;
-    return (void *)doorbell;
-}
-
-/* Tells the NIC to fetch up to a request: its first 8 bytes, in one store. */
-static UCS_F_ALWAYS_INLINE void
-uct_monarch_mlx5_ring(const struct mlx5_wqe_ctrl_seg *control, void *doorbell)
-{
-    uint64_t start;
-
-    memcpy(&start, control, sizeof(start));
-    *(volatile uint64_t *)doorbell = start;
 }
 
 #endif

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Requests that share a doorbell: the pieces of a list, pending requests, and
- * with TX_BATCH all operations. An iface has one batch, of one send queue. Its
- * requests count as posted, so it must end before anything waits for them.
+ * Requests that share a doorbell: those of a burst, the pieces of a list,
+ * pending requests, and with TX_BATCH all operations. An iface has one batch,
+ * of one send queue. Its requests count as posted, so it must end before
+ * anything waits for them.
  */
 
 #ifndef UCT_MONARCH_RC_QUEUE_BATCH_H_
@@ -15,6 +16,30 @@ static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_batch_end(uct_monarch_rc_iface_t *iface)
 {
     if (iface->batch.txq != NULL) {
+        iface->sender->ring(iface);
+    }
+}
+
+/*
+ * Rings for what a send queue holds. From then until its next request, the
+ * backstop leaves it alone. Comes before its queue pair is stopped, reset or
+ * closed: on the user's thread, and without the iface's lock.
+ */
+static inline void uct_monarch_rc_batch_release(uct_monarch_rc_iface_t *iface,
+                                                const uct_monarch_rc_txq_t *txq)
+{
+    if (iface->batch.txq == txq) {
+        iface->sender->ring(iface);
+    }
+}
+
+/* The user is about to wait: a burst is over, and so is a lead up to one. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_end_burst(uct_monarch_rc_iface_t *iface)
+{
+    if (iface->super.share.mode == UCT_MONARCH_SHARE_NONE) {
+        uct_monarch_share_restart(&iface->super.share);
+    } else if (iface->super.share.mode == UCT_MONARCH_SHARE_BURST) {
         iface->sender->ring(iface);
     }
 }

@@ -206,7 +206,6 @@ struct uct_monarch_rc_iface {
     } tx;
 
     struct {
-        int is_on; /* requests join the batch, and do not ring */
         uct_monarch_rc_txq_t *txq; /* has requests that the NIC has not seen */
         unsigned signal; /* the flag, if one of them has left it to the last */
         unsigned moderates; /* all ones if only the last may be signaled */

@@ -365,6 +365,7 @@ unsigned uct_monarch_rc_tags_progress(uct_iface_h tl_iface)
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_iface(tl_iface);
     unsigned count                = 0;
 
+    uct_monarch_rc_end_burst(iface);
     if (!uct_monarch_iface_try_enter(&iface->super)) {
         return 0;
     }

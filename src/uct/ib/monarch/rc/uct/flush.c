@@ -175,6 +175,8 @@ ucs_status_t uct_monarch_rc_ep_fence(uct_ep_h tl_ep, unsigned flags)
     uct_monarch_rc_conn_t *conn =
             uct_monarch_rc_ep_conn(uct_monarch_rc_ep(tl_ep));
 
+    /* What follows a fence tends to be a flag that somebody waits for. */
+    uct_monarch_rc_end_burst(uct_monarch_rc_iface(tl_ep->iface));
     if ((conn != NULL) && conn->is_reader) {
         uct_monarch_rc_conn_fence(conn);
     }
@@ -186,6 +188,7 @@ ucs_status_t uct_monarch_rc_iface_fence(uct_iface_h tl_iface, unsigned flags)
 {
     uct_monarch_rc_conn_t *conn, *next;
 
+    uct_monarch_rc_end_burst(uct_monarch_rc_iface(tl_iface));
     ucs_list_for_each_safe(conn, next, &uct_monarch_rc_iface(tl_iface)->readers,
                            readers) {
         uct_monarch_rc_conn_fence(conn);

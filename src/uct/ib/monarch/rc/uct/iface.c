@@ -150,8 +150,12 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
     iface->tx.max_zcopy = ucs_min(iface->super.port.attr.max_msg_sz, INT32_MAX);
     iface->wants_alignment =
             !!(params->field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT);
-    iface->batch.is_on     = iface->settings.tx_batch;
-    iface->batch.moderates = iface->settings.tx_batch ? UINT_MAX : 0;
+    uct_monarch_share_restart(&iface->super.share);
+    if (iface->settings.tx_batch) {
+        iface->batch.moderates = UINT_MAX;
+        uct_monarch_share_begin_batch(&iface->super.share);
+    }
+
     uct_monarch_queue_init(&iface->tx.completed);
     ucs_list_head_init(&iface->active);
     ucs_list_head_init(&iface->dirty);

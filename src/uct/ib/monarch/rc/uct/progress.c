@@ -2,7 +2,6 @@
 
 #include "rc/uct/progress.h"
 #include "rc/conn/gate.h"
-#include "rc/queue/batch.h"
 
 unsigned uct_monarch_rc_serve(uct_monarch_rc_iface_t *iface)
 {
@@ -14,19 +13,29 @@ unsigned uct_monarch_rc_serve(uct_monarch_rc_iface_t *iface)
     }
 
     if (!ucs_list_is_empty(&iface->super.scheduler.ready)) {
-        iface->batch.is_on = 1;
+        uct_monarch_rc_end_burst(iface);
+        uct_monarch_share_begin_batch(&iface->super.share);
         count += uct_monarch_pending_dispatch(
                 &iface->super.scheduler, uct_monarch_rc_ep_verdict, &again);
-        iface->batch.is_on = iface->settings.tx_batch;
     }
 
     count += (iface->batch.txq != NULL);
     uct_monarch_rc_batch_end(iface);
+    if (!iface->settings.tx_batch) {
+        uct_monarch_share_end_batch(&iface->super.share);
+    }
+
     if (again || !uct_monarch_queue_is_empty(&iface->tx.completed)) {
         uct_monarch_iface_attend(&iface->super);
     }
 
     return count;
+}
+
+unsigned
+uct_monarch_rc_progress_end_slow(uct_monarch_rc_iface_t *iface, unsigned count)
+{
+    return uct_monarch_rc_progress_end(iface, count);
 }
 
 /* The protocol has waits of its own. Errors wake a sleeper in any case. */

@@ -7,11 +7,23 @@
 #define UCT_MONARCH_RC_UCT_PROGRESS_H_
 
 #include "rc/conn/complete.h"
+#include "rc/queue/batch.h"
 
 /* For when there is attention to pay, or a pending request to run. */
 unsigned uct_monarch_rc_serve(uct_monarch_rc_iface_t *iface);
 
 ucs_status_t uct_monarch_rc_iface_event_arm(uct_iface_h iface, unsigned events);
+
+/* uct_monarch_rc_progress_end, out of line. */
+unsigned
+uct_monarch_rc_progress_end_slow(uct_monarch_rc_iface_t *iface, unsigned count);
+
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_rc_must_serve(const uct_monarch_rc_iface_t *iface)
+{
+    return uct_monarch_iface_needs_attention(&iface->super) ||
+           !ucs_list_is_empty(&iface->super.scheduler.ready);
+}
 
 /* Ends a progress call, which has entered the iface and polled `count` times.
  */
@@ -19,13 +31,68 @@ static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_rc_progress_end(uct_monarch_rc_iface_t *iface, unsigned count)
 {
     uct_monarch_rc_invoke_all(iface);
-    if (ucs_unlikely(uct_monarch_iface_needs_attention(&iface->super) ||
-                     !ucs_list_is_empty(&iface->super.scheduler.ready))) {
+    if (ucs_unlikely(uct_monarch_rc_must_serve(iface))) {
         count += uct_monarch_rc_serve(iface);
     }
 
     uct_monarch_iface_leave_outermost(&iface->super);
     return count;
+}
+
+/* The same, after one message or one completion. */
+static UCS_F_ALWAYS_INLINE unsigned
+uct_monarch_rc_progress_end_lone(uct_monarch_rc_iface_t *iface)
+{
+    /* A callback that leaves others due has asked for attention as well. */
+    if (ucs_unlikely(uct_monarch_rc_must_serve(iface)) ||
+        ucs_unlikely(iface->super.destroy != NULL)) {
+        return uct_monarch_rc_progress_end_slow(iface, 1);
+    }
+
+    uct_monarch_iface_leave_outermost(&iface->super);
+    return 1;
+}
+
+/* Whether a success up to `end` has nothing to do but end `op`, the first. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_rc_ends_alone(const uct_monarch_rc_iface_t *iface,
+                          const uct_monarch_rc_conn_t *conn,
+                          const uct_monarch_rc_op_t *op, uint16_t end)
+{
+    return ucs_likely(op != NULL) && ucs_likely(op->end == end) &&
+           ucs_likely(op->super.link.next == NULL) &&
+           ucs_likely(!conn->is_waited) &&
+           ucs_likely(ucs_list_is_empty(&iface->blocked)) &&
+           ucs_likely(iface->tx.cq_available >= iface->tx.cq_low);
+}
+
+/* Then all that is left of uct_monarch_rc_retire and uct_monarch_rc_polled. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_retire_lone(uct_monarch_rc_iface_t *iface,
+                           uct_monarch_rc_conn_t *conn, uint16_t end)
+{
+    uint16_t units = end - conn->txq.ci;
+
+    conn->txq.ci = end;
+    conn->txq.available += units;
+    iface->tx.cq_available += units;
+    iface->tx.is_signaled = 0;
+    uct_monarch_queue_init(&conn->ops);
+}
+
+/* With no callback before it, it need not go through the `completed` queue. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_invoke_lone(uct_monarch_rc_conn_t *conn, uct_monarch_rc_op_t *op)
+{
+    if (ucs_likely((op->kind == UCT_MONARCH_RC_OP_NOTIFY) &&
+                   (op->status == UCS_OK))) {
+        uct_monarch_rc_invoke(op);
+    } else if (op->kind == UCT_MONARCH_RC_OP_BUFFER) {
+        uct_monarch_pool_put(&op->super);
+    } else {
+        op->conn = conn;
+        uct_monarch_rc_invoke_slow(op);
+    }
 }
 
 #endif

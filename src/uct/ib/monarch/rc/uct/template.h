@@ -11,6 +11,7 @@
  *   uct_monarch_rc_wqe_inline   copies a head and a tail, not both empty
  *   uct_monarch_rc_wqe_buffer   adds a registered piece, which is not empty
  *   uct_monarch_rc_wqe_units    its size in the send queue
+ *   uct_monarch_rc_wqe_end      what `pi` will be after it
  *   uct_monarch_rc_wqe_post     advances `pi`, and rings or joins the batch
  *   uct_monarch_rc_wqe_add      the same, into a batch that it need not join
  *   uct_monarch_rc_batch_ring   hands the batch to the NIC
@@ -20,7 +21,8 @@
  *
  * A frequent operation has two functions. The first takes the common case, in
  * which the compiler knows the request's size and need keep nothing across a
- * call; it leaves the rest to the second, named *_any.
+ * call; it leaves the rest to the second, named *_any. For the same reason an
+ * operation ends with uct_monarch_rc_wqe_post, which may make a call.
  */
 
 #ifndef UCT_MONARCH_RC_TEMPLATE_H_

@@ -32,8 +32,7 @@ uct_monarch_rc_send_op(const uct_monarch_rc_tx_t *tx, uint32_t word,
 
     uct_monarch_rc_begin_send(&wqe, tx, word);
     uct_monarch_rc_add_op(&wqe, op, length);
-    uct_monarch_rc_post(&wqe, tx, 0);
-    uct_monarch_rc_op_attach(tx->conn, op, UCT_MONARCH_RC_OP_BUFFER);
+    uct_monarch_rc_post_op(&wqe, tx, op, UCT_MONARCH_RC_OP_BUFFER);
 }
 
 static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_short_iov(
@@ -129,14 +128,33 @@ uct_monarch_rc_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
                    uct_monarch_rc_am_short_any(ep, id, header, payload, length);
 }
 
+static UCT_MONARCH_COLD ssize_t
+uct_monarch_rc_send_empty(uct_monarch_rc_op_t *op)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_conn_tx(op->conn);
+
+    uct_monarch_rc_send_op(&tx, op->length, op, 0);
+    return 0;
+}
+
+/* What it needs after the callback waits in `op`, to save no registers. */
 static UCS_F_ALWAYS_INLINE size_t
 uct_monarch_rc_send_buffer(const uct_monarch_rc_tx_t *tx, uint32_t word,
                            uct_pack_callback_t pack, void *arg)
 {
     uct_monarch_rc_op_t *op = uct_monarch_rc_op_take(&tx->iface->tx.buffers);
-    size_t length           = pack(uct_monarch_rc_op_data(op), arg);
+    uct_monarch_rc_tx_t after;
+    size_t length;
 
-    uct_monarch_rc_send_op(tx, word, op, length);
+    op->conn   = tx->conn;
+    op->length = word;
+    length     = pack(uct_monarch_rc_op_data(op), arg);
+    if (ucs_unlikely(length == 0)) {
+        return uct_monarch_rc_send_empty(op);
+    }
+
+    after = uct_monarch_rc_conn_tx(op->conn);
+    uct_monarch_rc_send_op(&after, op->length, op, length);
     return length;
 }
 
@@ -188,10 +206,10 @@ static ssize_t uct_monarch_rc_am_bcopy(uct_ep_h ep, uint8_t id,
     return uct_monarch_rc_send_buffer(&tx, id, pack, arg);
 }
 
-static ucs_status_t
-uct_monarch_rc_am_zcopy(uct_ep_h ep, uint8_t id, const void *header,
-                        unsigned header_length, const uct_iov_t *iov,
-                        size_t iovcnt, unsigned flags, uct_completion_t *comp)
+static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_zcopy_any(
+        uct_ep_h ep, uint8_t id, const void *header, unsigned header_length,
+        const uct_iov_t *iov, size_t iovcnt, unsigned flags,
+        uct_completion_t *comp)
 {
     uct_monarch_rc_tx_t tx        = uct_monarch_rc_tx(ep);
     uct_monarch_rc_iface_t *iface = tx.iface;
@@ -236,11 +254,36 @@ uct_monarch_rc_am_zcopy(uct_ep_h ep, uint8_t id, const void *header,
     uct_monarch_copy(uct_monarch_rc_op_data(op), header, header_length);
     uct_monarch_rc_add_op(&wqe, op, header_length);
     uct_monarch_rc_add_iov(&wqe, iov, iovcnt);
-    uct_monarch_rc_post(&wqe, &tx, comp != NULL);
-    uct_monarch_rc_op_attach(tx.conn, op,
-                             (comp != NULL) ? UCT_MONARCH_RC_OP_NOTIFY :
-                                              UCT_MONARCH_RC_OP_BUFFER);
+    uct_monarch_rc_post_op(&wqe, &tx, op,
+                           (comp != NULL) ? UCT_MONARCH_RC_OP_NOTIFY :
+                                            UCT_MONARCH_RC_OP_BUFFER);
     return UCS_INPROGRESS;
+}
+
+static ucs_status_t
+uct_monarch_rc_am_zcopy(uct_ep_h ep, uint8_t id, const void *header,
+                        unsigned header_length, const uct_iov_t *iov,
+                        size_t iovcnt, unsigned flags, uct_completion_t *comp)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+    uct_monarch_rc_wqe_t wqe;
+
+    if (!UCT_MONARCH_RC_WQE_MIXES || !uct_monarch_rc_is_small(header_length) ||
+        ucs_unlikely(header_length - 1 >= tx.iface->tx.max_inline_header) ||
+        !uct_monarch_rc_is_one_piece(&tx, iov, iovcnt, comp) ||
+        ucs_unlikely(iov->length - 1 >=
+                     tx.iface->settings.seg_size - header_length) ||
+        ucs_unlikely(tx.conn->fc.available < 0) ||
+        ucs_unlikely(id >= UCT_AM_ID_MAX) ||
+        ucs_unlikely(tx.iface->tx.max_iov < 2)) {
+        return uct_monarch_rc_am_zcopy_any(ep, id, header, header_length, iov,
+                                           iovcnt, flags, comp);
+    }
+
+    uct_monarch_rc_begin_send(&wqe, &tx, id);
+    uct_monarch_rc_wqe_inline(&wqe, NULL, 0, header, header_length);
+    uct_monarch_rc_add_piece(&wqe, iov->buffer, iov->length, iov->memh);
+    return uct_monarch_rc_post_zcopy(&wqe, &tx, comp);
 }
 
 #endif

@@ -37,12 +37,12 @@ uct_monarch_rc_atomic(uct_ep_h ep, uct_monarch_rc_request_t request,
     uct_monarch_rc_note_read(tx.iface, tx.conn);
     uct_monarch_rc_begin(&wqe, &tx, request);
     uct_monarch_rc_add_op(&wqe, op, sizeof(uint64_t));
-    uct_monarch_rc_post(&wqe, &tx, is_fetch);
     if (!is_fetch) {
+        uct_monarch_rc_post(&wqe, &tx, 0);
         return UCS_OK;
     }
 
-    uct_monarch_rc_op_attach(tx.conn, op, UCT_MONARCH_RC_OP_FETCH);
+    uct_monarch_rc_post_op(&wqe, &tx, op, UCT_MONARCH_RC_OP_FETCH);
     return UCS_INPROGRESS;
 }
 

@@ -55,6 +55,17 @@ uct_monarch_rc_has_element(const uct_monarch_pool_t *pool, int is_needed)
     return !is_needed || ucs_likely(pool->free != NULL);
 }
 
+/* Whether it is one piece that can go now, and the user waits for it. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_rc_is_one_piece(const uct_monarch_rc_tx_t *tx, const uct_iov_t *iov,
+                            size_t iovcnt, const uct_completion_t *comp)
+{
+    return ucs_likely(iovcnt == 1) && ucs_likely(comp != NULL) &&
+           uct_monarch_rc_is_open(tx) &&
+           uct_monarch_rc_has_element(&tx->iface->tx.ops, 1) &&
+           ucs_likely(iov->count == 1);
+}
+
 /* Passes the gate, and makes sure of an element of `pool` if one is needed. */
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_rc_enter(
         uct_monarch_rc_tx_t *tx, uct_monarch_pool_t *pool, int needs_op)
@@ -175,8 +186,7 @@ uct_monarch_rc_post(uct_monarch_rc_wqe_t *wqe, const uct_monarch_rc_tx_t *tx,
     int units                     = uct_monarch_rc_wqe_units(wqe);
 
     conn->txq.fence = 0;
-    conn->txq.unsignaled -= units;
-    if (wants_completion || ucs_unlikely(conn->txq.unsignaled < 0) ||
+    if (wants_completion || ucs_unlikely((conn->txq.unsignaled -= units) < 0) ||
         ucs_unlikely(iface->tx.cq_available < iface->tx.cq_low)) {
         conn->txq.unsignaled = iface->tx.max_unsignaled;
         flags |= UCT_MONARCH_RC_WQE_SIGNAL;
@@ -185,6 +195,26 @@ uct_monarch_rc_post(uct_monarch_rc_wqe_t *wqe, const uct_monarch_rc_tx_t *tx,
     conn->txq.available -= units;
     iface->tx.cq_available -= units;
     uct_monarch_rc_wqe_post(wqe, flags);
+}
+
+/* uct_monarch_rc_op_attach before the request, so `end` is left to be set. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_enqueue(const uct_monarch_rc_tx_t *tx, uct_monarch_rc_op_t *op,
+                       uct_monarch_rc_op_kind_t kind)
+{
+    op->kind   = kind;
+    op->status = UCS_OK;
+    uct_monarch_rc_op_push(&tx->conn->ops, op);
+}
+
+/* Posts the request that ends `op`. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_post_op(uct_monarch_rc_wqe_t *wqe, const uct_monarch_rc_tx_t *tx,
+                       uct_monarch_rc_op_t *op, uct_monarch_rc_op_kind_t kind)
+{
+    op->end = uct_monarch_rc_wqe_end(wqe);
+    uct_monarch_rc_enqueue(tx, op, kind);
+    uct_monarch_rc_post(wqe, tx, kind != UCT_MONARCH_RC_OP_BUFFER);
 }
 
 /* Has `comp`, if any, hear when the last request completes. */
@@ -205,8 +235,16 @@ static UCS_F_ALWAYS_INLINE ucs_status_t
 uct_monarch_rc_post_zcopy(uct_monarch_rc_wqe_t *wqe,
                           const uct_monarch_rc_tx_t *tx, uct_completion_t *comp)
 {
-    uct_monarch_rc_post(wqe, tx, comp != NULL);
-    uct_monarch_rc_notify(tx, comp);
+    uct_monarch_rc_op_t *op;
+
+    if (comp == NULL) {
+        uct_monarch_rc_post(wqe, tx, 0);
+    } else {
+        op       = uct_monarch_rc_op_take(&tx->iface->tx.ops);
+        op->comp = comp;
+        uct_monarch_rc_post_op(wqe, tx, op, UCT_MONARCH_RC_OP_NOTIFY);
+    }
+
     return UCS_INPROGRESS;
 }
 

@@ -37,14 +37,30 @@ uct_monarch_rc_put_short_any(uct_ep_h ep, const void *buffer, unsigned length,
                                                  remote_addr, rkey);
 }
 
-static ucs_status_t
-uct_monarch_rc_put_short(uct_ep_h ep, const void *buffer, unsigned length,
-                         uint64_t remote_addr, uct_rkey_t rkey)
+static UCS_F_NOINLINE ucs_status_t
+uct_monarch_rc_put_short_small(uct_ep_h ep, const void *buffer, unsigned length,
+                               uint64_t remote_addr, uct_rkey_t rkey)
 {
     return (uct_monarch_rc_is_small(length) &&
             uct_monarch_rc_try_put_short(ep, buffer, length, remote_addr,
                                          rkey)) ?
                    UCS_OK :
+                   uct_monarch_rc_put_short_any(ep, buffer, length, remote_addr,
+                                                rkey);
+}
+
+/* Most are of one word: a flag, a counter or an element. */
+static ucs_status_t
+uct_monarch_rc_put_short(uct_ep_h ep, const void *buffer, unsigned length,
+                         uint64_t remote_addr, uct_rkey_t rkey)
+{
+    return (ucs_likely(length == sizeof(uint64_t)) &&
+            uct_monarch_rc_try_put_short(ep, buffer, sizeof(uint64_t),
+                                         remote_addr, rkey)) ?
+                   UCS_OK :
+           uct_monarch_rc_is_small(length) ?
+                   uct_monarch_rc_put_short_small(ep, buffer, length,
+                                                  remote_addr, rkey) :
                    uct_monarch_rc_put_short_any(ep, buffer, length, remote_addr,
                                                 rkey);
 }
@@ -74,8 +90,7 @@ static ssize_t uct_monarch_rc_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack,
     uct_monarch_rc_begin_rma(&wqe, &tx, UCT_MONARCH_RC_OPCODE_WRITE,
                              remote_addr, rkey);
     uct_monarch_rc_add_op(&wqe, op, length);
-    uct_monarch_rc_post(&wqe, &tx, 0);
-    uct_monarch_rc_op_attach(tx.conn, op, UCT_MONARCH_RC_OP_BUFFER);
+    uct_monarch_rc_post_op(&wqe, &tx, op, UCT_MONARCH_RC_OP_BUFFER);
     return length;
 }
 
@@ -112,30 +127,35 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_rc_rma_zcopy_any(
     return uct_monarch_rc_post_zcopy(&wqe, &tx, comp);
 }
 
-/* Whether it is one piece that can go now, and the user waits for it. */
+/* Returns whether it was the common case. */
 static UCS_F_ALWAYS_INLINE int
-uct_monarch_rc_is_one_piece(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
-                            const uct_completion_t *comp)
-{
-    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
-
-    return ucs_likely(iovcnt == 1) && ucs_likely(comp != NULL) &&
-           uct_monarch_rc_is_open(&tx) &&
-           uct_monarch_rc_has_element(&tx.iface->tx.ops, 1) &&
-           ucs_likely(iov->count == 1) &&
-           ucs_likely(iov->length - 1 < tx.iface->tx.max_zcopy);
-}
-
-static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_rc_rma_piece(
-        uct_ep_h ep, uct_monarch_rc_opcode_t opcode, const uct_iov_t *iov,
-        uint64_t remote_addr, uct_rkey_t rkey, uct_completion_t *comp)
+uct_monarch_rc_try_rma_zcopy(uct_ep_h ep, uct_monarch_rc_opcode_t opcode,
+                             const uct_iov_t *iov, size_t iovcnt,
+                             uint64_t remote_addr, uct_rkey_t rkey,
+                             uct_completion_t *comp)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
     uct_monarch_rc_wqe_t wqe;
+    uct_monarch_rc_op_t *op;
+    size_t length;
 
+    if (!uct_monarch_rc_is_one_piece(&tx, iov, iovcnt, comp)) {
+        return 0;
+    }
+
+    length = iov->length;
+    if (ucs_unlikely(length - 1 >= tx.iface->tx.max_zcopy)) {
+        return 0;
+    }
+
+    op       = uct_monarch_rc_op_take(&tx.iface->tx.ops);
+    op->comp = comp;
+    uct_monarch_rc_enqueue(&tx, op, UCT_MONARCH_RC_OP_NOTIFY);
     uct_monarch_rc_begin_rma(&wqe, &tx, opcode, remote_addr, rkey);
-    uct_monarch_rc_add_piece(&wqe, iov->buffer, iov->length, iov->memh);
-    return uct_monarch_rc_post_zcopy(&wqe, &tx, comp);
+    uct_monarch_rc_add_piece(&wqe, iov->buffer, length, iov->memh);
+    op->end = uct_monarch_rc_wqe_end(&wqe);
+    uct_monarch_rc_post(&wqe, &tx, 1);
+    return 1;
 }
 
 static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_put_zcopy_any(
@@ -151,9 +171,9 @@ uct_monarch_rc_put_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
                          uint64_t remote_addr, uct_rkey_t rkey,
                          uct_completion_t *comp)
 {
-    return uct_monarch_rc_is_one_piece(ep, iov, iovcnt, comp) ?
-                   uct_monarch_rc_rma_piece(ep, UCT_MONARCH_RC_OPCODE_WRITE,
-                                            iov, remote_addr, rkey, comp) :
+    return uct_monarch_rc_try_rma_zcopy(ep, UCT_MONARCH_RC_OPCODE_WRITE, iov,
+                                        iovcnt, remote_addr, rkey, comp) ?
+                   UCS_INPROGRESS :
                    uct_monarch_rc_put_zcopy_any(ep, iov, iovcnt, remote_addr,
                                                 rkey, comp);
 }
@@ -171,9 +191,9 @@ uct_monarch_rc_get_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
                          uint64_t remote_addr, uct_rkey_t rkey,
                          uct_completion_t *comp)
 {
-    return uct_monarch_rc_is_one_piece(ep, iov, iovcnt, comp) ?
-                   uct_monarch_rc_rma_piece(ep, UCT_MONARCH_RC_OPCODE_READ, iov,
-                                            remote_addr, rkey, comp) :
+    return uct_monarch_rc_try_rma_zcopy(ep, UCT_MONARCH_RC_OPCODE_READ, iov,
+                                        iovcnt, remote_addr, rkey, comp) ?
+                   UCS_INPROGRESS :
                    uct_monarch_rc_get_zcopy_any(ep, iov, iovcnt, remote_addr,
                                                 rkey, comp);
 }
@@ -206,8 +226,7 @@ uct_monarch_rc_get_bcopy(uct_ep_h ep, uct_unpack_callback_t unpack, void *arg,
     uct_monarch_rc_begin_rma(&wqe, &tx, UCT_MONARCH_RC_OPCODE_READ, remote_addr,
                              rkey);
     uct_monarch_rc_add_op(&wqe, op, length);
-    uct_monarch_rc_post(&wqe, &tx, 1);
-    uct_monarch_rc_op_attach(tx.conn, op, UCT_MONARCH_RC_OP_UNPACK);
+    uct_monarch_rc_post_op(&wqe, &tx, op, UCT_MONARCH_RC_OP_UNPACK);
     return UCS_INPROGRESS;
 }
 

@@ -86,7 +86,7 @@ uct_monarch_verbs_poll_sends(uct_monarch_verbs_iface_t *iface, int is_extended)
     int count;
 
     if (is_extended) {
-        return (ibv_start_poll(iface->tx_cq, &iface->poll_attr) == 0) ?
+        return (ibv_start_poll(iface->tx_cq, &iface->tx_poll_attr) == 0) ?
                        uct_monarch_verbs_take_sends(iface) :
                        0;
     }
@@ -170,7 +170,7 @@ uct_monarch_verbs_collect(uct_monarch_verbs_iface_t *iface, int is_extended)
     int count;
 
     if (is_extended) {
-        return (ibv_start_poll(iface->rx_cq, &iface->poll_attr) == 0) ?
+        return (ibv_start_poll(iface->rx_cq, &iface->rx_poll_attr) == 0) ?
                        uct_monarch_verbs_take_receives(iface) :
                        0;
     }
@@ -386,9 +386,11 @@ uct_monarch_verbs_progress(uct_iface_h tl_iface, int is_extended)
     }
 
     sends = uct_monarch_verbs_poll_sends(iface, is_extended);
-    if (sends | iface->num_arrivals |
-        uct_monarch_iface_needs_attention(&iface->super.super)) {
+    if (sends > 0) {
         return uct_monarch_verbs_work(iface, sends);
+    } else if (iface->num_arrivals |
+               uct_monarch_iface_needs_attention(&iface->super.super)) {
+        return uct_monarch_verbs_work(iface, 0);
     }
 
     uct_monarch_iface_set_depth(&iface->super.super, 0);

@@ -59,7 +59,9 @@ typedef struct {
     uct_monarch_verbs_receive_t batch[UCT_MONARCH_VERBS_BATCH];
 
     /* Not on the stack, where guarding them would cost each call. */
-    struct ibv_poll_cq_attr poll_attr;
+    struct ibv_poll_cq_attr
+            tx_poll_attr; /* one for both would take a register */
+    struct ibv_poll_cq_attr rx_poll_attr;
     struct ibv_send_wr wr;
     struct ibv_send_wr *bad_wr;
     struct ibv_wc wc[UCT_MONARCH_RC_MAX_POLL];

@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "base/share.h"
+
+#include <limits.h>
+#include <sched.h>
+
+/* A longer request keeps the wire busy for as long as a doorbell takes. */
+#define UCT_MONARCH_SHARE_MAX_LENGTH 4095
+
+/* The countdown at the end of a lead, and at the request after it. */
+#define UCT_MONARCH_SHARE_LEAD_ENDS  (-1)
+#define UCT_MONARCH_SHARE_AFTER_LEAD (-2)
+
+/* Requests that ring alone after a lead that began no burst. */
+#define UCT_MONARCH_SHARE_RETRY 128
+
+/* Seconds until the backstop looks. A stream pays for one wake-up in each. */
+#define UCT_MONARCH_SHARE_TICK 250e-6
+
+/* An owner that returns this long after the backstop had left the burst. */
+#define UCT_MONARCH_SHARE_LATE 20e-6
+
+/* Seconds without bursts after that: least and most. */
+#define UCT_MONARCH_SHARE_MIN_PAUSE 1e-3
+#define UCT_MONARCH_SHARE_MAX_PAUSE 1.0
+
+static void uct_monarch_share_set_limit(uct_monarch_share_t *share, int limit)
+{
+    __atomic_store_n(&share->limit, limit, __ATOMIC_RELAXED);
+}
+
+/* The two threads may well share a CPU. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_share_lock(uct_monarch_share_t *share)
+{
+    while (ucs_unlikely(!ucs_spin_try_lock(&share->lock))) {
+        sched_yield();
+    }
+}
+
+static UCT_MONARCH_COLD void uct_monarch_share_arm(uct_monarch_share_t *share)
+{
+    pthread_mutex_lock(&share->backstop_lock);
+    uct_monarch_alarm_set(&share->backstop,
+                          uct_monarch_now() + UCT_MONARCH_SHARE_TICK);
+    pthread_mutex_unlock(&share->backstop_lock);
+    uct_monarch_alarm_program(&share->backstop);
+}
+
+/* Lets go of the lock, and has the backstop look within a tick. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_share_unlock_armed(uct_monarch_share_t *share)
+{
+    int was_armed = share->is_armed;
+
+    share->is_armed = 1;
+    ucs_spin_unlock(&share->lock);
+    if (!was_armed) {
+        uct_monarch_share_arm(share);
+    }
+}
+
+/*
+ * The owner adds a request, and then reads the limit, with no lock or barrier.
+ * So one that it adds during a first look may miss both the new limit and this
+ * doorbell. A second look finds it, and no timer is needed after that: any
+ * later request meets the limit, and takes the owner to the lock.
+ */
+static void uct_monarch_share_on_tick(uct_monarch_alarm_t *backstop)
+{
+    uct_monarch_share_t *share =
+            ucs_container_of(backstop, uct_monarch_share_t, backstop);
+
+    uct_monarch_share_lock(share);
+    share->is_armed = 0;
+    if (share->is_watched) {
+        uct_monarch_share_set_limit(share, 0);
+        share->ring(share);
+        if (share->rescued_at == 0) {
+            share->rescued_at = uct_monarch_now();
+            uct_monarch_share_unlock_armed(share);
+            return;
+        }
+    }
+
+    ucs_spin_unlock(&share->lock);
+}
+
+ucs_status_t uct_monarch_share_start(uct_monarch_share_t *share)
+{
+    ucs_spinlock_init(&share->lock, 0);
+    pthread_mutex_init(&share->backstop_lock, NULL);
+    return uct_monarch_alarm_init(&share->backstop, &share->backstop_lock,
+                                  uct_monarch_share_on_tick);
+}
+
+void uct_monarch_share_stop(uct_monarch_share_t *share)
+{
+    if (share->mode == UCT_MONARCH_SHARE_BURST) {
+        uct_monarch_share_end_burst(share);
+    }
+
+    uct_monarch_alarm_stop(&share->backstop);
+    uct_monarch_alarm_cleanup(&share->backstop);
+}
+
+/*
+ * With the lock, after the backstop has rung. Returns whether the owner was
+ * still sending then. A program that computes after its bursts soon has the
+ * longest pause; a stream that was merely preempted has a short one.
+ */
+static UCT_MONARCH_COLD int uct_monarch_share_judge(uct_monarch_share_t *share)
+{
+    double now    = uct_monarch_now();
+    int is_prompt = (now - share->rescued_at < UCT_MONARCH_SHARE_LATE);
+
+    share->rescued_at = 0;
+    if (is_prompt) {
+        share->pause /= 2;
+    } else {
+        share->pause = fmin(fmax(share->pause * 8, UCT_MONARCH_SHARE_MIN_PAUSE),
+                            UCT_MONARCH_SHARE_MAX_PAUSE);
+        share->pause_end = now + share->pause;
+    }
+
+    return is_prompt;
+}
+
+static int uct_monarch_share_is_paused(uct_monarch_share_t *share)
+{
+    if ((share->pause_end != 0) && (uct_monarch_now() >= share->pause_end)) {
+        share->pause_end = 0;
+    }
+
+    return share->pause_end != 0;
+}
+
+/* With the lock, which it lets go of. */
+static void uct_monarch_share_watch(uct_monarch_share_t *share)
+{
+    share->is_watched = 1;
+    uct_monarch_share_set_limit(share, -UCT_MONARCH_SHARE_COUNT);
+    uct_monarch_share_unlock_armed(share);
+}
+
+/* Rings for a burst, which goes on only if the owner wishes and is prompt. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_share_ring_burst(uct_monarch_share_t *share, int goes_on)
+{
+    uct_monarch_share_lock(share);
+    share->ring(share);
+    share->countdown = 0;
+    if (ucs_unlikely(share->rescued_at != 0)) {
+        if (uct_monarch_share_judge(share) && goes_on) {
+            uct_monarch_share_watch(share);
+            return;
+        }
+
+        goes_on = 0;
+    }
+
+    if (!goes_on) {
+        share->is_watched = 0;
+        share->mode       = UCT_MONARCH_SHARE_NONE;
+        uct_monarch_share_restart(share);
+    }
+
+    ucs_spin_unlock(&share->lock);
+}
+
+void uct_monarch_share_end_burst(uct_monarch_share_t *share)
+{
+    uct_monarch_share_ring_burst(share, 0);
+}
+
+/* A queue that had but one request gained nothing, and nor may the next. */
+void uct_monarch_share_turn_to(uct_monarch_share_t *share, const void *queue)
+{
+    int others = -share->countdown - 1;
+
+    uct_monarch_share_end_burst(share);
+    share->queue     = (others != 1) ? queue : NULL;
+    share->countdown = UCT_MONARCH_SHARE_AFTER_LEAD;
+}
+
+static UCS_F_NOINLINE void
+uct_monarch_share_end_lead(uct_monarch_share_t *share, const void *queue,
+                           size_t length)
+{
+    if ((share->backstop.cb == NULL) ||
+        (length > UCT_MONARCH_SHARE_MAX_LENGTH)) {
+        share->countdown = UCT_MONARCH_SHARE_RETRY;
+    } else if (share->countdown == UCT_MONARCH_SHARE_LEAD_ENDS) {
+        share->queue = queue;
+    } else if ((queue != share->queue) || uct_monarch_share_is_paused(share)) {
+        share->countdown = UCT_MONARCH_SHARE_RETRY;
+    } else {
+        share->mode       = UCT_MONARCH_SHARE_BURST;
+        share->countdown  = -1;
+        share->max_length = UCT_MONARCH_SHARE_MAX_LENGTH;
+        uct_monarch_share_lock(share);
+        uct_monarch_share_watch(share);
+        return;
+    }
+
+    share->ring(share);
+}
+
+void uct_monarch_share_decide(uct_monarch_share_t *share, const void *queue,
+                              size_t length)
+{
+    if (share->mode == UCT_MONARCH_SHARE_BURST) {
+        uct_monarch_share_ring_burst(share,
+                                     length <= UCT_MONARCH_SHARE_MAX_LENGTH);
+    } else {
+        uct_monarch_share_end_lead(share, queue, length);
+    }
+}
+
+void uct_monarch_share_begin_batch(uct_monarch_share_t *share)
+{
+    share->mode       = UCT_MONARCH_SHARE_BATCH;
+    share->countdown  = 0;
+    share->max_length = SIZE_MAX;
+    uct_monarch_share_set_limit(share, INT_MIN);
+}
