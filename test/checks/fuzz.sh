@@ -27,4 +27,5 @@ done
 [[ -z $have_efa ]] ||
     check_prints "addresses, control messages and packets on efa" 'executed_units' fuzz efa srd 15000
 check_prints "the messages of monarch_info --peer" 'executed_units' fuzz host peer 10000
+check_prints "the answers to monarch_info --pid" 'executed_units' fuzz host process 10000
 finish

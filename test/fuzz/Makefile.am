@@ -52,6 +52,11 @@ fuzz_peer: $(libtargets_a_SOURCES) $(tools)/peer_link.c $(plugin_library)
 	$(link_fuzzer) $(srcdir)/peer.c $(tools)/peer_link.c $(tools)/report.c \
 	    $(plugin_library)
 
+libtargets_a_SOURCES += process.c
+targets += fuzz_process
+fuzz_process: $(libtargets_a_SOURCES) $(tools)/process_page.c $(tools)/report.c
+	$(link_fuzzer) $(srcdir)/process.c $(tools)/process_page.c $(tools)/report.c
+
 fuzzers: $(targets)
 .PHONY: fuzzers
 

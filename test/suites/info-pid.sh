@@ -113,6 +113,22 @@ check_fails "--pid with another option" 'only with --json' on host monarch_info 
 
 require "$(type -P python3)" "Python is not installed"
 
+# Requests of no bytes, too few, too many, and for what is far beyond the end.
+survives_bad_requests() {
+    python3 - "$pid" <<'EOF' && shows 0 'conns | length == 1'
+import os, socket, sys
+client = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+client.bind("")
+client.settimeout(60)
+client.connect(f"\0monarch/{os.stat('/proc/self/ns/pid').st_ino}/{sys.argv[1]}")
+for request in b"", bytes(7), bytes(9), bytes(60000), b"\xff" * 8, bytes(4) + b"\xff" * 4:
+    client.send(request)
+assert [client.recv(99), client.recv(99)] == [b"", b""]
+EOF
+}
+check "bad requests get no answer" \
+    hanging mlx5 uct_steps monarch "${mlx5[@]}" 1 send hang -- survives_bad_requests
+
 printf '%b\n' iface '"port a\033[2J\r"}\\\xff%s' '#bad"name 1' '#endpoints nan' \
     '"no_value' conn '?pending 1' >"$scratch/answer"
 stays_plain() {
