@@ -41,6 +41,15 @@ check "^monarch falls to stock" takes rc_mlx5 mlx5 "${network[@]}" UCX_NET_DEVIC
     UCX_TLS=^monarch ucp_paths
 check_prints "monarch_info tells of ^rc" 'id: not-selected' on mlx5 UCX_TLS=^rc monarch_info
 
+# The model has no DC. UCP's next choice among the scalable transports is UD.
+large=(mlx5 "${network[@]}" UCX_NET_DEVICES=mlx5_0:1 UCX_NUM_EPS=257)
+check "257 endpoints: stock's RC gives way" takes ud_mlx5 "${large[@]}" UCX_TLS=^monarch ucp_paths
+check "257 endpoints: so does ours, where DC is allowed" takes ud_mlx5 "${large[@]}" ucp_paths
+check "257 endpoints: but not to UD alone" takes monarch "${large[@]}" UCX_TLS=^dc ucp_paths
+check "257 endpoints: nor with MAX_NUM_EPS=inf" takes monarch "${large[@]}" \
+    UCX_MONARCH_MAX_NUM_EPS=inf ucp_paths
+check "256 endpoints: ours" takes monarch "${large[@]}" UCX_NUM_EPS=256 ucp_paths
+
 no_settings() {
     on host "$@" ucx_info -c && ! grep MONARCH "$output"
 }

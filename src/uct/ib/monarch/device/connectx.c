@@ -61,6 +61,11 @@ static int uct_monarch_connectx_has_ooo(const uct_monarch_device_t *device)
 #endif
 }
 
+int uct_monarch_device_is_connectx(const uct_monarch_device_t *device)
+{
+    return mlx5dv_is_supported(device->context->device);
+}
+
 void uct_monarch_connectx_query(uct_monarch_device_t *device)
 {
     uct_monarch_device_features_t *features = &device->features;
@@ -175,6 +180,11 @@ uct_monarch_connectx_create_cq(struct ibv_context *context,
                                struct ibv_cq_init_attr_ex *attr)
 {
     return ibv_create_cq_ex(context, attr);
+}
+
+int uct_monarch_device_is_connectx(const uct_monarch_device_t *device)
+{
+    return 0;
 }
 
 void uct_monarch_connectx_query(uct_monarch_device_t *device)

@@ -12,6 +12,8 @@ enum {
     UCT_MONARCH_QP_NO_SCATTER = UCS_BIT(1)  /* of short messages into a CQE */
 };
 
+int uct_monarch_device_is_connectx(const uct_monarch_device_t *device);
+
 /* Sets device->features. */
 void uct_monarch_connectx_query(uct_monarch_device_t *device);
 

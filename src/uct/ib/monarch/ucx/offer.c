@@ -287,3 +287,40 @@ int uct_monarch_is_offered(uct_component_h component, const char *name,
     ucs_config_parser_release_opts(&config, uct_monarch_ucp_table);
     return is_offered;
 }
+
+static int uct_monarch_has_transport(const char *name)
+{
+    uct_component_t *component;
+    uct_tl_t *tl;
+
+    ucs_list_for_each(component, &uct_components_list, list) {
+        ucs_list_for_each(tl, &component->tl_list, list) {
+            if (!strcmp(tl->name, name)) {
+                return 1;
+            }
+        }
+    }
+
+    return 0;
+}
+
+int uct_monarch_dc_is_allowed(void)
+{
+    static const char *const names[] = {"dc", "dc_x", "dc_mlx5", "ib", NULL};
+    uct_monarch_ucp_config_t config;
+    const char *const *name;
+    int is_listed = 0, is_allowed;
+
+    if (uct_monarch_ucp_read(&config) != UCS_OK) {
+        return 0;
+    }
+
+    for (name = names; *name != NULL; ++name) {
+        is_listed |= uct_monarch_lists(&config.tls, *name, strlen(*name));
+    }
+
+    is_allowed =
+            (is_listed == (config.tls.mode == UCS_CONFIG_ALLOW_LIST_ALLOW));
+    ucs_config_parser_release_opts(&config, uct_monarch_ucp_table);
+    return is_allowed && uct_monarch_has_transport("dc_mlx5");
+}

@@ -19,4 +19,7 @@ int uct_monarch_is_excluded(uct_monarch_stock_t stock);
 int uct_monarch_is_offered(uct_component_h component, const char *name,
                            uct_monarch_stock_t stock);
 
+/* Whether UCX_TLS leaves UCP stock's DC transport, and this UCX has it. */
+int uct_monarch_dc_is_allowed(void);
+
 #endif

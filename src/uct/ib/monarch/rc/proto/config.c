@@ -20,7 +20,7 @@ static const char *uct_monarch_rc_fence_names[]   = {"none", "weak", "auto",
 
 /* clang-format off */
 ucs_config_field_t uct_monarch_rc_config_table[] = {
-  {"", "", NULL,
+  {"", "MAX_NUM_EPS=auto", NULL,
    offsetof(uct_monarch_rc_config_t, super),
    UCS_CONFIG_TYPE_TABLE(uct_monarch_iface_config_table)},
 

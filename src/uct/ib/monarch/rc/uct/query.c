@@ -3,7 +3,30 @@
 /* What an RC iface tells about itself: capabilities and addresses. */
 
 #include "base/control.h"
+#include "device/connectx.h"
 #include "rc/uct/iface.h"
+#include "ucx/offer.h"
+
+/* Stock RC's MAX_NUM_EPS. */
+#define UCT_MONARCH_RC_EPS_BESIDE_DC 256
+
+/*
+ * In a larger job, UCP looks at other transports first, and takes no atomics
+ * from this one. That is right only where one of them is DC.
+ */
+static size_t uct_monarch_rc_max_num_eps(const uct_monarch_rc_iface_t *iface)
+{
+    size_t max = iface->super.super.config.max_num_eps;
+
+    if (max != UCS_ULUNITS_AUTO) {
+        return max;
+    }
+
+    return (uct_monarch_device_is_connectx(iface->super.port.device) &&
+            uct_monarch_dc_is_allowed()) ?
+                   UCT_MONARCH_RC_EPS_BESIDE_DC :
+                   UCS_ULUNITS_INF;
+}
 
 static void uct_monarch_rc_query_atomics(const uct_monarch_rc_iface_t *iface,
                                          uct_iface_attr_t *attr)
@@ -36,6 +59,7 @@ uct_monarch_rc_iface_query(uct_iface_h tl_iface, uct_iface_attr_t *attr)
     size_t segment                = iface->settings.seg_size;
 
     uct_monarch_iface_query(&iface->super, attr);
+    attr->max_num_eps     = uct_monarch_rc_max_num_eps(iface);
     attr->device_addr_len = sizeof(uct_monarch_rc_device_addr_t);
     attr->iface_addr_len  = sizeof(uct_monarch_rc_iface_addr_t);
     attr->ep_addr_len     = uct_monarch_rc_offer_length(iface->tags != NULL);
