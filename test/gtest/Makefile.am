@@ -55,6 +55,7 @@ monarch_gtest_SOURCES = \
 	test_batches.cc \
 	test_bursts.cc \
 	test_connectx.cc \
+	test_credits.cc \
 	test_devices.cc \
 	test_efa.cc \
 	test_events.cc \

@@ -31,12 +31,14 @@ public:
         }
     }
 
-    /* Send a message, with the id 0, on every `stride`th. */
+    /* Send a message, with the id 0, on every `stride`th that is new. */
     void use(size_t stride)
     {
         auto pack_nothing = [](void *, void *) { return size_t(0); };
 
-        for (size_t i = 0; i < m_eps.size(); i += stride) {
+        for (; m_next < m_eps.size(); m_next += stride) {
+            size_t i = m_next;
+
             WAIT_FOR(uct_ep_am_bcopy(m_eps[i], 0, pack_nothing, nullptr, 0) ==
                      0);
             WAIT_FOR(uct_ep_flush(m_eps[i], 0, nullptr) == UCS_OK);
@@ -54,6 +56,7 @@ private:
     entity &m_from;
     address m_peer;
     std::vector<uct_ep_h> m_eps;
+    size_t m_next = 0;
 };
 
 bare_endpoints &open_bare(size_t most)
@@ -147,10 +150,10 @@ UCT_TEST(footprint, endpoint_that_has_not_sent, MODEL | TO_IFACE)
     CHECK_EQ(requests(), 0);
 }
 
-/* Receive buffers are shared: they grow up to a limit, which the first reach */
+/* Beyond the first few senders, whose windows are large */
 UCT_TEST(footprint, connected_endpoint, MODEL | RC | TO_IFACE)
 {
-    const size_t COUNT  = 200;
+    const size_t COUNT  = 256; /* whole chunks of receive buffers */
     bare_endpoints &eps = open_bare(2 * COUNT);
 
     if (model::srqs().empty()) {

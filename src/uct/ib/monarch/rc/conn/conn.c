@@ -95,6 +95,12 @@ static void uct_monarch_rc_conn_get_load(const uct_monarch_conn_t *base_conn,
     load->mark = ((uint32_t)conn->txq.pi << 16) | conn->txq.ci;
 }
 
+static void uct_monarch_rc_conn_free(uct_monarch_conn_t *conn)
+{
+    uct_monarch_rc_credits_close(uct_monarch_rc_conn(conn));
+    uct_monarch_rc_conn_destroy(conn);
+}
+
 const uct_monarch_conn_ops_t uct_monarch_rc_conn_ops = {
         .create      = uct_monarch_rc_conn_create_for,
         .open        = uct_monarch_rc_conn_open,
@@ -103,7 +109,7 @@ const uct_monarch_conn_ops_t uct_monarch_rc_conn_ops = {
         .drain       = uct_monarch_rc_conn_drain,
         .complete    = uct_monarch_rc_conn_complete,
         .release     = uct_monarch_rc_conn_release,
-        .destroy     = uct_monarch_rc_conn_destroy,
+        .destroy     = uct_monarch_rc_conn_free,
         .is_quiet    = uct_monarch_rc_conn_is_quiet,
         .update_gate = uct_monarch_rc_update_gate,
         .get_load    = uct_monarch_rc_conn_get_load,

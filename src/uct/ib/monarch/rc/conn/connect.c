@@ -60,6 +60,7 @@ static int uct_monarch_rc_conn_add_qps(uct_monarch_rc_conn_t *conn)
         return error;
     }
 
+    uct_monarch_rc_credits_open(conn);
     conn->super.qpn = txq->qp->verbs->qp_num;
     units           = iface->path->txq_init(txq, &cap);
     txq->size       = ucs_min(units, iface->tx.queue_units);
@@ -102,7 +103,7 @@ void uct_monarch_rc_conn_offer(const uct_monarch_rc_conn_t *conn,
             (UCT_MONARCH_RC_VERSION << UCT_MONARCH_RC_DEPTH_BITS) |
             uct_monarch_rc_pack_depth(iface->settings.max_rd_atomic);
     offer->psn     = conn->psn;
-    offer->credits = uct_monarch_rc_credits_initial(iface) |
+    offer->credits = conn->fc.first |
                      (iface->has_masked ? UCT_MONARCH_RC_OFFER_MASKED : 0);
     offer->segment   = htole16(uct_monarch_rc_segment_units(iface));
     offer->flush_key = htole32(iface->flush_key);

@@ -4,33 +4,55 @@
 #include "device/error.h"
 #include "rc/conn/complete.h"
 
-/* Receives of the SRQ beyond all windows. */
-#define UCT_MONARCH_RC_BASE_RECEIVES 64
-
 /* Receives that a queue pair without an SRQ has beyond its peer's credits. */
 #define UCT_MONARCH_RC_QP_SPARE_RECEIVES 2
 
-/* A sender's first window, and the least that it is ever given. */
-#define UCT_MONARCH_RC_FIRST_WINDOW     32
+/* A sender's first window without an SRQ. */
 #define UCT_MONARCH_RC_FIRST_OWN_WINDOW 4
 
-/*
- * Receives are divided among at most this many senders. With more, grants for
- * ever smaller windows would cost more than a rare retry does.
- */
-#define UCT_MONARCH_RC_MAX_SHARES 32
-
-/* Senders are counted anew after this many requests for credits. */
-#define UCT_MONARCH_RC_EPOCH_ASKS 256
-
-unsigned uct_monarch_rc_credits_initial(const uct_monarch_rc_iface_t *iface)
+static uct_monarch_ledger_t *
+uct_monarch_rc_ledger(uct_monarch_rc_iface_t *iface)
 {
-    unsigned first = (iface->rx.srq != NULL) ? UCT_MONARCH_RC_FIRST_WINDOW :
-                                               UCT_MONARCH_RC_FIRST_OWN_WINDOW;
+    return &iface->super.receiver.ledger;
+}
 
-    return iface->settings.fc_enable ? ucs_min(ucs_min(first, iface->rx.max),
-                                               iface->settings.fc_wnd_size) :
-                                       0;
+/* A paired connection may always have a grant coming. */
+static void
+uct_monarch_rc_credits_promise(uct_monarch_rc_conn_t *conn, unsigned receives)
+{
+    uct_monarch_ledger_promise(
+            uct_monarch_rc_ledger(uct_monarch_rc_conn_iface(conn)),
+            &conn->fc.promise,
+            receives + (conn->super.role == UCT_MONARCH_CONN_PAIRED));
+}
+
+void uct_monarch_rc_credits_open(uct_monarch_rc_conn_t *conn)
+{
+    uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+    unsigned most = ucs_min(iface->rx.max, iface->settings.fc_wnd_size);
+
+    if (!iface->settings.fc_enable) {
+        return;
+    }
+
+    if ((iface->rx.srq == NULL) ||
+        (conn->super.role == UCT_MONARCH_CONN_ACTIVE)) {
+        conn->fc.first = ucs_min(most, UCT_MONARCH_RC_FIRST_OWN_WINDOW);
+        return;
+    }
+
+    uct_monarch_ledger_open(uct_monarch_rc_ledger(iface), &conn->fc.promise,
+                            most);
+    conn->fc.first = conn->fc.promise.window;
+    uct_monarch_rc_credits_promise(conn, conn->fc.first);
+}
+
+void uct_monarch_rc_credits_close(uct_monarch_rc_conn_t *conn)
+{
+    uct_monarch_receiver_t *receiver = &conn->super.iface->receiver;
+
+    uct_monarch_ledger_close(&receiver->ledger, &conn->fc.promise,
+                             receiver->is_lent);
 }
 
 static void
@@ -38,8 +60,38 @@ uct_monarch_rc_srq_grow(uct_monarch_rc_iface_t *iface, unsigned wanted)
 {
     wanted = ucs_min(wanted, iface->rx.max);
     if (wanted > iface->rx.posted) {
-        iface->rx.posted += iface->path->post_receives(
-                iface, NULL, wanted - iface->rx.posted);
+        __atomic_add_fetch(&iface->rx.posted,
+                           iface->path->post_receives(
+                                   iface, NULL, wanted - iface->rx.posted),
+                           __ATOMIC_RELAXED);
+    }
+}
+
+static void uct_monarch_rc_srq_restock(uct_monarch_rc_iface_t *iface)
+{
+    uct_monarch_rc_srq_grow(
+            iface, uct_monarch_ledger_wanted(uct_monarch_rc_ledger(iface)));
+}
+
+/* For any thread: whether promises have used up the SRQ's slack. */
+static int uct_monarch_rc_srq_is_short(uct_monarch_rc_iface_t *iface)
+{
+    return __atomic_load_n(&iface->rx.posted, __ATOMIC_RELAXED) <
+           ucs_min(uct_monarch_ledger_promised(uct_monarch_rc_ledger(iface)),
+                   iface->rx.max);
+}
+
+/* After one message with a window of one, a sender may stay quiet for good. */
+static void uct_monarch_rc_credits_expect_grant(uct_monarch_rc_conn_t *conn)
+{
+    uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+    const uct_monarch_ep_t *ep    = conn->super.ep;
+
+    if ((conn->super.role == UCT_MONARCH_CONN_ACTIVE) && (ep != NULL) &&
+        (iface->rx.srq != NULL)) {
+        uct_monarch_rc_credits_promise(
+                conn, (conn->fc.limit != 2) || uct_monarch_ep_has_pending(ep));
+        uct_monarch_rc_srq_restock(iface);
     }
 }
 
@@ -65,58 +117,42 @@ static void uct_monarch_rc_own_queue_grow(uct_monarch_rc_conn_t *conn,
     conn->txq.qp->receives += posted;
 }
 
-static unsigned uct_monarch_rc_count_senders(uct_monarch_rc_conn_t *conn)
+/* Without an SRQ: posts the receives for the next window, and returns that. */
+static unsigned uct_monarch_rc_own_queue_renew(uct_monarch_rc_conn_t *conn)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+    const unsigned spare          = UCT_MONARCH_RC_QP_SPARE_RECEIVES;
+    const unsigned most           = iface->settings.fc_wnd_size;
+    const uct_monarch_rc_qp_t *qp = conn->txq.qp;
 
-    if (iface->rx.asks++ % UCT_MONARCH_RC_EPOCH_ASKS == 0) {
-        iface->rx.last_senders = iface->rx.senders;
-        iface->rx.senders      = 0;
-        ++iface->rx.epoch;
-    }
-
-    if (conn->fc.epoch != iface->rx.epoch) {
-        conn->fc.epoch = iface->rx.epoch;
-        ++iface->rx.senders;
-    }
-
-    return ucs_max(iface->rx.senders, iface->rx.last_senders);
-}
-
-/* Posts the receives for a sender's next window, and returns its size. */
-static unsigned uct_monarch_rc_credits_provide(uct_monarch_rc_conn_t *conn)
-{
-    uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
-    unsigned window = ucs_min(2u * conn->fc.share, iface->settings.fc_wnd_size);
-    unsigned senders, usable;
-
-    if (iface->rx.srq == NULL) {
-        uct_monarch_rc_own_queue_grow(
-                conn, window + UCT_MONARCH_RC_QP_SPARE_RECEIVES, iface->rx.max);
-        return ucs_max(
-                ucs_min((int)window, (int)conn->txq.qp->receives -
-                                             UCT_MONARCH_RC_QP_SPARE_RECEIVES),
-                1);
-    }
-
-    senders = uct_monarch_rc_count_senders(conn);
-    uct_monarch_rc_srq_grow(iface,
-                            UCT_MONARCH_RC_BASE_RECEIVES + (senders * window));
-    usable = iface->rx.posted -
-             ucs_min(iface->rx.posted / 2, UCT_MONARCH_RC_BASE_RECEIVES);
-    return ucs_min(window,
-                   ucs_max(usable / ucs_min(senders, UCT_MONARCH_RC_MAX_SHARES),
-                           uct_monarch_rc_credits_initial(iface)));
+    uct_monarch_rc_own_queue_grow(
+            conn, ucs_min(2 * (qp->receives - spare), most) + spare,
+            iface->rx.max);
+    return ucs_max(ucs_min((int)most, (int)(qp->receives - spare)), 1);
 }
 
 static void uct_monarch_rc_credits_grant(uct_monarch_rc_conn_t *conn,
                                          uint16_t received, int is_urgent)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
+    uct_monarch_rc_fc_t *fc       = &conn->fc;
 
     ++iface->super.counters.grants;
-    conn->fc.share = uct_monarch_rc_credits_provide(conn);
-    uct_monarch_rc_fc_grant(&conn->fc, &iface->settings, received, !is_urgent);
+    if (iface->rx.srq == NULL) {
+        uct_monarch_rc_fc_grant(fc, &iface->settings, received,
+                                uct_monarch_rc_own_queue_renew(conn),
+                                !is_urgent);
+    } else if (conn->super.role != UCT_MONARCH_CONN_ACTIVE) {
+        uct_monarch_ledger_renew(uct_monarch_rc_ledger(iface), &fc->promise,
+                                 iface->rx.max, iface->settings.fc_wnd_size);
+        uct_monarch_rc_fc_grant(fc, &iface->settings, received,
+                                fc->promise.window, !is_urgent);
+        uct_monarch_rc_credits_promise(
+                conn, ucs_min((uint16_t)(fc->granted - received),
+                              iface->settings.fc_wnd_size));
+        uct_monarch_rc_srq_restock(iface);
+    }
+
     if (is_urgent) {
         uct_monarch_rc_ctrl_post(conn, UCT_MONARCH_RC_CTRL_GRANT);
     }
@@ -125,17 +161,26 @@ static void uct_monarch_rc_credits_grant(uct_monarch_rc_conn_t *conn,
 int uct_monarch_rc_credits_init(uct_monarch_rc_conn_t *conn, unsigned offered)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
-    unsigned ours                 = uct_monarch_rc_credits_initial(iface);
     unsigned receives             = UCT_MONARCH_RC_QP_SPARE_RECEIVES;
 
-    uct_monarch_rc_fc_init(&conn->fc, &iface->settings, offered, ours,
+    uct_monarch_rc_fc_init(&conn->fc, &iface->settings, offered,
                            conn->super.role == UCT_MONARCH_CONN_PAIRED);
     if (iface->rx.srq != NULL) {
+        /* A user that cannot be borrowed from is in progress, and welcomes it.
+         */
+        if ((conn->super.role == UCT_MONARCH_CONN_PASSIVE) &&
+            uct_monarch_rc_srq_is_short(iface) &&
+            uct_monarch_iface_borrow(&iface->super)) {
+            uct_monarch_rc_srq_restock(iface);
+            uct_monarch_iface_give_back(&iface->super);
+        }
+
         return 1;
     }
 
     if (conn->super.role != UCT_MONARCH_CONN_ACTIVE) {
-        receives += (ours != 0) ? ours : UCT_MONARCH_RC_FIRST_OWN_WINDOW;
+        receives += (conn->fc.first != 0) ? conn->fc.first :
+                                            UCT_MONARCH_RC_FIRST_OWN_WINDOW;
     }
 
     uct_monarch_rc_own_queue_grow(conn, receives, iface->rx.cq_size);
@@ -149,13 +194,10 @@ void uct_monarch_rc_credits_welcome(uct_monarch_rc_conn_t *conn)
                      (conn->super.role != UCT_MONARCH_CONN_ACTIVE);
 
     if (iface->rx.srq != NULL) {
-        uct_monarch_rc_srq_grow(
-                iface,
-                is_flooded ?
-                        iface->rx.max :
-                        (UCT_MONARCH_RC_BASE_RECEIVES +
-                         (__atomic_load_n(&iface->num_qps, __ATOMIC_RELAXED) /
-                          2)));
+        uct_monarch_rc_credits_expect_grant(conn);
+        uct_monarch_ledger_wake(uct_monarch_rc_ledger(iface));
+        uct_monarch_rc_srq_grow(iface, is_flooded ? iface->rx.max : 0);
+        uct_monarch_rc_srq_restock(iface);
     } else if (is_flooded) {
         uct_monarch_rc_own_queue_grow(conn, UCT_MONARCH_RC_QP_MAX_RECEIVES,
                                       iface->rx.max);
@@ -187,6 +229,7 @@ int uct_monarch_rc_credits_receive(uct_monarch_rc_iface_t *iface, uint32_t qpn,
                                                  !conn->fc.is_two_way);
         } else if ((kind <= UCT_MONARCH_RC_GRANT) &&
                    uct_monarch_rc_fc_gain(&conn->fc, &iface->settings, value)) {
+            uct_monarch_rc_credits_expect_grant(conn);
             uct_monarch_rc_conn_schedule(conn);
         }
     }

@@ -11,8 +11,12 @@
 /* Receives of the SRQ at open. */
 #define UCT_MONARCH_RC_FIRST_RECEIVES 48
 
-/* What a peer may send before its first grant; 0 if there is no limit. */
-unsigned uct_monarch_rc_credits_initial(const uct_monarch_rc_iface_t *iface);
+/* For any thread: chooses the peer's first window, and promises its receives.
+ */
+void uct_monarch_rc_credits_open(uct_monarch_rc_conn_t *conn);
+
+/* Takes back what the connection has promised. */
+void uct_monarch_rc_credits_close(uct_monarch_rc_conn_t *conn);
 
 /* For any thread. Returns 0 if the queue pair cannot have its receives. */
 int uct_monarch_rc_credits_init(uct_monarch_rc_conn_t *conn, unsigned offered);

@@ -36,14 +36,13 @@ static void uct_monarch_rc_fc_set(uct_monarch_rc_fc_t *fc,
 
 void uct_monarch_rc_fc_init(uct_monarch_rc_fc_t *fc,
                             const uct_monarch_rc_settings_t *settings,
-                            unsigned theirs, unsigned ours, int is_two_way)
+                            unsigned theirs, int is_two_way)
 {
-    *fc = (uct_monarch_rc_fc_t){.is_unlimited = (theirs == 0) || (ours == 0),
-                                .is_two_way   = is_two_way,
-                                .window       = theirs,
-                                .limit        = theirs,
-                                .granted      = ours,
-                                .share        = ours};
+    fc->is_unlimited = (theirs == 0) || (fc->first == 0);
+    fc->is_two_way   = is_two_way;
+    fc->window       = (int32_t)theirs;
+    fc->limit        = theirs;
+    fc->granted      = fc->first;
     uct_monarch_rc_fc_set(fc, settings, theirs);
 }
 
@@ -99,9 +98,10 @@ int uct_monarch_rc_fc_gain(uct_monarch_rc_fc_t *fc,
 
 void uct_monarch_rc_fc_grant(uct_monarch_rc_fc_t *fc,
                              const uct_monarch_rc_settings_t *settings,
-                             uint16_t received, int rides_on_message)
+                             uint16_t received, unsigned window,
+                             int rides_on_message)
 {
-    uint16_t limit = received + fc->share;
+    uint16_t limit = received + window;
 
     /* A grant that adds nothing would leave no message to ask again with. */
     fc->granted =

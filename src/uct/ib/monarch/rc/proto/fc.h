@@ -28,14 +28,14 @@ typedef struct {
     /* As receiver */
     uint8_t has_grant; /* the next message should carry `granted` */
     uint16_t granted;
-    uint16_t share; /* the window that the peer was last given */
-    unsigned epoch; /* in which it last asked */
+    uint8_t first; /* the peer's first window; 0 for no flow control */
+    uct_monarch_promise_t promise;
 } uct_monarch_rc_fc_t;
 
-/* `theirs` and `ours` are the first windows; 0 turns flow control off. */
+/* Once `first` is set. `theirs` is the peer's. */
 void uct_monarch_rc_fc_init(uct_monarch_rc_fc_t *fc,
                             const uct_monarch_rc_settings_t *settings,
-                            unsigned theirs, unsigned ours, int is_two_way);
+                            unsigned theirs, int is_two_way);
 
 /*
  * For a message that is certain to be sent, when `available` is negative.
@@ -49,10 +49,11 @@ int uct_monarch_rc_fc_gain(uct_monarch_rc_fc_t *fc,
                            const uct_monarch_rc_settings_t *settings,
                            uint16_t limit);
 
-/* Sets `granted` to `share` beyond the messages that have been received. */
+/* Sets `granted` to `window` beyond the messages that have been received. */
 void uct_monarch_rc_fc_grant(uct_monarch_rc_fc_t *fc,
                              const uct_monarch_rc_settings_t *settings,
-                             uint16_t received, int rides_on_message);
+                             uint16_t received, unsigned window,
+                             int rides_on_message);
 
 static inline int uct_monarch_rc_fc_credits(const uct_monarch_rc_fc_t *fc)
 {
