@@ -164,6 +164,33 @@ UCT_TEST(slow_call, to_read_a_gid, MODEL | RC | TO_IFACE)
     incoming.finish();
 }
 
+/* The async thread reads of the first handshake's failure after the outage */
+UCT_TEST(slow_call, fails_no_handshake_for_an_earlier_outage, MODEL | SRD)
+{
+    entity &sender   = open_entity();
+    entity &target   = open_entity();
+    entity &stranger = open_stranger();
+    model::delta failures("cqes_error");
+
+    model::set("outage=1");
+    endpoint &lost = connect(sender, target);
+    CHECK_STATUS(try_send(lost, {}), UCS_ERR_NO_RESOURCE);
+    WAIT_FOR(model::counter("live_ahs") == 1);
+    held_call &held = make<held_call>("create_ah");
+    CHECK_STATUS(try_send(connect(sender, stranger), {}), UCS_ERR_NO_RESOURCE);
+    WAIT_FOR(held.is_inside());
+    model::set("outage=long");
+    WAIT_FOR(failures() > 0);
+    model::set("outage=0");
+
+    stream &traffic = open_stream(sender, target);
+    traffic.post_or_queue(AM_BCOPY);
+    progress_for(0.02); /* beyond its turn to post, so that it polls next */
+    held.release();
+    CHECK_STATUS(lost.wait_error(), UCS_ERR_ENDPOINT_TIMEOUT);
+    traffic.finish();
+}
+
 UCT_TEST(absent_target, frees_closed_connections, MODEL | TO_IFACE)
 {
     const size_t LIMIT = 16;

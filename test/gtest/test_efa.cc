@@ -366,7 +366,7 @@ UCT_TEST(efa, silent_host_does_not_hold_up_handshakes, EFA)
     CHECK_LE(time_outs(), RANKS + 10);
 }
 
-UCT_TEST(efa, close_frees_the_notes_that_wait, EFA)
+UCT_TEST(efa, close_frees_the_control_messages_that_wait, EFA)
 {
     entity &sender = open_entity();
     entity &target = open_entity();
@@ -376,7 +376,7 @@ UCT_TEST(efa, close_frees_the_notes_that_wait, EFA)
         CHECK_STATUS(try_send(connect(sender, target), {}),
                      UCS_ERR_NO_RESOURCE);
     }
-    CHECK_EQ(model::counter("live_ahs"), 1);
+    WAIT_FOR(model::counter("live_ahs") == 1);
     sender.close();
     CHECK_EQ(model::counter("live_ahs"), 0);
 }

@@ -16,6 +16,9 @@
 /* With this many waiting for one peer, a repeat would only add to them. */
 #define UCT_MONARCH_CONTROL_CONGESTED 256
 
+/* Seconds for which a message is repeated to a peer that has no receive. */
+#define UCT_MONARCH_CONTROL_RNR_TIME 10.0
+
 /* Completions, and seconds of posting, before other ifaces get the thread. */
 #define UCT_MONARCH_CONTROL_BATCH 16
 #define UCT_MONARCH_CONTROL_SLICE 0.01
@@ -49,6 +52,7 @@ struct uct_monarch_control {
     int is_started;
     uct_monarch_control_state_t state;
     double poll_interval;
+    double drained_at; /* each unread completion has come since */
     unsigned num_sends;
     unsigned in_flight;
     unsigned next_slot;
@@ -165,7 +169,7 @@ static int uct_monarch_control_post_all(uct_monarch_control_t *control)
     uct_monarch_iface_lock(control->iface);
     while (!is_late && (control->state == UCT_MONARCH_CONTROL_RUNNING) &&
            (control->in_flight < control->num_sends) &&
-           ((msg = uct_monarch_outbox_take(&control->outbox, NULL)) != NULL)) {
+           ((msg = uct_monarch_outbox_take(&control->outbox)) != NULL)) {
         uct_monarch_iface_unlock(control->iface);
         is_posted = uct_monarch_control_post(control, msg);
         is_late   = uct_monarch_now() > end;
@@ -203,14 +207,19 @@ static void uct_monarch_control_sent(uct_monarch_control_t *control,
                                     wc);
         }
 
-        /* The messages behind it would only wait out the same time-out. */
+        /*
+         * Messages that waited behind it would only meet the same time-out. One
+         * that may have been added since it failed gets a try of its own.
+         */
         uct_monarch_iface_lock(control->iface);
         next = ((wc->status != IBV_WC_SUCCESS) &&
                 (wc->status != IBV_WC_RNR_RETRY_EXC_ERR)) ?
-                       uct_monarch_outbox_take(&control->outbox, msg->dest) :
+                       uct_monarch_outbox_take_older(&control->outbox,
+                                                     msg->dest,
+                                                     control->drained_at) :
                        NULL;
         if ((wc->status == IBV_WC_RNR_RETRY_EXC_ERR) && control->is_started &&
-            (uct_monarch_now() < msg->expires)) {
+            (uct_monarch_now() < msg->added + UCT_MONARCH_CONTROL_RNR_TIME)) {
             uct_monarch_outbox_retry(&control->outbox, msg);
         } else {
             uct_monarch_outbox_done(&control->outbox, msg);
@@ -224,6 +233,7 @@ static void uct_monarch_control_sent(uct_monarch_control_t *control,
 static unsigned uct_monarch_control_poll(uct_monarch_control_t *control)
 {
     const uct_monarch_control_ops_t *ops = control->ops;
+    double start                         = uct_monarch_now();
     unsigned count                       = 0;
     struct ibv_wc wc;
 
@@ -250,6 +260,10 @@ static unsigned uct_monarch_control_poll(uct_monarch_control_t *control)
                 control->state = UCT_MONARCH_CONTROL_FAILED;
             }
         }
+    }
+
+    if (count < UCT_MONARCH_CONTROL_BATCH) {
+        control->drained_at = start;
     }
 
     return count;

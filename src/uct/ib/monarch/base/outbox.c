@@ -5,9 +5,6 @@
 #define UCT_MONARCH_OUTBOX_GROW 16
 #define UCT_MONARCH_OUTBOX_MAX  65536
 
-/* Seconds for which a message is repeated to a peer that has no receive. */
-#define UCT_MONARCH_OUTBOX_LIFETIME 10.0
-
 #define uct_monarch_outbox_hash(_peer) kh_int64_hash_func((_peer)->cookie)
 
 KHASH_IMPL(uct_monarch_outbox, const uct_monarch_peer_t *,
@@ -113,8 +110,8 @@ void uct_monarch_outbox_add(uct_monarch_outbox_t *outbox,
         return;
     }
 
-    msg->expires = uct_monarch_now() + UCT_MONARCH_OUTBOX_LIFETIME;
-    msg->length  = length;
+    msg->added  = uct_monarch_now();
+    msg->length = length;
     memcpy(msg->data, data, length);
     uct_monarch_outbox_push(outbox, msg);
 }
@@ -129,23 +126,34 @@ unsigned uct_monarch_outbox_waiting(const uct_monarch_outbox_t *outbox,
 }
 
 uct_monarch_outbox_msg_t *
-uct_monarch_outbox_take(uct_monarch_outbox_t *outbox,
-                        uct_monarch_outbox_dest_t *dest)
+uct_monarch_outbox_take_older(uct_monarch_outbox_t *outbox,
+                              uct_monarch_outbox_dest_t *dest, double when)
 {
-    if ((dest == NULL) && !ucs_list_is_empty(&outbox->ready)) {
-        dest = ucs_list_head(&outbox->ready, uct_monarch_outbox_dest_t, turn);
-    }
+    uct_monarch_outbox_msg_t *msg =
+            (uct_monarch_outbox_msg_t *)dest->waiting.head;
 
-    if ((dest == NULL) || (dest->num_waiting == 0)) {
+    if ((msg == NULL) || (msg->added >= when)) {
         return NULL;
     }
 
+    uct_monarch_queue_pull(&dest->waiting);
     --dest->num_waiting;
     ++dest->in_flight;
     uct_monarch_list_unlink(&dest->turn);
     uct_monarch_outbox_update(outbox, dest);
-    return ucs_container_of(uct_monarch_queue_pull(&dest->waiting),
-                            uct_monarch_outbox_msg_t, link);
+    return msg;
+}
+
+uct_monarch_outbox_msg_t *uct_monarch_outbox_take(uct_monarch_outbox_t *outbox)
+{
+    if (ucs_list_is_empty(&outbox->ready)) {
+        return NULL;
+    }
+
+    return uct_monarch_outbox_take_older(
+            outbox,
+            ucs_list_head(&outbox->ready, uct_monarch_outbox_dest_t, turn),
+            INFINITY);
 }
 
 void uct_monarch_outbox_retry(uct_monarch_outbox_t *outbox,

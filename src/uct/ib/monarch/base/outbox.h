@@ -23,7 +23,7 @@ typedef struct {
     ucs_queue_elem_t link;
     uct_monarch_outbox_dest_t *dest;
     uct_monarch_ah_t *ah; /* while it is posted */
-    double expires;       /* from then on it is not posted again */
+    double added;         /* when */
     size_t length;
     char data[UCT_MONARCH_CONTROL_MAX_MESSAGE];
 } uct_monarch_outbox_msg_t;
@@ -51,12 +51,14 @@ unsigned uct_monarch_outbox_waiting(const uct_monarch_outbox_t *outbox,
                                     const uct_monarch_peer_t *peer);
 
 /*
- * Returns a message, which now counts as in flight, or NULL. It is the next of
- * `dest` or, if that is NULL, of the peer whose turn it is.
+ * These two return a message, which now counts as in flight, or NULL: the next
+ * of the peer whose turn it is, or that of `dest` if it was added before
+ * `when`.
  */
+uct_monarch_outbox_msg_t *uct_monarch_outbox_take(uct_monarch_outbox_t *outbox);
 uct_monarch_outbox_msg_t *
-uct_monarch_outbox_take(uct_monarch_outbox_t *outbox,
-                        uct_monarch_outbox_dest_t *dest);
+uct_monarch_outbox_take_older(uct_monarch_outbox_t *outbox,
+                              uct_monarch_outbox_dest_t *dest, double when);
 
 /* These two end a flight. */
 void uct_monarch_outbox_retry(uct_monarch_outbox_t *outbox,
