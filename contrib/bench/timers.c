@@ -34,11 +34,13 @@ typedef struct {
 static struct {
     __typeof__(clock_gettime) *gettime;
     __typeof__(timerfd_settime) *settime;
-    pthread_mutex_t lock; /* of the next three */
+    pthread_mutex_t lock; /* of the next five */
     int64_t now;          /* 0 while the clock is stopped */
     cost_timer_t timers[COST_MAX_FD];
     int end_fd;
-    int marker; /* a timer whose handler runs after those that were due */
+    pthread_t sender;
+    int is_ticking; /* it waits for the handlers of short timers */
+    int marker;     /* a timer whose handler runs after those that were due */
     sem_t has_run;
     clockid_t async_clock;
     int64_t ticks;
@@ -95,7 +97,10 @@ int timerfd_settime(int fd, int flags, const struct itimerspec *value,
         cost.timers[fd].due = 0;
     }
 
-    if ((cost.now != 0) && is_arming && (delay < COST_SHORT_TIMER)) {
+    /* The rest of a long timer, which the async thread sets anew, is not short.
+     */
+    if ((cost.now != 0) && is_arming && (delay < COST_SHORT_TIMER) &&
+        (cost.is_ticking || pthread_equal(pthread_self(), cost.sender))) {
         if ((fd < 0) || (fd >= COST_MAX_FD)) {
             cost_fail("there is no room for timer %d", fd);
         }
@@ -166,7 +171,8 @@ void cost_timers_start(void)
     cost_await_async_thread();
 
     pthread_mutex_lock(&cost.lock);
-    cost.now = 1;
+    cost.now    = 1;
+    cost.sender = pthread_self();
     pthread_mutex_unlock(&cost.lock);
 }
 
@@ -187,9 +193,13 @@ void cost_timers_advance(int64_t nanoseconds)
         }
     }
 
+    cost.is_ticking = (cost.ticks != before);
     pthread_mutex_unlock(&cost.lock);
     if (cost.ticks != before) {
         cost_await_async_thread();
+        pthread_mutex_lock(&cost.lock);
+        cost.is_ticking = 0;
+        pthread_mutex_unlock(&cost.lock);
     }
 }
 

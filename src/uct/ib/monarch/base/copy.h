@@ -26,9 +26,13 @@ uct_monarch_copy(void *target, const void *source, size_t length)
         memcpy(to, from, 8);
         memcpy(to + length - 8, from + length - 8, 8);
     } else if (length > 64) {
-        for (offset = 0; offset < length - 64; offset += 64) {
-            memcpy(to + offset, from + offset, 64);
-            ucs_compiler_fence(); /* or the loop is turned into a call */
+        memcpy(to, from, 64);
+        if (length > 128) {
+            memcpy(to + 64, from + 64, 64);
+            for (offset = 192; offset < length; offset += 64) {
+                memcpy(to + offset - 64, from + offset - 64, 64);
+                ucs_compiler_fence(); /* or the loop is turned into a call */
+            }
         }
 
         memcpy(to + length - 64, from + length - 64, 64);

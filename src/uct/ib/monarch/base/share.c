@@ -162,7 +162,7 @@ uct_monarch_share_ring_burst(uct_monarch_share_t *share, int goes_on)
 
     if (!goes_on) {
         share->is_watched = 0;
-        share->mode       = UCT_MONARCH_SHARE_NONE;
+        uct_monarch_share_set_mode(share, UCT_MONARCH_SHARE_NONE);
         uct_monarch_share_restart(share);
     }
 
@@ -196,7 +196,7 @@ uct_monarch_share_end_lead(uct_monarch_share_t *share, const void *queue,
     } else if ((queue != share->queue) || uct_monarch_share_is_paused(share)) {
         share->countdown = UCT_MONARCH_SHARE_RETRY;
     } else {
-        share->mode       = UCT_MONARCH_SHARE_BURST;
+        uct_monarch_share_set_mode(share, UCT_MONARCH_SHARE_BURST);
         share->countdown  = -1;
         share->max_length = UCT_MONARCH_SHARE_MAX_LENGTH;
         uct_monarch_share_lock(share);
@@ -207,20 +207,26 @@ uct_monarch_share_end_lead(uct_monarch_share_t *share, const void *queue,
     share->ring(share);
 }
 
+static UCS_F_NOINLINE void uct_monarch_share_go_on(uct_monarch_share_t *share)
+{
+    uct_monarch_share_ring_burst(share, 1);
+}
+
 void uct_monarch_share_decide(uct_monarch_share_t *share, const void *queue,
                               size_t length)
 {
-    if (share->mode == UCT_MONARCH_SHARE_BURST) {
-        uct_monarch_share_ring_burst(share,
-                                     length <= UCT_MONARCH_SHARE_MAX_LENGTH);
-    } else {
+    if (share->mode != UCT_MONARCH_SHARE_BURST) {
         uct_monarch_share_end_lead(share, queue, length);
+    } else if (length <= UCT_MONARCH_SHARE_MAX_LENGTH) {
+        uct_monarch_share_go_on(share);
+    } else {
+        uct_monarch_share_end_burst(share);
     }
 }
 
 void uct_monarch_share_begin_batch(uct_monarch_share_t *share)
 {
-    share->mode       = UCT_MONARCH_SHARE_BATCH;
+    uct_monarch_share_set_mode(share, UCT_MONARCH_SHARE_BATCH);
     share->countdown  = 0;
     share->max_length = SIZE_MAX;
     uct_monarch_share_set_limit(share, INT_MIN);

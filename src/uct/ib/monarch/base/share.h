@@ -39,6 +39,8 @@ typedef enum {
 /* Unless a field says otherwise, it belongs to the iface's owner. */
 struct uct_monarch_share {
     uct_monarch_share_mode_t mode;
+    unsigned
+            is_clear; /* 1 if the mode is NONE, for an idle poll to mask with */
     int countdown; /* of the lead; below zero, of requests since a doorbell */
     int limit;     /* atomic: where that calls for a doorbell */
     size_t max_length; /* of a request's buffers, for it to wait */
@@ -88,10 +90,18 @@ uct_monarch_share_restart(uct_monarch_share_t *share)
     share->countdown = UCT_MONARCH_SHARE_LEAD - 1;
 }
 
-/* Once the transport has rung. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_share_set_mode(uct_monarch_share_t *share,
+                           uct_monarch_share_mode_t mode)
+{
+    share->mode     = mode;
+    share->is_clear = (mode == UCT_MONARCH_SHARE_NONE);
+}
+
+/* Once the transport has rung, and when an iface opens. */
 static inline void uct_monarch_share_end_batch(uct_monarch_share_t *share)
 {
-    share->mode = UCT_MONARCH_SHARE_NONE;
+    uct_monarch_share_set_mode(share, UCT_MONARCH_SHARE_NONE);
     uct_monarch_share_restart(share);
 }
 

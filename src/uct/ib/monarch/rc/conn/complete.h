@@ -44,6 +44,58 @@ void uct_monarch_rc_invoke_slow(uct_monarch_rc_op_t *op);
 void uct_monarch_rc_conn_retired(uct_monarch_rc_conn_t *conn);
 void uct_monarch_rc_after_poll(uct_monarch_rc_iface_t *iface);
 
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_rc_op_has_ended(const uct_monarch_rc_op_t *op, uint16_t end)
+{
+    return (op != NULL) && ((int16_t)(end - op->end) >= 0);
+}
+
+/*
+ * These two take a run of operations that have ended, from `op` on, and return
+ * the one after it. Its links serve in the list that it goes to.
+ */
+static UCS_F_ALWAYS_INLINE uct_monarch_rc_op_t *
+uct_monarch_rc_free_run(uct_monarch_rc_op_t *op, uint16_t end)
+{
+    uct_monarch_buffer_t *first = &op->super, *last;
+
+    do {
+        last = &op->super;
+        op   = uct_monarch_rc_op_of(last->link.next);
+    } while (uct_monarch_rc_op_has_ended(op, end) &&
+             (op->kind == UCT_MONARCH_RC_OP_BUFFER) &&
+             (op->super.pool == first->pool));
+
+    uct_monarch_pool_put(last);
+    first->pool->free = first;
+    return op;
+}
+
+static UCS_F_ALWAYS_INLINE uct_monarch_rc_op_t *
+uct_monarch_rc_complete_run(uct_monarch_rc_iface_t *iface,
+                            uct_monarch_rc_conn_t *conn,
+                            uct_monarch_rc_op_t *op, uint16_t end,
+                            ucs_status_t status)
+{
+    uct_monarch_rc_op_t *last;
+
+    *iface->tx.completed.ptail = &op->super.link;
+    do {
+        op->conn = conn;
+        if (status != UCS_OK) {
+            op->status = status;
+        }
+
+        last = op;
+        op   = uct_monarch_rc_op_of(last->super.link.next);
+    } while (uct_monarch_rc_op_has_ended(op, end) &&
+             (op->kind != UCT_MONARCH_RC_OP_BUFFER));
+
+    last->super.link.next     = NULL;
+    iface->tx.completed.ptail = &last->super.link.next;
+    return op;
+}
+
 /* Ends the operations up to `end` with `status`. */
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_end_ops(uct_monarch_rc_iface_t *iface,
@@ -51,21 +103,11 @@ uct_monarch_rc_end_ops(uct_monarch_rc_iface_t *iface,
                        ucs_status_t status)
 {
     uct_monarch_rc_op_t *op = uct_monarch_rc_op_of(conn->ops.head);
-    uct_monarch_rc_op_t *next;
 
-    for (; (op != NULL) && ((int16_t)(end - op->end) >= 0); op = next) {
-        next = uct_monarch_rc_op_of(op->super.link.next);
-        if (op->kind == UCT_MONARCH_RC_OP_BUFFER) {
-            uct_monarch_pool_put(&op->super);
-            continue;
-        }
-
-        op->conn = conn;
-        if (status != UCS_OK) {
-            op->status = status;
-        }
-
-        uct_monarch_rc_op_push(&iface->tx.completed, op);
+    while (uct_monarch_rc_op_has_ended(op, end)) {
+        op = (op->kind == UCT_MONARCH_RC_OP_BUFFER) ?
+                     uct_monarch_rc_free_run(op, end) :
+                     uct_monarch_rc_complete_run(iface, conn, op, end, status);
     }
 
     conn->ops.head = (ucs_queue_elem_t *)op;
@@ -74,17 +116,24 @@ uct_monarch_rc_end_ops(uct_monarch_rc_iface_t *iface,
     }
 }
 
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_free_units(uct_monarch_rc_iface_t *iface,
+                          uct_monarch_rc_txq_t *txq, uint16_t end)
+{
+    uint16_t units = end - txq->ci;
+
+    txq->ci = end;
+    txq->available += units;
+    iface->tx.cq_available += units;
+}
+
 /* The requests before `end` have completed. */
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_retire(uct_monarch_rc_iface_t *iface,
                       uct_monarch_rc_conn_t *conn, uint16_t end,
                       ucs_status_t status)
 {
-    uint16_t units = end - conn->txq.ci;
-
-    conn->txq.ci = end;
-    conn->txq.available += units;
-    iface->tx.cq_available += units;
+    uct_monarch_rc_free_units(iface, &conn->txq, end);
     uct_monarch_rc_end_ops(iface, conn, end, status);
     if (ucs_unlikely(conn->is_waited)) {
         uct_monarch_rc_conn_retired(conn);

@@ -50,36 +50,47 @@ void uct_monarch_mlx5_batch_ring(uct_monarch_rc_iface_t *iface)
     uct_monarch_rc_batch_take(iface);
 }
 
-/* Makes a request the first that is held. */
-static void uct_monarch_mlx5_turn_to(uct_monarch_mlx5_iface_t *iface,
-                                     uct_monarch_rc_txq_t *txq,
-                                     struct mlx5_wqe_ctrl_seg *control)
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_mlx5_decide(uct_monarch_mlx5_iface_t *iface)
 {
-    uct_monarch_share_t *share = &iface->super.super.share;
+    if (!uct_monarch_iface_share(&iface->super.super, iface->super.batch.txq,
+                                 iface->offer.length)) {
+        iface->super.batch.txq = NULL;
+    }
+}
+
+/* The request is the first of its queue to be held. */
+static UCS_F_NOINLINE void
+uct_monarch_mlx5_turn(uct_monarch_mlx5_iface_t *iface)
+{
+    struct mlx5_wqe_ctrl_seg *control = iface->offer.control;
+    uct_monarch_share_t *share        = &iface->super.super.share;
+    uct_monarch_rc_txq_t *txq         = &iface->offer.txq->super;
 
     if (share->mode == UCT_MONARCH_SHARE_BATCH) {
         control->fm_ce_se = uct_monarch_rc_batch_join(
                 &iface->super, txq, control->fm_ce_se,
                 UCT_MONARCH_RC_WQE_SIGNAL, uct_monarch_mlx5_batch_ring);
-    } else if (share->mode == UCT_MONARCH_SHARE_BURST) {
-        uct_monarch_share_turn_to(share, txq);
+        iface->batch_last = control;
+        return;
     }
 
+    uct_monarch_share_turn_to(share, txq);
     iface->super.batch.txq = txq;
     iface->batch_last      = control;
+    uct_monarch_mlx5_decide(iface);
 }
 
+/* In a batch, only a request of another queue comes here. */
 void uct_monarch_mlx5_share(uct_monarch_mlx5_iface_t *iface)
 {
-    uct_monarch_iface_t *base = &iface->super.super;
-    uct_monarch_rc_txq_t *txq = &iface->offer.txq->super;
-
-    if (iface->super.batch.txq != txq) {
-        uct_monarch_mlx5_turn_to(iface, txq, iface->offer.control);
+    if (iface->super.super.share.mode == UCT_MONARCH_SHARE_NONE) {
+        iface->super.batch.txq = &iface->offer.txq->super;
+        iface->batch_last      = iface->offer.control;
+    } else if (iface->super.batch.txq != &iface->offer.txq->super) {
+        uct_monarch_mlx5_turn(iface);
+        return;
     }
 
-    if ((base->share.mode != UCT_MONARCH_SHARE_BATCH) &&
-        !uct_monarch_iface_share(base, txq, iface->offer.length)) {
-        iface->super.batch.txq = NULL;
-    }
+    uct_monarch_mlx5_decide(iface);
 }

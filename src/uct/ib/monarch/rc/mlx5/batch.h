@@ -22,7 +22,8 @@ uct_monarch_rc_wqe_add(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 }
 
 static UCS_F_ALWAYS_INLINE void
-uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
+uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags,
+                        int wants_completion)
 {
     uct_monarch_mlx5_iface_t *iface = wqe->iface;
     uct_monarch_share_t *share      = &iface->super.super.share;
@@ -37,9 +38,8 @@ uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 
     ucs_compiler_fence(); /* or the flags are kept in a register for this */
     if (ucs_likely(iface->super.batch.txq == &wqe->txq->super)) {
-        if (wqe->has_buffers && ucs_unlikely(iface->super.batch.moderates)) {
-            iface->super.batch.signal |=
-                    wqe->control->fm_ce_se & UCT_MONARCH_RC_WQE_SIGNAL;
+        if (wants_completion && ucs_unlikely(iface->super.batch.moderates)) {
+            iface->super.batch.signal = UCT_MONARCH_RC_WQE_SIGNAL;
             wqe->control->fm_ce_se &= ~UCT_MONARCH_RC_WQE_SIGNAL;
         }
 

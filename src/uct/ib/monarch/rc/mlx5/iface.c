@@ -379,6 +379,8 @@ uct_monarch_mlx5_iface_make(uct_md_h md, uct_worker_h worker,
     if (rc->settings.tx_batch) {
         rc->super.super.super.ops.iface_progress =
                 uct_monarch_mlx5_progress_tx_batch;
+    } else {
+        uct_monarch_share_end_batch(&rc->super.share);
     }
 
     rc->super.share.ring = uct_monarch_mlx5_ring_held;

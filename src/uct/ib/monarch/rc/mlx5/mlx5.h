@@ -40,7 +40,7 @@ typedef struct {
 
 typedef struct {
     struct mlx5_cqe64 *next;
-    uint8_t owner; /* that `next` has once the NIC has written it */
+    unsigned owner; /* that `next` has once the NIC has written it */
     uint32_t ci;
     struct mlx5_cqe64 *first;
     struct mlx5_cqe64 *end;

@@ -19,27 +19,27 @@ enum {
 typedef struct {
     struct mlx5_cqe64 *cqe;
     struct mlx5_cqe64 *stop;
-    uint8_t owner;
+    unsigned owner;
 } uct_monarch_mlx5_cursor_t;
 
 /* The opcode and the format, with the owner bit clear if the entry is new. */
-static UCS_F_ALWAYS_INLINE uint8_t
-uct_monarch_mlx5_cqe_state(const struct mlx5_cqe64 *cqe, uint8_t owner)
+static UCS_F_ALWAYS_INLINE unsigned
+uct_monarch_mlx5_cqe_state(const struct mlx5_cqe64 *cqe, unsigned owner)
 {
     return *(const volatile uint8_t *)&cqe->op_own ^ owner;
 }
 
 /* An entry that was never written has the wrong owner too, from the start. */
-static UCS_F_ALWAYS_INLINE int uct_monarch_mlx5_is_new(uint8_t state)
+static UCS_F_ALWAYS_INLINE int uct_monarch_mlx5_is_new(unsigned state)
 {
     return !(state & MLX5_CQE_OWNER_MASK);
 }
 
 static UCS_F_ALWAYS_INLINE int
-uct_monarch_mlx5_is_new_with(uint8_t state, uint8_t opcode)
+uct_monarch_mlx5_is_new_with(unsigned state, uint8_t opcode)
 {
     return (state & (UCT_MONARCH_MLX5_OPCODE_MASK | MLX5_CQE_OWNER_MASK)) ==
-           (opcode << 4);
+           ((unsigned)opcode << 4);
 }
 
 static UCS_F_ALWAYS_INLINE int
@@ -216,7 +216,7 @@ uct_monarch_mlx5_take_sends(uct_monarch_mlx5_iface_t *iface)
     uct_monarch_mlx5_cursor_t cursor = uct_monarch_mlx5_cq_begin(
             &iface->tx_cq, iface->super.settings.tx_max_poll, size);
     unsigned count;
-    uint8_t state;
+    unsigned state;
 
     do {
         state = uct_monarch_mlx5_cqe_state(cursor.cqe, cursor.owner);
@@ -305,9 +305,8 @@ unsigned uct_monarch_mlx5_post_receives(uct_monarch_rc_iface_t *rc_iface,
 }
 
 /* Returns whether there is a message to deliver. */
-static UCS_F_NOINLINE int
-uct_monarch_mlx5_inspect(uct_monarch_rc_iface_t *iface,
-                         const struct mlx5_cqe64 *cqe)
+static int uct_monarch_mlx5_inspect(uct_monarch_rc_iface_t *iface,
+                                    const struct mlx5_cqe64 *cqe)
 {
     const struct mlx5_err_cqe *error = (const void *)cqe;
     uint32_t qpn                     = uct_monarch_mlx5_cqe_qpn(cqe);
@@ -343,11 +342,11 @@ uct_monarch_mlx5_replace(uct_monarch_mlx5_iface_t *iface,
 
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_deliver(uct_monarch_mlx5_iface_t *iface,
-                         struct mlx5_cqe64 *cqe, uint8_t state, unsigned id)
+                         struct mlx5_cqe64 *cqe, unsigned state, unsigned id)
 {
     uct_monarch_receiver_t *receiver = &iface->super.super.receiver;
     const uct_am_handler_t *handler  = &receiver->handlers[id];
-    uint32_t length                  = be32toh(cqe->byte_cnt);
+    size_t length                    = be32toh(cqe->byte_cnt);
 
     if (state & (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64)) {
         handler->cb(handler->arg,
@@ -361,22 +360,36 @@ uct_monarch_mlx5_deliver(uct_monarch_mlx5_iface_t *iface,
     }
 }
 
-static UCS_F_ALWAYS_INLINE void
-uct_monarch_mlx5_received(uct_monarch_mlx5_iface_t *iface,
-                          struct mlx5_cqe64 *cqe, uint8_t state)
+/* Its state, with the opcode clear too if it is a new message. */
+static UCS_F_ALWAYS_INLINE unsigned
+uct_monarch_mlx5_message_state(const struct mlx5_cqe64 *cqe, unsigned owner)
 {
-    uint32_t word = le32toh(cqe->imm_inval_pkey);
+    return uct_monarch_mlx5_cqe_state(cqe,
+                                      owner | (MLX5_CQE_RESP_SEND_IMM << 4));
+}
 
-    if (ucs_likely(
-                uct_monarch_mlx5_is_new_with(state, MLX5_CQE_RESP_SEND_IMM)) &&
-        ucs_likely(word < UCT_AM_ID_MAX)) {
-        uct_monarch_mlx5_deliver(iface, cqe, state, word);
-    } else if (uct_monarch_mlx5_inspect(&iface->super, cqe)) {
-        uct_monarch_mlx5_deliver(iface, cqe, state,
-                                 word & UCT_MONARCH_RC_WORD_ID_MASK);
+/* Whether it is a new message that has nothing but an id in its word. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_mlx5_is_plain(const struct mlx5_cqe64 *cqe, unsigned state)
+{
+    if (ucs_unlikely(!uct_monarch_mlx5_is_new_with(state, 0))) {
+        return 0;
     }
 
-    uct_monarch_mlx5_srq_link(&iface->srq, be16toh(cqe->wqe_counter));
+    uct_monarch_barrier_after_owner();
+    return ucs_likely(le32toh(cqe->imm_inval_pkey) < UCT_AM_ID_MAX);
+}
+
+static UCS_F_NOINLINE void
+uct_monarch_mlx5_received_other(uct_monarch_mlx5_iface_t *iface,
+                                struct mlx5_cqe64 *cqe)
+{
+    uct_monarch_barrier_after_owner();
+    if (uct_monarch_mlx5_inspect(&iface->super, cqe)) {
+        uct_monarch_mlx5_deliver(iface, cqe, cqe->op_own,
+                                 le32toh(cqe->imm_inval_pkey) &
+                                         UCT_MONARCH_RC_WORD_ID_MASK);
+    }
 }
 
 static UCS_F_ALWAYS_INLINE unsigned
@@ -386,16 +399,21 @@ uct_monarch_mlx5_take_receives(uct_monarch_mlx5_iface_t *iface)
     uct_monarch_mlx5_cursor_t cursor = uct_monarch_mlx5_cq_begin(
             &iface->rx_cq, iface->super.settings.rx_max_poll, size);
     unsigned count;
-    uint8_t state;
+    unsigned state;
 
     do {
-        state = uct_monarch_mlx5_cqe_state(cursor.cqe, cursor.owner);
-        if (!uct_monarch_mlx5_is_new(state)) {
+        state = uct_monarch_mlx5_message_state(cursor.cqe, cursor.owner);
+        if (uct_monarch_mlx5_is_plain(cursor.cqe, state)) {
+            uct_monarch_mlx5_deliver(iface, cursor.cqe, state,
+                                     le32toh(cursor.cqe->imm_inval_pkey));
+        } else if (uct_monarch_mlx5_is_new(state)) {
+            uct_monarch_mlx5_received_other(iface, cursor.cqe);
+        } else {
             break;
         }
 
-        uct_monarch_barrier_after_owner();
-        uct_monarch_mlx5_received(iface, cursor.cqe, state);
+        uct_monarch_mlx5_srq_link(&iface->srq,
+                                  be16toh(cursor.cqe->wqe_counter));
     } while (uct_monarch_mlx5_cq_advance(&cursor, size));
 
     /* The CQ first, so that it has room for whatever the SRQ can take. */
@@ -451,7 +469,9 @@ uct_monarch_mlx5_all_work(uct_monarch_mlx5_iface_t *iface)
         count = uct_monarch_mlx5_take_receives(iface);
     }
 
-    return uct_monarch_mlx5_all_sends(iface, count);
+    return uct_monarch_mlx5_cq_is_ready(&iface->tx_cq) ?
+                   uct_monarch_mlx5_all_sends(iface, count) :
+                   uct_monarch_rc_progress_end(&iface->super, count);
 }
 
 /* Whether the next entry is the only new one, and not the ring's last. */
@@ -479,20 +499,15 @@ uct_monarch_mlx5_lone_receive(uct_monarch_mlx5_iface_t *iface)
 {
     uct_monarch_mlx5_cq_t *cq = &iface->rx_cq;
     struct mlx5_cqe64 *cqe    = cq->next;
-    uint8_t state             = uct_monarch_mlx5_cqe_state(cqe, cq->owner);
-    uint32_t word;
+    unsigned state            = uct_monarch_mlx5_message_state(cqe, cq->owner);
 
-    uct_monarch_barrier_after_owner();
-    word = le32toh(cqe->imm_inval_pkey);
-    if (ucs_unlikely(
-                !uct_monarch_mlx5_is_new_with(state, MLX5_CQE_RESP_SEND_IMM)) ||
-        ucs_unlikely(word >= UCT_AM_ID_MAX) ||
-        !uct_monarch_mlx5_is_lone(cq, UCT_MONARCH_MLX5_RX_CQE) ||
-        ucs_unlikely(!uct_monarch_iface_may_receive(&iface->super.super))) {
+    if (!uct_monarch_mlx5_is_lone(cq, UCT_MONARCH_MLX5_RX_CQE) ||
+        ucs_unlikely(!uct_monarch_iface_may_receive(&iface->super.super)) ||
+        !uct_monarch_mlx5_is_plain(cqe, state)) {
         return uct_monarch_mlx5_all_work(iface);
     }
 
-    uct_monarch_mlx5_deliver(iface, cqe, state, word);
+    uct_monarch_mlx5_deliver(iface, cqe, state, le32toh(cqe->imm_inval_pkey));
     uct_monarch_mlx5_srq_link(&iface->srq, be16toh(cqe->wqe_counter));
     uct_monarch_mlx5_take_lone(&iface->rx_cq, cqe, UCT_MONARCH_MLX5_RX_CQE);
     uct_monarch_mlx5_srq_post(&iface->srq, 1);
@@ -552,21 +567,6 @@ uct_monarch_mlx5_receives(uct_monarch_mlx5_iface_t *iface)
                    0;
 }
 
-static UCS_F_ALWAYS_INLINE unsigned
-uct_monarch_mlx5_poll(uct_monarch_mlx5_iface_t *iface)
-{
-    uct_monarch_mlx5_cq_t *rx = &iface->rx_cq, *tx = &iface->tx_cq;
-    uint8_t state = uct_monarch_mlx5_cqe_state(rx->next, rx->owner);
-
-    if (!uct_monarch_mlx5_is_new(
-                state & uct_monarch_mlx5_cqe_state(tx->next, tx->owner))) {
-        return 0;
-    }
-
-    return uct_monarch_mlx5_is_new(state) ? uct_monarch_mlx5_receives(iface) :
-                                            uct_monarch_mlx5_sends(iface);
-}
-
 static UCS_F_NOINLINE unsigned
 uct_monarch_mlx5_attend(uct_monarch_mlx5_iface_t *iface)
 {
@@ -574,20 +574,16 @@ uct_monarch_mlx5_attend(uct_monarch_mlx5_iface_t *iface)
     unsigned count            = (base->share.mode == UCT_MONARCH_SHARE_BURST);
 
     uct_monarch_rc_end_burst(&iface->super);
-    if (!uct_monarch_iface_needs_attention(base)) {
-        return count + uct_monarch_mlx5_poll(iface);
-    }
-
     return uct_monarch_iface_try_enter(base) ?
-                   uct_monarch_mlx5_all_work(iface) :
+                   (count + uct_monarch_mlx5_all_work(iface)) :
                    0;
 }
 
-unsigned uct_monarch_mlx5_progress(uct_iface_h tl_iface)
+/* `rx_state` is of the next entry of the receive CQ. */
+static UCS_F_NOINLINE unsigned
+uct_monarch_mlx5_work(uct_monarch_mlx5_iface_t *iface, unsigned rx_state)
 {
-    uct_monarch_iface_t *base = uct_monarch_iface(tl_iface);
-    uct_monarch_mlx5_iface_t *iface =
-            uct_monarch_mlx5_iface(uct_monarch_rc_iface(tl_iface));
+    uct_monarch_iface_t *base = &iface->super.super;
 
     if (ucs_unlikely(uct_monarch_iface_needs_attention(base) |
                      base->share.mode)) {
@@ -595,19 +591,43 @@ unsigned uct_monarch_mlx5_progress(uct_iface_h tl_iface)
     }
 
     uct_monarch_share_restart(&base->share);
-    return uct_monarch_mlx5_poll(iface);
+    return uct_monarch_mlx5_is_new(rx_state) ?
+                   uct_monarch_mlx5_receives(iface) :
+                   uct_monarch_mlx5_sends(iface);
 }
 
-/* There a batch is always open, and one that has requests asks for attention.
+/* With TX_BATCH a batch is always open, and asks for attention if it is used.
  */
-unsigned uct_monarch_mlx5_progress_tx_batch(uct_iface_h tl_iface)
+static UCS_F_ALWAYS_INLINE unsigned
+uct_monarch_mlx5_poll(uct_iface_h tl_iface, int tx_batch)
 {
+    uct_monarch_iface_t *base = uct_monarch_iface(tl_iface);
     uct_monarch_mlx5_iface_t *iface =
             uct_monarch_mlx5_iface(uct_monarch_rc_iface(tl_iface));
+    uct_monarch_mlx5_cq_t *rx = &iface->rx_cq, *tx = &iface->tx_cq;
+    unsigned rx_state = uct_monarch_mlx5_cqe_state(rx->next, rx->owner);
+    unsigned is_idle  = rx_state &
+                       uct_monarch_mlx5_cqe_state(tx->next, tx->owner) &
+                       (tx_batch ? MLX5_CQE_OWNER_MASK : base->share.is_clear);
 
-    return uct_monarch_iface_needs_attention(&iface->super.super) ?
-                   uct_monarch_mlx5_attend(iface) :
-                   uct_monarch_mlx5_poll(iface);
+    UCS_STATIC_ASSERT(MLX5_CQE_OWNER_MASK == 1);
+    if (is_idle && !tx_batch) {
+        uct_monarch_share_restart(&base->share);
+    }
+
+    return (!is_idle || uct_monarch_iface_needs_attention(base)) ?
+                   uct_monarch_mlx5_work(iface, rx_state) :
+                   0;
+}
+
+unsigned uct_monarch_mlx5_progress(uct_iface_h iface)
+{
+    return uct_monarch_mlx5_poll(iface, 0);
+}
+
+unsigned uct_monarch_mlx5_progress_tx_batch(uct_iface_h iface)
+{
+    return uct_monarch_mlx5_poll(iface, 1);
 }
 
 static void

@@ -22,6 +22,7 @@ typedef struct {
     size_t index;      /* the queue's counter before it */
     size_t length;     /* of its data so far */
     int has_buffers;
+    int is_straight; /* it is known not to wrap */
 } uct_monarch_rc_wqe_t;
 
 /* Claims the next segment. Only one beyond the first block can wrap. */
@@ -31,7 +32,8 @@ uct_monarch_mlx5_segment(uct_monarch_rc_wqe_t *wqe)
     size_t offset = (size_t)wqe->segments++ * UCT_MONARCH_MLX5_SEGMENT;
     char *segment = (char *)wqe->control + offset;
 
-    if (!(ucs_is_constant(offset) && (offset < UCT_MONARCH_MLX5_BLOCK)) &&
+    if (!wqe->is_straight &&
+        !(ucs_is_constant(offset) && (offset < UCT_MONARCH_MLX5_BLOCK)) &&
         ucs_unlikely(segment >= wqe->txq->ring_end)) {
         segment -= wqe->txq->ring_end - wqe->txq->ring;
     }
@@ -73,6 +75,7 @@ uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
     wqe->segments    = 1;
     wqe->length      = 0;
     wqe->has_buffers = 0;
+    wqe->is_straight = 0;
 
     uct_monarch_mlx5_set_opcode(wqe, opcodes[request->opcode], 0);
     memset(&wqe->control->signature, 0, sizeof(uint64_t));
@@ -94,6 +97,21 @@ uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
     }
 }
 
+/* Whether the next request, however long, ends before the ring does. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_rc_txq_is_straight(const uct_monarch_rc_iface_t *iface,
+                               uct_monarch_rc_txq_t *txq)
+{
+    return ucs_likely((uint32_t)(~txq->pi & uct_monarch_mlx5_txq(txq)->mask) >=
+                      iface->tx.max_units);
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_wqe_set_straight(uct_monarch_rc_wqe_t *wqe)
+{
+    wqe->is_straight = 1;
+}
+
 /* The head has at most 8 bytes, and so ends in the first block. */
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
@@ -110,7 +128,7 @@ uct_monarch_rc_wqe_inline(uct_monarch_rc_wqe_t *wqe, const void *head,
     wqe->segments += uct_monarch_mlx5_inline_segments(length) - 1;
     uct_monarch_copy(start + 1, head, head_length);
 
-    if ((uct_monarch_mlx5_blocks(wqe->segments) > 1) &&
+    if (!wqe->is_straight && (uct_monarch_mlx5_blocks(wqe->segments) > 1) &&
         ucs_unlikely(data + tail_length > wqe->txq->ring_end)) {
         part = wqe->txq->ring_end - data;
         uct_monarch_copy(data, tail, part);

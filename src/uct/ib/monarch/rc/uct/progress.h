@@ -71,11 +71,7 @@ static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_retire_lone(uct_monarch_rc_iface_t *iface,
                            uct_monarch_rc_conn_t *conn, uint16_t end)
 {
-    uint16_t units = end - conn->txq.ci;
-
-    conn->txq.ci = end;
-    conn->txq.available += units;
-    iface->tx.cq_available += units;
+    uct_monarch_rc_free_units(iface, &conn->txq, end);
     iface->tx.is_signaled = 0;
     uct_monarch_queue_init(&conn->ops);
 }

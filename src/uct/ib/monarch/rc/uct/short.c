@@ -61,3 +61,35 @@ uct_monarch_rc_put_short_slow(uct_ep_h ep, const void *buffer, unsigned length,
                    iface->super.untraced->ep_put_short(ep, buffer, length,
                                                        remote_addr, rkey);
 }
+
+ssize_t uct_monarch_rc_put_bcopy_slow(uct_ep_h ep, uct_pack_callback_t pack,
+                                      void *arg, uint64_t remote_addr,
+                                      uct_rkey_t rkey)
+{
+    uct_monarch_rc_iface_t *iface = uct_monarch_rc_iface(ep->iface);
+    ucs_status_t status =
+            uct_monarch_rc_ep_admit(uct_monarch_rc_ep(ep), &iface->tx.buffers);
+
+    return (status != UCS_OK) ? status :
+                                iface->super.untraced->ep_put_bcopy(
+                                        ep, pack, arg, remote_addr, rkey);
+}
+
+ucs_status_t
+uct_monarch_rc_get_bcopy_slow(uct_ep_h ep, uct_unpack_callback_t unpack,
+                              void *arg, size_t length, uint64_t remote_addr,
+                              uct_rkey_t rkey, uct_completion_t *comp)
+{
+    uct_monarch_rc_iface_t *iface = uct_monarch_rc_iface(ep->iface);
+    ucs_status_t status;
+
+    if (length > iface->settings.seg_size) {
+        return uct_monarch_refuse("length", length, iface->settings.seg_size);
+    }
+
+    status = uct_monarch_rc_ep_admit(uct_monarch_rc_ep(ep), &iface->tx.buffers);
+    return ((status != UCS_OK) || (length == 0)) ?
+                   status :
+                   iface->super.untraced->ep_get_bcopy(ep, unpack, arg, length,
+                                                       remote_addr, rkey, comp);
+}

@@ -8,6 +8,8 @@
  *   UCT_MONARCH_RC_MASKED       if it has masked atomics, what installs them
  *   uct_monarch_rc_wqe_t        a work request while it is being written
  *   uct_monarch_rc_wqe_begin    starts one; nothing shows before it is posted
+ *   uct_monarch_rc_txq_is_straight, uct_monarch_rc_wqe_set_straight
+ *                               find, and promise, that one does not wrap
  *   uct_monarch_rc_wqe_inline   copies a head and a tail, not both empty
  *   uct_monarch_rc_wqe_buffer   adds a registered piece, which is not empty
  *   uct_monarch_rc_wqe_units    its size in the send queue
@@ -19,10 +21,11 @@
  *   UCT_MONARCH_RC_WQE_MIXES    whether buffers may follow inline data
  *   UCT_MONARCH_RC_WQE_SMALL    inline bytes that are sure to take one unit
  *
- * A frequent operation has two functions. The first takes the common case, in
- * which the compiler knows the request's size and need keep nothing across a
- * call; it leaves the rest to the second, named *_any. For the same reason an
- * operation ends with uct_monarch_rc_wqe_post, which may make a call.
+ * A frequent operation first tests for the common case, in which the compiler
+ * knows the request's size, and leaves the rest to a function named *_any.
+ * Where keeping the arguments for that would make it save registers, the common
+ * case is a function too, named *_now. For the same reason an operation ends
+ * with uct_monarch_rc_wqe_post, which may make a call.
  */
 
 #ifndef UCT_MONARCH_RC_TEMPLATE_H_

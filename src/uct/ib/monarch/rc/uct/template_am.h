@@ -58,8 +58,8 @@ static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_short_iov(
 }
 
 static UCS_F_NOINLINE ucs_status_t
-uct_monarch_rc_am_short_slow(uct_ep_h ep, uint8_t id, uint64_t header,
-                             const void *payload, unsigned length)
+uct_monarch_rc_am_short_any(uct_ep_h ep, uint8_t id, uint64_t header,
+                            const void *payload, unsigned length)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
     size_t total           = sizeof(header) + length;
@@ -96,65 +96,99 @@ uct_monarch_rc_try_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
                             const void *payload, unsigned length)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+    uct_monarch_rc_wqe_t wqe;
 
     if (!uct_monarch_rc_is_open_to_messages(&tx) ||
         ucs_unlikely(sizeof(header) + length > tx.iface->tx.max_inline) ||
-        ucs_unlikely(id >= UCT_AM_ID_MAX)) {
+        ucs_unlikely(id >= UCT_AM_ID_MAX) ||
+        !(uct_monarch_rc_is_small(length) ||
+          uct_monarch_rc_txq_is_straight(tx.iface, &tx.conn->txq))) {
         return 0;
     }
 
-    uct_monarch_rc_send_inline(&tx, id, &header, sizeof(header), payload,
-                               length);
+    uct_monarch_rc_begin_send(&wqe, &tx, id);
+    uct_monarch_rc_wqe_set_straight(&wqe);
+    uct_monarch_rc_wqe_inline(&wqe, &header, sizeof(header), payload, length);
+    uct_monarch_rc_post(&wqe, &tx, 0);
     return 1;
 }
 
 static UCS_F_NOINLINE ucs_status_t
-uct_monarch_rc_am_short_any(uct_ep_h ep, uint8_t id, uint64_t header,
-                            const void *payload, unsigned length)
+uct_monarch_rc_am_short_large(uct_ep_h ep, uint8_t id, uint64_t header,
+                              const void *payload, unsigned length)
 {
+    uct_monarch_rc_assume(!uct_monarch_rc_is_small(length));
     return uct_monarch_rc_try_am_short(ep, id, header, payload, length) ?
                    UCS_OK :
-                   uct_monarch_rc_am_short_slow(ep, id, header, payload,
-                                                length);
+                   uct_monarch_rc_am_short_any(ep, id, header, payload, length);
+}
+
+static UCS_F_NOINLINE ucs_status_t
+uct_monarch_rc_am_short_small(uct_ep_h ep, uint8_t id, uint64_t header,
+                              const void *payload, unsigned length)
+{
+    uct_monarch_rc_assume(uct_monarch_rc_is_small(length));
+    return uct_monarch_rc_try_am_short(ep, id, header, payload, length) ?
+                   UCS_OK :
+                   uct_monarch_rc_am_short_any(ep, id, header, payload, length);
+}
+
+/* With no payload, or one word of it, the compiler knows the whole request. */
+static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_short_word(
+        uct_ep_h ep, uint8_t id, uint64_t header, const void *payload)
+{
+    return uct_monarch_rc_try_am_short(ep, id, header, payload,
+                                       sizeof(uint64_t)) ?
+                   UCS_OK :
+                   uct_monarch_rc_am_short_any(ep, id, header, payload,
+                                               sizeof(uint64_t));
+}
+
+static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_short_bare(uct_ep_h ep,
+                                                                uint8_t id,
+                                                                uint64_t header)
+{
+    return uct_monarch_rc_try_am_short(ep, id, header, NULL, 0) ?
+                   UCS_OK :
+                   uct_monarch_rc_am_short_any(ep, id, header, NULL, 0);
 }
 
 static ucs_status_t
 uct_monarch_rc_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
                         const void *payload, unsigned length)
 {
-    return (uct_monarch_rc_is_small(length) &&
-            uct_monarch_rc_try_am_short(ep, id, header, payload, length)) ?
-                   UCS_OK :
-                   uct_monarch_rc_am_short_any(ep, id, header, payload, length);
+    if (length == 0) {
+        return uct_monarch_rc_am_short_bare(ep, id, header);
+    } else if (length == sizeof(uint64_t)) {
+        return uct_monarch_rc_am_short_word(ep, id, header, payload);
+    }
+
+    return uct_monarch_rc_is_small(length) ?
+                   uct_monarch_rc_am_short_small(ep, id, header, payload,
+                                                 length) :
+                   uct_monarch_rc_am_short_large(ep, id, header, payload,
+                                                 length);
 }
 
 static UCT_MONARCH_COLD ssize_t
 uct_monarch_rc_send_empty(uct_monarch_rc_op_t *op)
 {
-    uct_monarch_rc_tx_t tx = uct_monarch_rc_conn_tx(op->conn);
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_admitted(op->arg, op->conn);
 
     uct_monarch_rc_send_op(&tx, op->length, op, 0);
     return 0;
 }
 
-/* What it needs after the callback waits in `op`, to save no registers. */
-static UCS_F_ALWAYS_INLINE size_t
-uct_monarch_rc_send_buffer(const uct_monarch_rc_tx_t *tx, uint32_t word,
-                           uct_pack_callback_t pack, void *arg)
+static UCS_F_NOINLINE ssize_t
+uct_monarch_rc_am_bcopy_now(uct_monarch_rc_op_t *op, size_t length)
 {
-    uct_monarch_rc_op_t *op = uct_monarch_rc_op_take(&tx->iface->tx.buffers);
-    uct_monarch_rc_tx_t after;
-    size_t length;
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_admitted(op->arg, op->conn);
 
-    op->conn   = tx->conn;
-    op->length = word;
-    length     = pack(uct_monarch_rc_op_data(op), arg);
     if (ucs_unlikely(length == 0)) {
         return uct_monarch_rc_send_empty(op);
     }
 
-    after = uct_monarch_rc_conn_tx(op->conn);
-    uct_monarch_rc_send_op(&after, op->length, op, length);
+    uct_monarch_rc_send_op(&tx, op->length, op, length);
     return length;
 }
 
@@ -195,6 +229,7 @@ static ssize_t uct_monarch_rc_am_bcopy(uct_ep_h ep, uint8_t id,
                                        unsigned flags)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+    uct_monarch_rc_op_t *op;
 
     if (!uct_monarch_rc_is_open_to_messages(&tx) ||
         !uct_monarch_rc_has_element(&tx.iface->tx.buffers, 1) ||
@@ -203,7 +238,13 @@ static ssize_t uct_monarch_rc_am_bcopy(uct_ep_h ep, uint8_t id,
         return uct_monarch_rc_am_bcopy_any(ep, id, pack, arg, flags);
     }
 
-    return uct_monarch_rc_send_buffer(&tx, id, pack, arg);
+    /* What is needed after the callback waits in `op`, and in no register. */
+    op         = uct_monarch_rc_op_take(&tx.iface->tx.buffers);
+    op->arg    = tx.iface;
+    op->conn   = tx.conn;
+    op->length = id;
+    return uct_monarch_rc_am_bcopy_now(op,
+                                       pack(uct_monarch_rc_op_data(op), arg));
 }
 
 static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_zcopy_any(
@@ -260,30 +301,60 @@ static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_zcopy_any(
     return UCS_INPROGRESS;
 }
 
+/* Returns whether it was the common case. Its header has to be small. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_rc_try_am_zcopy(uct_ep_h ep, uint8_t id, const void *header,
+                            unsigned header_length, const uct_iov_t *iov,
+                            size_t iovcnt, uct_completion_t *comp)
+{
+    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
+    uct_monarch_rc_wqe_t wqe;
+
+    if (!UCT_MONARCH_RC_WQE_MIXES ||
+        ucs_unlikely(header_length - 1 >= tx.iface->tx.max_inline_header) ||
+        !uct_monarch_rc_is_open_to_messages(&tx) ||
+        !uct_monarch_rc_is_one_piece(&tx, iov, iovcnt, comp) ||
+        ucs_unlikely(iov->length - 1 >=
+                     tx.iface->settings.seg_size - header_length) ||
+        ucs_unlikely(id >= UCT_AM_ID_MAX) ||
+        ucs_unlikely(tx.iface->tx.max_iov < 2)) {
+        return 0;
+    }
+
+    uct_monarch_rc_notify_next(&tx, comp);
+    uct_monarch_rc_begin_send(&wqe, &tx, id);
+    uct_monarch_rc_wqe_set_straight(&wqe);
+    uct_monarch_rc_wqe_inline(&wqe, NULL, 0, header, header_length);
+    uct_monarch_rc_add_piece(&wqe, iov->buffer, iov->length, iov->memh);
+    uct_monarch_rc_post(&wqe, &tx, 1);
+    return 1;
+}
+
+static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_zcopy_small(
+        uct_ep_h ep, uint8_t id, const void *header, unsigned header_length,
+        const uct_iov_t *iov, size_t iovcnt, unsigned flags,
+        uct_completion_t *comp)
+{
+    return (uct_monarch_rc_is_small(header_length) &&
+            uct_monarch_rc_try_am_zcopy(ep, id, header, header_length, iov,
+                                        iovcnt, comp)) ?
+                   UCS_INPROGRESS :
+                   uct_monarch_rc_am_zcopy_any(ep, id, header, header_length,
+                                               iov, iovcnt, flags, comp);
+}
+
+/* A tag, or the header of one of UCP's active messages, is one word. */
 static ucs_status_t
 uct_monarch_rc_am_zcopy(uct_ep_h ep, uint8_t id, const void *header,
                         unsigned header_length, const uct_iov_t *iov,
                         size_t iovcnt, unsigned flags, uct_completion_t *comp)
 {
-    uct_monarch_rc_tx_t tx = uct_monarch_rc_tx(ep);
-    uct_monarch_rc_wqe_t wqe;
-
-    if (!UCT_MONARCH_RC_WQE_MIXES || !uct_monarch_rc_is_small(header_length) ||
-        ucs_unlikely(header_length - 1 >= tx.iface->tx.max_inline_header) ||
-        !uct_monarch_rc_is_one_piece(&tx, iov, iovcnt, comp) ||
-        ucs_unlikely(iov->length - 1 >=
-                     tx.iface->settings.seg_size - header_length) ||
-        ucs_unlikely(tx.conn->fc.available < 0) ||
-        ucs_unlikely(id >= UCT_AM_ID_MAX) ||
-        ucs_unlikely(tx.iface->tx.max_iov < 2)) {
-        return uct_monarch_rc_am_zcopy_any(ep, id, header, header_length, iov,
-                                           iovcnt, flags, comp);
-    }
-
-    uct_monarch_rc_begin_send(&wqe, &tx, id);
-    uct_monarch_rc_wqe_inline(&wqe, NULL, 0, header, header_length);
-    uct_monarch_rc_add_piece(&wqe, iov->buffer, iov->length, iov->memh);
-    return uct_monarch_rc_post_zcopy(&wqe, &tx, comp);
+    return (ucs_likely(header_length == sizeof(uint64_t)) &&
+            uct_monarch_rc_try_am_zcopy(ep, id, header, sizeof(uint64_t), iov,
+                                        iovcnt, comp)) ?
+                   UCS_INPROGRESS :
+                   uct_monarch_rc_am_zcopy_small(ep, id, header, header_length,
+                                                 iov, iovcnt, flags, comp);
 }
 
 #endif

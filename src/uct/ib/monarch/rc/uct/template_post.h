@@ -30,6 +30,13 @@ uct_monarch_rc_conn_tx(uct_monarch_rc_conn_t *conn)
                                  uct_monarch_rc_conn_iface(conn), conn};
 }
 
+/* For a function that has passed the gate. */
+static UCS_F_ALWAYS_INLINE uct_monarch_rc_tx_t uct_monarch_rc_admitted(
+        uct_monarch_rc_iface_t *iface, uct_monarch_rc_conn_t *conn)
+{
+    return (uct_monarch_rc_tx_t){.iface = iface, .conn = conn};
+}
+
 static UCS_F_ALWAYS_INLINE int
 uct_monarch_rc_is_open(const uct_monarch_rc_tx_t *tx)
 {
@@ -49,21 +56,28 @@ static UCS_F_ALWAYS_INLINE int uct_monarch_rc_is_small(size_t length)
     return ucs_likely(length <= UCT_MONARCH_RC_WQE_SMALL);
 }
 
+/* Tells the compiler what the caller has tested. */
+static UCS_F_ALWAYS_INLINE void uct_monarch_rc_assume(int is_true)
+{
+    if (!is_true) {
+        __builtin_unreachable();
+    }
+}
+
 static UCS_F_ALWAYS_INLINE int
 uct_monarch_rc_has_element(const uct_monarch_pool_t *pool, int is_needed)
 {
     return !is_needed || ucs_likely(pool->free != NULL);
 }
 
-/* Whether it is one piece that can go now, and the user waits for it. */
+/* Whether it is one piece, which the user waits for. */
 static UCS_F_ALWAYS_INLINE int
 uct_monarch_rc_is_one_piece(const uct_monarch_rc_tx_t *tx, const uct_iov_t *iov,
                             size_t iovcnt, const uct_completion_t *comp)
 {
-    return ucs_likely(iovcnt == 1) && ucs_likely(comp != NULL) &&
-           uct_monarch_rc_is_open(tx) &&
+    return ucs_likely(iovcnt == 1) &&
            uct_monarch_rc_has_element(&tx->iface->tx.ops, 1) &&
-           ucs_likely(iov->count == 1);
+           ucs_likely(comp != NULL) && ucs_likely(iov->count == 1);
 }
 
 /* Passes the gate, and makes sure of an element of `pool` if one is needed. */
@@ -194,7 +208,7 @@ uct_monarch_rc_post(uct_monarch_rc_wqe_t *wqe, const uct_monarch_rc_tx_t *tx,
 
     conn->txq.available -= units;
     iface->tx.cq_available -= units;
-    uct_monarch_rc_wqe_post(wqe, flags);
+    uct_monarch_rc_wqe_post(wqe, flags, wants_completion);
 }
 
 /* uct_monarch_rc_op_attach before the request, so `end` is left to be set. */
@@ -228,6 +242,18 @@ uct_monarch_rc_notify(const uct_monarch_rc_tx_t *tx, uct_completion_t *comp)
         op->comp = comp;
         uct_monarch_rc_op_attach(tx->conn, op, UCT_MONARCH_RC_OP_NOTIFY);
     }
+}
+
+/* The same for the next request, which is to take one unit. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_notify_next(const uct_monarch_rc_tx_t *tx,
+                           uct_completion_t *comp)
+{
+    uct_monarch_rc_op_t *op = uct_monarch_rc_op_take(&tx->iface->tx.ops);
+
+    op->comp = comp;
+    op->end  = tx->conn->txq.pi + 1;
+    uct_monarch_rc_enqueue(tx, op, UCT_MONARCH_RC_OP_NOTIFY);
 }
 
 /* Posts a request whose completion the user may want. */

@@ -40,12 +40,6 @@ static void uct_monarch_rc_batch_ring(uct_monarch_rc_iface_t *rc_iface)
     }
 }
 
-static UCS_F_ALWAYS_INLINE uint16_t
-uct_monarch_rc_wqe_end(const uct_monarch_rc_wqe_t *wqe)
-{
-    return wqe->txq->super.pi + 1;
-}
-
 /* Returns whether the request has joined the batch; if not, there is none. */
 static UCS_F_ALWAYS_INLINE int
 uct_monarch_verbs_try_batch(uct_monarch_rc_wqe_t *wqe, unsigned flags)

@@ -5,7 +5,8 @@
 #include "rc/verbs/batch.h"
 
 static UCS_F_ALWAYS_INLINE void
-uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
+uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags,
+                        int wants_completion)
 {
     struct ibv_send_wr *wr = &wqe->iface->wr;
     int error;

@@ -29,7 +29,8 @@ uct_monarch_verbs_wr_request(struct ibv_qp_ex *qp,
 }
 
 static UCS_F_ALWAYS_INLINE void
-uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags)
+uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags,
+                        int wants_completion)
 {
     struct ibv_qp_ex *qp      = wqe->txq->extended;
     const struct ibv_sge *sge = wqe->shadow->pieces;

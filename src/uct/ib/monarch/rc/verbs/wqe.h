@@ -94,6 +94,25 @@ uct_monarch_rc_wqe_units(const uct_monarch_rc_wqe_t *wqe)
     return 1;
 }
 
+static UCS_F_ALWAYS_INLINE uint16_t
+uct_monarch_rc_wqe_end(const uct_monarch_rc_wqe_t *wqe)
+{
+    return wqe->txq->super.pi + 1;
+}
+
+/* A request has one unit, and so never wraps. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_rc_txq_is_straight(const uct_monarch_rc_iface_t *iface,
+                               uct_monarch_rc_txq_t *txq)
+{
+    return 1;
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_wqe_set_straight(uct_monarch_rc_wqe_t *wqe)
+{
+}
+
 static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_verbs_flags(const uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
