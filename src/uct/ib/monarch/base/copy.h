@@ -7,11 +7,18 @@
 
 #include "ucx/util.h"
 
+/* Unless it optimizes, gcc warns of the branches that a length rules out. */
+#ifdef __OPTIMIZE__
+#define UCT_MONARCH_COPY_INLINE UCS_F_ALWAYS_INLINE
+#else
+#define UCT_MONARCH_COPY_INLINE inline
+#endif
+
 /*
  * memcpy for the few bytes of an inline message. A call would make its caller
  * save registers, which costs more than the copy.
  */
-static UCS_F_ALWAYS_INLINE void
+static UCT_MONARCH_COPY_INLINE void
 uct_monarch_copy(void *target, const void *source, size_t length)
 {
     const char *from = source;
