@@ -10,6 +10,7 @@ export MONARCH_GTEST_SCALE=0.2
 slow='*many_times_over*:wrap.counters*'
 # These need a ConnectX, for which also the limit on a connection's memory is set.
 connectx='indirect.*:paging.*:tags.*:footprint.connected_endpoint*'
+connectx+=':bond.*:path.bandwidth*:order.*:relaxed.*:adaptive.*'
 
 for options in srq=0 inline=0,sge=1 inline=96,wr_api=0,atomics=0 \
     inline=101,ud=0,link=roce; do
