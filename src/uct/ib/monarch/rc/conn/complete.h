@@ -140,13 +140,38 @@ uct_monarch_rc_retire(uct_monarch_rc_iface_t *iface,
     }
 }
 
+/* Whether a success up to `end` has nothing to do but end `op`, the first. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_rc_ends_alone(const uct_monarch_rc_conn_t *conn,
+                          const uct_monarch_rc_op_t *op, uint16_t end)
+{
+    return ucs_likely(op != NULL) && ucs_likely(op->end == end) &&
+           ucs_likely(op->super.link.next == NULL) &&
+           ucs_likely(!conn->is_waited);
+}
+
+/* Then this takes the place of uct_monarch_rc_retire. `op` is the caller's. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_retire_alone(uct_monarch_rc_iface_t *iface,
+                            uct_monarch_rc_conn_t *conn, uint16_t end)
+{
+    uct_monarch_rc_free_units(iface, &conn->txq, end);
+    uct_monarch_queue_init(&conn->ops);
+}
+
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_rc_lacks_room(const uct_monarch_rc_iface_t *iface)
+{
+    return ucs_unlikely(!ucs_list_is_empty(&iface->blocked)) ||
+           ucs_unlikely(iface->tx.cq_available < iface->tx.cq_low);
+}
+
 /* After a poll that found send completions. */
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_polled(uct_monarch_rc_iface_t *iface)
 {
     iface->tx.is_signaled = 0;
-    if (ucs_unlikely(!ucs_list_is_empty(&iface->blocked) ||
-                     (iface->tx.cq_available < iface->tx.cq_low))) {
+    if (uct_monarch_rc_lacks_room(iface)) {
         uct_monarch_rc_after_poll(iface);
     }
 }

@@ -82,15 +82,16 @@ uct_monarch_mlx5_turn(uct_monarch_mlx5_iface_t *iface)
 }
 
 /* In a batch, only a request of another queue comes here. */
-void uct_monarch_mlx5_share(uct_monarch_mlx5_iface_t *iface)
+size_t uct_monarch_mlx5_share(uct_monarch_mlx5_iface_t *iface)
 {
     if (iface->super.super.share.mode == UCT_MONARCH_SHARE_NONE) {
         iface->super.batch.txq = &iface->offer.txq->super;
         iface->batch_last      = iface->offer.control;
     } else if (iface->super.batch.txq != &iface->offer.txq->super) {
         uct_monarch_mlx5_turn(iface);
-        return;
+        return iface->offer.length;
     }
 
     uct_monarch_mlx5_decide(iface);
+    return iface->offer.length;
 }

@@ -93,7 +93,9 @@ static int uct_monarch_mlx5_qp_rings(struct ibv_qp *qp, struct mlx5dv_qp *rings)
 static unsigned uct_monarch_mlx5_txq_init(uct_monarch_rc_txq_t *rc_txq,
                                           const struct ibv_qp_cap *cap)
 {
-    uct_monarch_mlx5_txq_t *txq = uct_monarch_mlx5_txq(rc_txq);
+    uct_monarch_mlx5_txq_t *txq      = uct_monarch_mlx5_txq(rc_txq);
+    struct mlx5_wqe_ctrl_seg control = {
+            .qpn_ds = htobe32(rc_txq->qp->verbs->qp_num << 8)};
     struct mlx5dv_qp rings;
 
     if (uct_monarch_mlx5_qp_rings(rc_txq->qp->verbs, &rings) != 0) {
@@ -104,7 +106,7 @@ static unsigned uct_monarch_mlx5_txq_init(uct_monarch_rc_txq_t *rc_txq,
     txq->ring_end = txq->ring + ((size_t)rings.sq.wqe_cnt * rings.sq.stride);
     txq->mask     = rings.sq.wqe_cnt - 1;
     txq->record   = (__be16 *)&rings.dbrec[MLX5_SND_DBR] + 1;
-    txq->qpn      = htobe32(rc_txq->qp->verbs->qp_num << 8);
+    memcpy(&txq->control, &control, sizeof(control));
     return rings.sq.wqe_cnt;
 }
 

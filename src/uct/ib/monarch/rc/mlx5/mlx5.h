@@ -20,6 +20,10 @@
 #define UCT_MONARCH_MLX5_TX_CQE 64
 #define UCT_MONARCH_MLX5_RX_CQE 128
 
+/* A segment, for one load or store. */
+typedef uint8_t uct_monarch_mlx5_bytes_t __attribute__((
+        vector_size(UCT_MONARCH_MLX5_SEGMENT), may_alias, aligned(8)));
+
 typedef enum {
     UCT_MONARCH_MLX5_MMIO_AUTO,
     UCT_MONARCH_MLX5_MMIO_BF,
@@ -74,8 +78,8 @@ typedef struct {
     uct_monarch_rc_txq_t super;
     char *ring;
     char *ring_end;
-    volatile __be16 *record; /* the half of it that has the counter */
-    __be32 qpn;              /* as a control segment has it, without the size */
+    volatile __be16 *record;          /* the half of it that has the counter */
+    uct_monarch_mlx5_bytes_t control; /* a segment with just the QP's number */
     size_t mask;
 } uct_monarch_mlx5_txq_t;
 
@@ -121,8 +125,9 @@ uct_monarch_mlx5_iface_make(uct_md_h md, uct_worker_h worker,
 
 /* batch.c */
 
-/* For a request that neither rings alone nor simply waits behind the last. */
-void uct_monarch_mlx5_share(uct_monarch_mlx5_iface_t *iface);
+/* For the offer, if it neither rings alone nor simply waits. Returns its
+ * length. */
+size_t uct_monarch_mlx5_share(uct_monarch_mlx5_iface_t *iface);
 
 void uct_monarch_mlx5_ring_held(uct_monarch_share_t *share);
 void uct_monarch_mlx5_batch_ring(uct_monarch_rc_iface_t *iface);

@@ -19,24 +19,24 @@ enum {
 typedef struct {
     struct mlx5_cqe64 *cqe;
     struct mlx5_cqe64 *stop;
-    unsigned owner;
+    uint8_t owner;
 } uct_monarch_mlx5_cursor_t;
 
 /* The opcode and the format, with the owner bit clear if the entry is new. */
-static UCS_F_ALWAYS_INLINE unsigned
-uct_monarch_mlx5_cqe_state(const struct mlx5_cqe64 *cqe, unsigned owner)
+static UCS_F_ALWAYS_INLINE uint8_t
+uct_monarch_mlx5_cqe_state(const struct mlx5_cqe64 *cqe, uint8_t owner)
 {
     return *(const volatile uint8_t *)&cqe->op_own ^ owner;
 }
 
 /* An entry that was never written has the wrong owner too, from the start. */
-static UCS_F_ALWAYS_INLINE int uct_monarch_mlx5_is_new(unsigned state)
+static UCS_F_ALWAYS_INLINE int uct_monarch_mlx5_is_new(uint8_t state)
 {
     return !(state & MLX5_CQE_OWNER_MASK);
 }
 
 static UCS_F_ALWAYS_INLINE int
-uct_monarch_mlx5_is_new_with(unsigned state, uint8_t opcode)
+uct_monarch_mlx5_is_new_with(uint8_t state, uint8_t opcode)
 {
     return (state & (UCT_MONARCH_MLX5_OPCODE_MASK | MLX5_CQE_OWNER_MASK)) ==
            ((unsigned)opcode << 4);
@@ -194,18 +194,35 @@ uct_monarch_mlx5_skip_run(uct_monarch_mlx5_cursor_t *cursor)
     cursor->cqe = next - 1;
 }
 
+/* Takes the success at the cursor, and moves that to the last of its run. */
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_sent(uct_monarch_rc_iface_t *iface,
-                      const struct mlx5_cqe64 *cqe)
+                      uct_monarch_mlx5_cursor_t *cursor)
 {
-    uct_monarch_rc_conn_t *conn =
-            uct_monarch_rc_conn_find(iface, uct_monarch_mlx5_cqe_qpn(cqe));
+    uct_monarch_rc_conn_t *conn = uct_monarch_rc_conn_find(
+            iface, uct_monarch_mlx5_cqe_qpn(cursor->cqe));
+    uint16_t end = be16toh(cursor->cqe->wqe_counter) + 1;
+    uct_monarch_rc_op_t *op;
 
     /* A queue pair that never drained was destroyed all the same. */
-    if (ucs_likely(conn != NULL)) {
-        uct_monarch_rc_retire(iface, conn,
-                              uct_monarch_mlx5_request_end(conn, cqe), UCS_OK);
+    if (ucs_unlikely(conn == NULL)) {
+        return;
     }
+
+    /* With many peers, most have one operation. It saves a look at the ring. */
+    op = uct_monarch_rc_op_of(conn->ops.head);
+    if (uct_monarch_rc_ends_alone(conn, op, end) &&
+        ucs_likely(op->kind != UCT_MONARCH_RC_OP_BUFFER)) {
+        uct_monarch_rc_retire_alone(iface, conn, end);
+        op->conn = conn;
+        uct_monarch_rc_op_push(&iface->tx.completed, op);
+        return;
+    }
+
+    uct_monarch_mlx5_skip_run(cursor);
+    uct_monarch_rc_retire(iface, conn,
+                          uct_monarch_mlx5_request_end(conn, cursor->cqe),
+                          UCS_OK);
 }
 
 /* The CQ is ready. */
@@ -216,14 +233,13 @@ uct_monarch_mlx5_take_sends(uct_monarch_mlx5_iface_t *iface)
     uct_monarch_mlx5_cursor_t cursor = uct_monarch_mlx5_cq_begin(
             &iface->tx_cq, iface->super.settings.tx_max_poll, size);
     unsigned count;
-    unsigned state;
+    uint8_t state;
 
     do {
         state = uct_monarch_mlx5_cqe_state(cursor.cqe, cursor.owner);
         if (ucs_likely(uct_monarch_mlx5_is_new_with(state, MLX5_CQE_REQ))) {
             uct_monarch_barrier_after_owner();
-            uct_monarch_mlx5_skip_run(&cursor);
-            uct_monarch_mlx5_sent(&iface->super, cursor.cqe);
+            uct_monarch_mlx5_sent(&iface->super, &cursor);
         } else if (uct_monarch_mlx5_is_new(state)) {
             uct_monarch_barrier_after_owner();
             uct_monarch_mlx5_send_failed(&iface->super, cursor.cqe);
@@ -342,7 +358,7 @@ uct_monarch_mlx5_replace(uct_monarch_mlx5_iface_t *iface,
 
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_deliver(uct_monarch_mlx5_iface_t *iface,
-                         struct mlx5_cqe64 *cqe, unsigned state, unsigned id)
+                         struct mlx5_cqe64 *cqe, uint8_t state, unsigned id)
 {
     uct_monarch_receiver_t *receiver = &iface->super.super.receiver;
     const uct_am_handler_t *handler  = &receiver->handlers[id];
@@ -361,8 +377,8 @@ uct_monarch_mlx5_deliver(uct_monarch_mlx5_iface_t *iface,
 }
 
 /* Its state, with the opcode clear too if it is a new message. */
-static UCS_F_ALWAYS_INLINE unsigned
-uct_monarch_mlx5_message_state(const struct mlx5_cqe64 *cqe, unsigned owner)
+static UCS_F_ALWAYS_INLINE uint8_t
+uct_monarch_mlx5_message_state(const struct mlx5_cqe64 *cqe, uint8_t owner)
 {
     return uct_monarch_mlx5_cqe_state(cqe,
                                       owner | (MLX5_CQE_RESP_SEND_IMM << 4));
@@ -370,7 +386,7 @@ uct_monarch_mlx5_message_state(const struct mlx5_cqe64 *cqe, unsigned owner)
 
 /* Whether it is a new message that has nothing but an id in its word. */
 static UCS_F_ALWAYS_INLINE int
-uct_monarch_mlx5_is_plain(const struct mlx5_cqe64 *cqe, unsigned state)
+uct_monarch_mlx5_is_plain(const struct mlx5_cqe64 *cqe, uint8_t state)
 {
     if (ucs_unlikely(!uct_monarch_mlx5_is_new_with(state, 0))) {
         return 0;
@@ -399,7 +415,7 @@ uct_monarch_mlx5_take_receives(uct_monarch_mlx5_iface_t *iface)
     uct_monarch_mlx5_cursor_t cursor = uct_monarch_mlx5_cq_begin(
             &iface->rx_cq, iface->super.settings.rx_max_poll, size);
     unsigned count;
-    unsigned state;
+    uint8_t state;
 
     do {
         state = uct_monarch_mlx5_message_state(cursor.cqe, cursor.owner);
@@ -499,7 +515,7 @@ uct_monarch_mlx5_lone_receive(uct_monarch_mlx5_iface_t *iface)
 {
     uct_monarch_mlx5_cq_t *cq = &iface->rx_cq;
     struct mlx5_cqe64 *cqe    = cq->next;
-    unsigned state            = uct_monarch_mlx5_message_state(cqe, cq->owner);
+    uint8_t state             = uct_monarch_mlx5_message_state(cqe, cq->owner);
 
     if (!uct_monarch_mlx5_is_lone(cq, UCT_MONARCH_MLX5_RX_CQE) ||
         ucs_unlikely(!uct_monarch_iface_may_receive(&iface->super.super)) ||
@@ -541,12 +557,14 @@ uct_monarch_mlx5_lone_send(uct_monarch_mlx5_iface_t *iface)
 
     op  = uct_monarch_rc_op_of(conn->ops.head);
     end = be16toh(cqe->wqe_counter) + 1;
-    if (!uct_monarch_rc_ends_alone(rc, conn, op, end)) {
+    if (!uct_monarch_rc_ends_alone(conn, op, end) ||
+        uct_monarch_rc_lacks_room(rc)) {
         return uct_monarch_mlx5_all_sends(iface, 0);
     }
 
-    uct_monarch_rc_retire_lone(rc, conn, end);
+    uct_monarch_rc_retire_alone(rc, conn, end);
     uct_monarch_mlx5_take_lone(cq, cqe, UCT_MONARCH_MLX5_TX_CQE);
+    rc->tx.is_signaled = 0;
     uct_monarch_rc_invoke_lone(conn, op);
     return uct_monarch_rc_progress_end_lone(rc);
 }
@@ -574,6 +592,10 @@ uct_monarch_mlx5_attend(uct_monarch_mlx5_iface_t *iface)
     unsigned count            = (base->share.mode == UCT_MONARCH_SHARE_BURST);
 
     uct_monarch_rc_end_burst(&iface->super);
+    if ((count > 0) && !uct_monarch_iface_needs_attention(base)) {
+        return count + uct_monarch_mlx5_progress(&base->super.super);
+    }
+
     return uct_monarch_iface_try_enter(base) ?
                    (count + uct_monarch_mlx5_all_work(iface)) :
                    0;
@@ -596,6 +618,13 @@ uct_monarch_mlx5_work(uct_monarch_mlx5_iface_t *iface, unsigned rx_state)
                    uct_monarch_mlx5_sends(iface);
 }
 
+/* As wide as an argument, to which it then needs no extending. */
+static UCS_F_ALWAYS_INLINE unsigned
+uct_monarch_mlx5_cq_state(const uct_monarch_mlx5_cq_t *cq)
+{
+    return *(const volatile uint8_t *)&cq->next->op_own ^ cq->owner;
+}
+
 /* With TX_BATCH a batch is always open, and asks for attention if it is used.
  */
 static UCS_F_ALWAYS_INLINE unsigned
@@ -605,9 +634,8 @@ uct_monarch_mlx5_poll(uct_iface_h tl_iface, int tx_batch)
     uct_monarch_mlx5_iface_t *iface =
             uct_monarch_mlx5_iface(uct_monarch_rc_iface(tl_iface));
     uct_monarch_mlx5_cq_t *rx = &iface->rx_cq, *tx = &iface->tx_cq;
-    unsigned rx_state = uct_monarch_mlx5_cqe_state(rx->next, rx->owner);
-    unsigned is_idle  = rx_state &
-                       uct_monarch_mlx5_cqe_state(tx->next, tx->owner) &
+    unsigned rx_state = uct_monarch_mlx5_cq_state(rx);
+    unsigned is_idle  = rx_state & uct_monarch_mlx5_cq_state(tx) &
                        (tx_batch ? MLX5_CQE_OWNER_MASK : base->share.is_clear);
 
     UCS_STATIC_ASSERT(MLX5_CQE_OWNER_MASK == 1);

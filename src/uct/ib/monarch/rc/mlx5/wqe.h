@@ -14,6 +14,15 @@
 /* A block, less the control segment, an address or a header, and a length. */
 #define UCT_MONARCH_RC_WQE_SMALL 28
 
+/* The bytes of a control segment, whose words are big-endian. */
+enum {
+    UCT_MONARCH_MLX5_AT_MODIFIER = 0,
+    UCT_MONARCH_MLX5_AT_INDEX    = 1,
+    UCT_MONARCH_MLX5_AT_OPCODE   = 3,
+    UCT_MONARCH_MLX5_AT_SIZE     = 7,
+    UCT_MONARCH_MLX5_AT_FLAGS    = offsetof(struct mlx5_wqe_ctrl_seg, fm_ce_se)
+};
+
 typedef struct {
     uct_monarch_mlx5_iface_t *iface;
     uct_monarch_mlx5_txq_t *txq;
@@ -21,6 +30,9 @@ typedef struct {
     unsigned segments; /* so far */
     size_t index;      /* the queue's counter before it */
     size_t length;     /* of its data so far */
+    uint8_t opcode;    /* these three for its control segment */
+    uint8_t modifier;
+    uint32_t word;
     int has_buffers;
     int is_straight; /* it is known not to wrap */
 } uct_monarch_rc_wqe_t;
@@ -45,11 +57,8 @@ static UCS_F_ALWAYS_INLINE void
 uct_monarch_mlx5_set_opcode(uct_monarch_rc_wqe_t *wqe, uint8_t opcode,
                             uint8_t modifier)
 {
-    __be16 index = htobe16(wqe->index);
-
-    wqe->control->opmod_idx_opcode =
-            htobe32(((uint32_t)modifier << 24) | opcode);
-    memcpy((char *)wqe->control + 1, &index, sizeof(index));
+    wqe->opcode   = opcode;
+    wqe->modifier = modifier;
 }
 
 static UCS_F_ALWAYS_INLINE void
@@ -78,11 +87,8 @@ uct_monarch_rc_wqe_begin(uct_monarch_rc_wqe_t *wqe,
     wqe->is_straight = 0;
 
     uct_monarch_mlx5_set_opcode(wqe, opcodes[request->opcode], 0);
-    memset(&wqe->control->signature, 0, sizeof(uint64_t));
-    if (request->opcode == UCT_MONARCH_RC_OPCODE_SEND) {
-        wqe->control->imm = htole32(request->word);
-    }
-
+    wqe->word =
+            (request->opcode == UCT_MONARCH_RC_OPCODE_SEND) ? request->word : 0;
     if (request->opcode >= UCT_MONARCH_RC_OPCODE_WRITE) {
         remote           = uct_monarch_mlx5_segment(wqe);
         remote->raddr    = htobe64(request->remote_addr);
@@ -165,7 +171,7 @@ static inline uint8_t uct_monarch_rc_wqe_restore(uct_monarch_rc_wqe_t *wqe,
 
     uct_monarch_rc_wqe_begin(wqe, iface, txq, &(uct_monarch_rc_request_t){0});
     uct_monarch_mlx5_set_opcode(wqe, opcode, opcode >> 24);
-    wqe->control->imm = old->imm;
+    wqe->word = le32toh(old->imm);
     while (wqe->segments < segments) {
         memcpy(uct_monarch_mlx5_segment(wqe), ++old, UCT_MONARCH_MLX5_SEGMENT);
     }
@@ -186,17 +192,53 @@ uct_monarch_rc_wqe_end(const uct_monarch_rc_wqe_t *wqe)
     return wqe->index + uct_monarch_rc_wqe_units(wqe);
 }
 
-/* Completes the control segment. Returns the queue's new counter. */
-static UCS_F_ALWAYS_INLINE uint16_t
-uct_monarch_mlx5_finish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
+/* Writes the control segment: what the compiler knows in one store, then the
+ * rest. */
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_wqe_finish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
 {
-    uint16_t pi = wqe->index + uct_monarch_rc_wqe_units(wqe);
+    int knows_kind = ucs_is_constant(wqe->opcode) &&
+                     ucs_is_constant(wqe->modifier) && ucs_is_constant(flags);
+    int knows_size                 = ucs_is_constant(wqe->segments);
+    uct_monarch_mlx5_bytes_t known = {0};
+    uint8_t *bytes                 = (uint8_t *)wqe->control;
+    __be16 index                   = htobe16(wqe->index);
+
+    if (knows_kind) {
+        known[UCT_MONARCH_MLX5_AT_MODIFIER] = wqe->modifier;
+        known[UCT_MONARCH_MLX5_AT_OPCODE]   = wqe->opcode;
+        known[UCT_MONARCH_MLX5_AT_FLAGS]    = flags;
+    }
+
+    if (knows_size) {
+        known[UCT_MONARCH_MLX5_AT_SIZE] = wqe->segments;
+    }
+
+    *(uct_monarch_mlx5_bytes_t *)bytes = wqe->txq->control | known;
+    memcpy(&bytes[UCT_MONARCH_MLX5_AT_INDEX], &index, sizeof(index));
+    if (!knows_kind) {
+        bytes[UCT_MONARCH_MLX5_AT_MODIFIER] = wqe->modifier;
+        bytes[UCT_MONARCH_MLX5_AT_OPCODE]   = wqe->opcode;
+        bytes[UCT_MONARCH_MLX5_AT_FLAGS]    = flags;
+    }
+
+    if (!knows_size) {
+        bytes[UCT_MONARCH_MLX5_AT_SIZE] = wqe->segments;
+    }
+
+    if (!ucs_is_constant(wqe->word) || (wqe->word != 0)) {
+        wqe->control->imm = htole32(wqe->word);
+    }
 
     uct_monarch_rc_txq_count(&wqe->txq->super, wqe->has_buffers, wqe->length);
-    wqe->txq->super.pi     = pi;
-    wqe->control->qpn_ds   = wqe->txq->qpn | htobe32(wqe->segments);
-    wqe->control->fm_ce_se = flags;
-    return pi;
+    wqe->txq->super.pi = uct_monarch_rc_wqe_end(wqe);
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_wqe_flag(uct_monarch_rc_wqe_t *wqe, unsigned flag)
+{
+    ucs_compiler_fence(); /* or the whole segment is kept at hand for this */
+    wqe->control->fm_ce_se |= flag;
 }
 
 #endif

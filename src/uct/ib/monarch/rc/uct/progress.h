@@ -53,29 +53,6 @@ uct_monarch_rc_progress_end_lone(uct_monarch_rc_iface_t *iface)
     return 1;
 }
 
-/* Whether a success up to `end` has nothing to do but end `op`, the first. */
-static UCS_F_ALWAYS_INLINE int
-uct_monarch_rc_ends_alone(const uct_monarch_rc_iface_t *iface,
-                          const uct_monarch_rc_conn_t *conn,
-                          const uct_monarch_rc_op_t *op, uint16_t end)
-{
-    return ucs_likely(op != NULL) && ucs_likely(op->end == end) &&
-           ucs_likely(op->super.link.next == NULL) &&
-           ucs_likely(!conn->is_waited) &&
-           ucs_likely(ucs_list_is_empty(&iface->blocked)) &&
-           ucs_likely(iface->tx.cq_available >= iface->tx.cq_low);
-}
-
-/* Then all that is left of uct_monarch_rc_retire and uct_monarch_rc_polled. */
-static UCS_F_ALWAYS_INLINE void
-uct_monarch_rc_retire_lone(uct_monarch_rc_iface_t *iface,
-                           uct_monarch_rc_conn_t *conn, uint16_t end)
-{
-    uct_monarch_rc_free_units(iface, &conn->txq, end);
-    iface->tx.is_signaled = 0;
-    uct_monarch_queue_init(&conn->ops);
-}
-
 /* With no callback before it, it need not go through the `completed` queue. */
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_rc_invoke_lone(uct_monarch_rc_conn_t *conn, uct_monarch_rc_op_t *op)

@@ -24,7 +24,7 @@ uct_monarch_rc_send_inline(const uct_monarch_rc_tx_t *tx, uint32_t word,
 }
 
 /* `op` is a send buffer that holds the message. */
-static UCS_F_ALWAYS_INLINE void
+static UCS_F_ALWAYS_INLINE size_t
 uct_monarch_rc_send_op(const uct_monarch_rc_tx_t *tx, uint32_t word,
                        uct_monarch_rc_op_t *op, size_t length)
 {
@@ -32,7 +32,7 @@ uct_monarch_rc_send_op(const uct_monarch_rc_tx_t *tx, uint32_t word,
 
     uct_monarch_rc_begin_send(&wqe, tx, word);
     uct_monarch_rc_add_op(&wqe, op, length);
-    uct_monarch_rc_post_op(&wqe, tx, op, UCT_MONARCH_RC_OP_BUFFER);
+    return uct_monarch_rc_post_op(&wqe, tx, op, UCT_MONARCH_RC_OP_BUFFER);
 }
 
 static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_am_short_iov(
@@ -188,8 +188,7 @@ uct_monarch_rc_am_bcopy_now(uct_monarch_rc_op_t *op, size_t length)
         return uct_monarch_rc_send_empty(op);
     }
 
-    uct_monarch_rc_send_op(&tx, op->length, op, length);
-    return length;
+    return uct_monarch_rc_send_op(&tx, op->length, op, length);
 }
 
 static UCS_F_NOINLINE ssize_t

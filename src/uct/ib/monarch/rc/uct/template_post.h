@@ -190,25 +190,33 @@ static UCS_F_ALWAYS_INLINE size_t uct_monarch_rc_add_iov(
     return total;
 }
 
-static UCS_F_ALWAYS_INLINE void
+static UCS_F_ALWAYS_INLINE size_t
 uct_monarch_rc_post(uct_monarch_rc_wqe_t *wqe, const uct_monarch_rc_tx_t *tx,
                     int wants_completion)
 {
     uct_monarch_rc_iface_t *iface = tx->iface;
-    uct_monarch_rc_conn_t *conn   = tx->conn;
-    unsigned flags                = conn->txq.fence;
+    uct_monarch_rc_txq_t *txq     = &tx->conn->txq;
     int units                     = uct_monarch_rc_wqe_units(wqe);
 
-    conn->txq.fence = 0;
-    if (wants_completion || ucs_unlikely((conn->txq.unsignaled -= units) < 0) ||
-        ucs_unlikely(iface->tx.cq_available < iface->tx.cq_low)) {
-        conn->txq.unsignaled = iface->tx.max_unsignaled;
-        flags |= UCT_MONARCH_RC_WQE_SIGNAL;
+    uct_monarch_rc_wqe_finish(wqe,
+                              wants_completion ? UCT_MONARCH_RC_WQE_SIGNAL : 0);
+    if (wants_completion) {
+        txq->unsignaled = iface->tx.max_unsignaled;
+    } else if (ucs_unlikely((txq->unsignaled -= units) < 0) ||
+               ucs_unlikely(iface->tx.cq_available < iface->tx.cq_low)) {
+        txq->unsignaled = iface->tx.max_unsignaled;
+        uct_monarch_rc_wqe_flag(wqe, UCT_MONARCH_RC_WQE_SIGNAL);
     }
 
-    conn->txq.available -= units;
+    txq->available -= units;
     iface->tx.cq_available -= units;
-    uct_monarch_rc_wqe_post(wqe, flags, wants_completion);
+    if (ucs_unlikely(txq->fence != 0)) {
+        ucs_compiler_fence(); /* so that the test needs no register */
+        uct_monarch_rc_wqe_flag(wqe, txq->fence);
+        txq->fence = 0;
+    }
+
+    return uct_monarch_rc_wqe_post(wqe, wants_completion);
 }
 
 /* uct_monarch_rc_op_attach before the request, so `end` is left to be set. */
@@ -222,13 +230,13 @@ uct_monarch_rc_enqueue(const uct_monarch_rc_tx_t *tx, uct_monarch_rc_op_t *op,
 }
 
 /* Posts the request that ends `op`. */
-static UCS_F_ALWAYS_INLINE void
+static UCS_F_ALWAYS_INLINE size_t
 uct_monarch_rc_post_op(uct_monarch_rc_wqe_t *wqe, const uct_monarch_rc_tx_t *tx,
                        uct_monarch_rc_op_t *op, uct_monarch_rc_op_kind_t kind)
 {
     op->end = uct_monarch_rc_wqe_end(wqe);
     uct_monarch_rc_enqueue(tx, op, kind);
-    uct_monarch_rc_post(wqe, tx, kind != UCT_MONARCH_RC_OP_BUFFER);
+    return uct_monarch_rc_post(wqe, tx, kind != UCT_MONARCH_RC_OP_BUFFER);
 }
 
 /* Has `comp`, if any, hear when the last request completes. */

@@ -124,8 +124,7 @@ static ssize_t uct_monarch_rc_put_bcopy(uct_ep_h ep, uct_pack_callback_t pack,
     uct_monarch_rc_begin_rma(&wqe, &tx, UCT_MONARCH_RC_OPCODE_WRITE,
                              remote_addr, rkey);
     uct_monarch_rc_add_op(&wqe, op, length);
-    uct_monarch_rc_post_op(&wqe, &tx, op, UCT_MONARCH_RC_OP_BUFFER);
-    return length;
+    return uct_monarch_rc_post_op(&wqe, &tx, op, UCT_MONARCH_RC_OP_BUFFER);
 }
 
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_rc_rma_zcopy_any(

@@ -4,23 +4,24 @@
 
 #include "rc/verbs/batch.h"
 
-static UCS_F_ALWAYS_INLINE void
-uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags,
-                        int wants_completion)
+static UCS_F_ALWAYS_INLINE size_t
+uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, int wants_completion)
 {
     struct ibv_send_wr *wr = &wqe->iface->wr;
     int error;
 
-    if (uct_monarch_verbs_try_batch(wqe, flags)) {
-        return;
+    if (uct_monarch_verbs_try_batch(wqe, wqe->flags)) {
+        return wqe->length;
     }
 
-    uct_monarch_verbs_fill(wr, &wqe->iface->sge, wqe, flags);
+    uct_monarch_verbs_fill(wr, &wqe->iface->sge, wqe, wqe->flags);
 
     error = ibv_post_send(wqe->txq->verbs, wr, &wqe->iface->bad_wr);
     if (ucs_unlikely(error != 0)) {
         uct_monarch_rc_txq_refused(&wqe->txq->super, error);
     }
+
+    return wqe->length;
 }
 
 #define UCT_MONARCH_RC_SENDER uct_monarch_verbs_classic_sender

@@ -28,20 +28,19 @@ uct_monarch_verbs_wr_request(struct ibv_qp_ex *qp,
     }
 }
 
-static UCS_F_ALWAYS_INLINE void
-uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags,
-                        int wants_completion)
+static UCS_F_ALWAYS_INLINE size_t
+uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, int wants_completion)
 {
     struct ibv_qp_ex *qp      = wqe->txq->extended;
     const struct ibv_sge *sge = wqe->shadow->pieces;
     int error;
 
-    if (uct_monarch_verbs_try_batch(wqe, flags)) {
-        return;
+    if (uct_monarch_verbs_try_batch(wqe, wqe->flags)) {
+        return wqe->length;
     }
 
-    qp->wr_id    = uct_monarch_verbs_finish(wqe, flags);
-    qp->wr_flags = uct_monarch_verbs_flags(wqe, flags);
+    qp->wr_id    = uct_monarch_verbs_finish(wqe, wqe->flags);
+    qp->wr_flags = uct_monarch_verbs_flags(wqe, wqe->flags);
     ibv_wr_start(qp);
     uct_monarch_verbs_wr_request(qp, &wqe->request);
     if (wqe->is_inline) {
@@ -56,6 +55,8 @@ uct_monarch_rc_wqe_post(uct_monarch_rc_wqe_t *wqe, unsigned flags,
     if (ucs_unlikely(error != 0)) {
         uct_monarch_rc_txq_refused(&wqe->txq->super, error);
     }
+
+    return wqe->length;
 }
 
 #define UCT_MONARCH_RC_SENDER uct_monarch_verbs_extended_sender

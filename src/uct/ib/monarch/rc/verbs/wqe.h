@@ -23,6 +23,7 @@ typedef struct {
     size_t length;
     int is_inline;
     unsigned num_sge;
+    unsigned flags;
 } uct_monarch_rc_wqe_t;
 
 static UCS_F_ALWAYS_INLINE void
@@ -98,6 +99,18 @@ static UCS_F_ALWAYS_INLINE uint16_t
 uct_monarch_rc_wqe_end(const uct_monarch_rc_wqe_t *wqe)
 {
     return wqe->txq->super.pi + 1;
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_wqe_finish(uct_monarch_rc_wqe_t *wqe, unsigned flags)
+{
+    wqe->flags = flags;
+}
+
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_rc_wqe_flag(uct_monarch_rc_wqe_t *wqe, unsigned flag)
+{
+    wqe->flags |= flag;
 }
 
 /* A request has one unit, and so never wraps. */
