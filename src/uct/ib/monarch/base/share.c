@@ -15,8 +15,17 @@
 /* Requests that ring alone after a lead that began no burst. */
 #define UCT_MONARCH_SHARE_RETRY 128
 
-/* Seconds until the backstop looks. A stream pays for one wake-up in each. */
-#define UCT_MONARCH_SHARE_TICK 250e-6
+/*
+ * Seconds until the backstop looks. A stream pays for a wake-up in each tick.
+ * They vary, so that a program that repeats itself is seen in all of its
+ * phases.
+ */
+#define UCT_MONARCH_SHARE_MIN_TICK 50e-6
+#define UCT_MONARCH_SHARE_MAX_TICK 750e-6
+#define UCT_MONARCH_SHARE_GOLDEN   0.618034
+
+/* Doorbells that take about as long as arming the backstop. */
+#define UCT_MONARCH_SHARE_MIN_SAVED 16
 
 /* An owner that returns this long after the backstop had left the burst. */
 #define UCT_MONARCH_SHARE_LATE 20e-6
@@ -42,8 +51,12 @@ uct_monarch_share_lock(uct_monarch_share_t *share)
 static UCT_MONARCH_COLD void uct_monarch_share_arm(uct_monarch_share_t *share)
 {
     pthread_mutex_lock(&share->backstop_lock);
-    uct_monarch_alarm_set(&share->backstop,
-                          uct_monarch_now() + UCT_MONARCH_SHARE_TICK);
+    share->phase = fmod(share->phase + UCT_MONARCH_SHARE_GOLDEN, 1);
+    uct_monarch_alarm_set(
+            &share->backstop,
+            uct_monarch_now() + UCT_MONARCH_SHARE_MIN_TICK +
+                    (share->phase * (UCT_MONARCH_SHARE_MAX_TICK -
+                                     UCT_MONARCH_SHARE_MIN_TICK)));
     pthread_mutex_unlock(&share->backstop_lock);
     uct_monarch_alarm_program(&share->backstop);
 }
@@ -89,6 +102,7 @@ static void uct_monarch_share_on_tick(uct_monarch_alarm_t *backstop)
 
 ucs_status_t uct_monarch_share_start(uct_monarch_share_t *share)
 {
+    share->saved = UCT_MONARCH_SHARE_MIN_SAVED;
     ucs_spinlock_init(&share->lock, 0);
     pthread_mutex_init(&share->backstop_lock, NULL);
     return uct_monarch_alarm_init(&share->backstop, &share->backstop_lock,
@@ -105,10 +119,19 @@ void uct_monarch_share_stop(uct_monarch_share_t *share)
     uct_monarch_alarm_cleanup(&share->backstop);
 }
 
+/* A program that keeps losing by bursts soon has the longest pause. */
+static void uct_monarch_share_pause(uct_monarch_share_t *share, double from)
+{
+    share->pause     = fmin(fmax(share->pause * 8, UCT_MONARCH_SHARE_MIN_PAUSE),
+                            UCT_MONARCH_SHARE_MAX_PAUSE);
+    share->pause_end = from + share->pause;
+    share->saved     = UCT_MONARCH_SHARE_MIN_SAVED;
+}
+
 /*
  * With the lock, after the backstop has rung. Returns whether the owner was
- * still sending then. A program that computes after its bursts soon has the
- * longest pause; a stream that was merely preempted has a short one.
+ * still sending then. A stream that is preempted now and then has only short
+ * pauses.
  */
 static UCT_MONARCH_COLD int uct_monarch_share_judge(uct_monarch_share_t *share)
 {
@@ -119,9 +142,7 @@ static UCT_MONARCH_COLD int uct_monarch_share_judge(uct_monarch_share_t *share)
     if (is_prompt) {
         share->pause /= 2;
     } else {
-        share->pause = fmin(fmax(share->pause * 8, UCT_MONARCH_SHARE_MIN_PAUSE),
-                            UCT_MONARCH_SHARE_MAX_PAUSE);
-        share->pause_end = now + share->pause;
+        uct_monarch_share_pause(share, now);
     }
 
     return is_prompt;
@@ -134,6 +155,23 @@ static int uct_monarch_share_is_paused(uct_monarch_share_t *share)
     }
 
     return share->pause_end != 0;
+}
+
+/* Before the backstop is armed anew: bursts must have paid for the last time.
+ */
+static UCT_MONARCH_COLD int
+uct_monarch_share_is_worth_arming(uct_monarch_share_t *share)
+{
+    if (share->saved < UCT_MONARCH_SHARE_MIN_SAVED) {
+        uct_monarch_share_pause(share, share->armed_at);
+        if (uct_monarch_share_is_paused(share)) {
+            return 0;
+        }
+    }
+
+    share->saved    = 0;
+    share->armed_at = uct_monarch_now();
+    return 1;
 }
 
 /* With the lock, which it lets go of. */
@@ -150,6 +188,7 @@ uct_monarch_share_ring_burst(uct_monarch_share_t *share, int goes_on)
 {
     uct_monarch_share_lock(share);
     share->ring(share);
+    share->saved += ucs_max(-share->countdown - 1, 0);
     share->countdown = 0;
     if (ucs_unlikely(share->rescued_at != 0)) {
         if (uct_monarch_share_judge(share) && goes_on) {
@@ -184,6 +223,26 @@ void uct_monarch_share_turn_to(uct_monarch_share_t *share, const void *queue)
     share->countdown = UCT_MONARCH_SHARE_AFTER_LEAD;
 }
 
+/* Returns whether it has. */
+static int uct_monarch_share_begin_burst(uct_monarch_share_t *share)
+{
+    if (uct_monarch_share_is_paused(share)) {
+        return 0;
+    }
+
+    uct_monarch_share_lock(share);
+    if (!share->is_armed && !uct_monarch_share_is_worth_arming(share)) {
+        ucs_spin_unlock(&share->lock);
+        return 0;
+    }
+
+    uct_monarch_share_set_mode(share, UCT_MONARCH_SHARE_BURST);
+    share->countdown  = -1;
+    share->max_length = UCT_MONARCH_SHARE_MAX_LENGTH;
+    uct_monarch_share_watch(share);
+    return 1;
+}
+
 static UCS_F_NOINLINE void
 uct_monarch_share_end_lead(uct_monarch_share_t *share, const void *queue,
                            size_t length)
@@ -193,15 +252,11 @@ uct_monarch_share_end_lead(uct_monarch_share_t *share, const void *queue,
         share->countdown = UCT_MONARCH_SHARE_RETRY;
     } else if (share->countdown == UCT_MONARCH_SHARE_LEAD_ENDS) {
         share->queue = queue;
-    } else if ((queue != share->queue) || uct_monarch_share_is_paused(share)) {
-        share->countdown = UCT_MONARCH_SHARE_RETRY;
-    } else {
-        uct_monarch_share_set_mode(share, UCT_MONARCH_SHARE_BURST);
-        share->countdown  = -1;
-        share->max_length = UCT_MONARCH_SHARE_MAX_LENGTH;
-        uct_monarch_share_lock(share);
-        uct_monarch_share_watch(share);
+    } else if ((queue == share->queue) &&
+               uct_monarch_share_begin_burst(share)) {
         return;
+    } else {
+        share->countdown = UCT_MONARCH_SHARE_RETRY;
     }
 
     share->ring(share);

@@ -46,7 +46,9 @@ struct uct_monarch_share {
     size_t max_length; /* of a request's buffers, for it to wait */
     uct_monarch_share_ring_t ring;
     const void *queue; /* of the request that ended the lead */
-    double pause;      /* the latest, in seconds, and its end */
+    size_t saved;      /* doorbells, since it last armed the backstop */
+    double armed_at;
+    double pause; /* the latest, in seconds, and its end */
     double pause_end;
 
     /* Under the lock, as are the NIC's record and register in a burst */
@@ -58,6 +60,7 @@ struct uct_monarch_share {
 
     uct_monarch_alarm_t backstop;
     pthread_mutex_t backstop_lock;
+    double phase; /* under that: from 0 to 1, for the length of a tick */
 };
 
 /* Allows bursts. `share` is zeroed, but for its `ring`. */

@@ -26,27 +26,33 @@ uct_monarch_srd_buffer_data(uct_monarch_buffer_t *buffer)
 }
 
 static UCS_F_ALWAYS_INLINE void
+uct_monarch_srd_retire(uct_monarch_srd_iface_t *iface, uct_monarch_srd_ep_t *ep,
+                       uct_monarch_srd_op_t *op)
+{
+    ++ep->available;
+    uct_monarch_srd_op_release(iface, op);
+}
+
+static UCS_F_ALWAYS_INLINE void
 uct_monarch_srd_complete(uct_monarch_srd_iface_t *iface,
                          uct_monarch_srd_op_t *op, unsigned code)
 {
     uct_monarch_srd_ep_t *ep = op->ep;
-    unsigned kind            = op->kind;
+    int is_usual             = ucs_likely(code == UCT_MONARCH_EFA_OK) &&
+                   ucs_likely(!ep->is_waited);
 
-    if (ucs_unlikely((code | ep->is_waited) ||
-                     (kind > UCT_MONARCH_SRD_OP_ZCOPY))) {
-        if (!iface->is_purged) {
-            uct_monarch_srd_complete_slow(iface, op, code);
-        }
-
-        return;
-    }
-
-    ++ep->available;
-    uct_monarch_srd_op_release(iface, op);
-    if (kind == UCT_MONARCH_SRD_OP_BUFFER) {
+    if (is_usual && (op->kind == UCT_MONARCH_SRD_OP_PLAIN)) {
+        uct_monarch_srd_retire(iface, ep, op);
+    } else if (is_usual && (op->kind == UCT_MONARCH_SRD_OP_BUFFER)) {
+        uct_monarch_srd_retire(iface, ep, op);
         uct_monarch_pool_put(op->buffer);
-    } else if ((kind == UCT_MONARCH_SRD_OP_ZCOPY) && (op->comp != NULL)) {
-        uct_monarch_invoke_completion(op->comp, UCS_OK);
+    } else if (is_usual && ucs_likely(op->kind == UCT_MONARCH_SRD_OP_ZCOPY)) {
+        uct_monarch_srd_retire(iface, ep, op);
+        if (op->comp != NULL) {
+            uct_monarch_invoke_completion(op->comp, UCS_OK);
+        }
+    } else if (!iface->is_purged) {
+        uct_monarch_srd_complete_slow(iface, op, code);
     }
 }
 

@@ -9,21 +9,19 @@ static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_srd_poll_tx(uct_monarch_srd_iface_t *iface, int is_direct)
 {
     uct_monarch_srd_cq_t *cq = &iface->tx.cq;
+    unsigned left            = iface->settings.tx_max_poll;
     const uct_monarch_efa_cqe_t *cqe;
-    unsigned count = 0;
 
-    while ((count < iface->settings.tx_max_poll) &&
-           uct_monarch_srd_cq_is_ready(cq, is_direct)) {
-        ++count;
-        cqe = uct_monarch_srd_cq_pop(cq, is_direct);
+    if (!uct_monarch_srd_cq_take(cq, is_direct, &cqe)) {
+        return 0;
+    }
+
+    do {
         uct_monarch_srd_complete(iface, iface->tx.ops[cqe->id], cqe->status);
-    }
+    } while ((--left > 0) && uct_monarch_srd_cq_take(cq, is_direct, &cqe));
 
-    if (count > 0) {
-        uct_monarch_srd_cq_return(cq);
-    }
-
-    return count;
+    uct_monarch_srd_cq_return(cq);
+    return iface->settings.tx_max_poll - left;
 }
 
 static UCS_F_ALWAYS_INLINE void
@@ -62,22 +60,20 @@ static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_srd_poll_rx(uct_monarch_srd_iface_t *iface, int is_direct)
 {
     uct_monarch_srd_cq_t *cq = &iface->rx.cq;
+    unsigned left            = iface->settings.rx_max_poll;
     const uct_monarch_efa_cqe_t *cqe;
-    unsigned count = 0;
 
-    while ((count < iface->settings.rx_max_poll) &&
-           uct_monarch_srd_cq_is_ready(cq, is_direct)) {
-        ++count;
-        cqe = uct_monarch_srd_cq_pop(cq, is_direct);
+    if (!uct_monarch_srd_cq_take(cq, is_direct, &cqe)) {
+        return 0;
+    }
+
+    do {
         uct_monarch_srd_receive(iface, cqe, is_direct);
-    }
+    } while ((--left > 0) && uct_monarch_srd_cq_take(cq, is_direct, &cqe));
 
-    if (count > 0) {
-        uct_monarch_srd_cq_return(cq);
-        uct_monarch_srd_announce_receives(iface, is_direct);
-    }
-
-    return count;
+    uct_monarch_srd_cq_return(cq);
+    uct_monarch_srd_announce_receives(iface, is_direct);
+    return iface->settings.rx_max_poll - left;
 }
 
 static unsigned uct_monarch_srd_attend(uct_monarch_srd_iface_t *iface)
@@ -151,7 +147,7 @@ static UCS_F_NOINLINE unsigned
 uct_monarch_srd_work_after_burst(uct_monarch_srd_iface_t *iface)
 {
     uct_monarch_share_end_burst(&iface->super.share);
-    return 1 + uct_monarch_srd_work_direct(iface);
+    return 1 + uct_monarch_srd_progress_direct(&iface->super.super.super);
 }
 
 unsigned uct_monarch_srd_progress_direct(uct_iface_h tl_iface)

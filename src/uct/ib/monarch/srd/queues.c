@@ -93,20 +93,25 @@ static void uct_monarch_srd_ring_held(uct_monarch_share_t *share)
     uct_monarch_srd_tx_t *tx =
             &ucs_container_of(share, uct_monarch_srd_iface_t, super.share)->tx;
     unsigned pi    = __atomic_load_n(&tx->burst_pi, __ATOMIC_ACQUIRE);
-    unsigned ci    = tx->burst_ci, end;
-    uint32_t index = tx->index, size = tx->size;
-    uct_monarch_efa_wqe_t *ring = tx->ring;
+    unsigned ci    = tx->burst_ci;
+    uint32_t index = tx->index;
+    unsigned count, offset, end;
+    uct_monarch_efa_wqe_t *slot;
+    uct_monarch_srd_words_t phase;
 
-    while (ci != pi) {
+    /* The end of the ring gets a doorbell too, so that a lap has one phase. */
+    for (; ci != pi; index += count) {
+        offset = index & (tx->size - 1);
+        count  = ucs_min(ucs_min(pi - ci, tx->max_batch), tx->size - offset);
+        slot   = &tx->ring[offset];
+        phase  = uct_monarch_srd_phase(tx, index);
         uct_monarch_barrier_before_ring();
-        for (end = ci + ucs_min(pi - ci, tx->max_batch); ci != end;
-             ++ci, ++index) {
-            uct_monarch_srd_write_wqe(&ring[index & (size - 1)],
-                                      tx->burst[ci % UCT_MONARCH_SHARE_COUNT],
-                                      index & size);
+        for (end = ci + count; ci != end; ++ci) {
+            uct_monarch_srd_write_wqe(
+                    slot++, tx->burst[ci % UCT_MONARCH_SHARE_COUNT], phase);
         }
 
-        uct_monarch_srd_announce_sends(tx, index);
+        uct_monarch_srd_announce_sends(tx, index + count);
     }
 
     tx->burst_ci = ci;
@@ -275,26 +280,24 @@ void uct_monarch_srd_batch_post(uct_monarch_srd_iface_t *iface)
     }
 }
 
+UCS_F_NOINLINE void
+uct_monarch_srd_share(uct_monarch_srd_iface_t *iface, size_t length)
+{
+    uct_monarch_iface_share(&iface->super, &iface->tx, length);
+}
+
 void uct_monarch_srd_hold(uct_monarch_srd_iface_t *iface,
                           uct_monarch_srd_op_t *op, size_t length)
 {
-    uct_monarch_share_t *share = &iface->super.share;
-    uct_monarch_srd_tx_t *tx   = &iface->tx;
-
-    if (share->mode == UCT_MONARCH_SHARE_BATCH) {
-        uct_monarch_queue_push(&tx->batch, &op->super.link);
-        if (tx->batchers == 0) {
-            uct_monarch_srd_batch_post(iface);
-        }
-
+    if (iface->super.share.mode == UCT_MONARCH_SHARE_NONE) {
+        uct_monarch_srd_burst_add(&iface->tx, op);
+        uct_monarch_srd_share(iface, length);
         return;
     }
 
-    tx->burst[tx->burst_pi % UCT_MONARCH_SHARE_COUNT] = &op->wqe;
-    __atomic_store_n(&tx->burst_pi, tx->burst_pi + 1, __ATOMIC_RELEASE);
-    if ((share->mode != UCT_MONARCH_SHARE_BURST) ||
-        !uct_monarch_share_may_wait(share, 1, length)) {
-        uct_monarch_iface_share(&iface->super, tx, length);
+    uct_monarch_queue_push(&iface->tx.batch, &op->super.link);
+    if (iface->tx.batchers == 0) {
+        uct_monarch_srd_batch_post(iface);
     }
 }
 

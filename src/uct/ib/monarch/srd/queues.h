@@ -24,7 +24,10 @@ void uct_monarch_srd_batch_end(uct_monarch_srd_iface_t *iface);
 /* Hands over the batch so far, or ends a burst. */
 void uct_monarch_srd_batch_post(uct_monarch_srd_iface_t *iface);
 
-/* For a request that does not ring alone. `length` is of its buffers. */
+/* uct_monarch_iface_share, for the request that was added last. */
+void uct_monarch_srd_share(uct_monarch_srd_iface_t *iface, size_t length);
+
+/* For a request that does not ring alone, outside a burst. */
 void uct_monarch_srd_hold(uct_monarch_srd_iface_t *iface,
                           uct_monarch_srd_op_t *op, size_t length);
 
@@ -65,22 +68,30 @@ uct_monarch_srd_ring(uint32_t *doorbell, uint32_t value)
     *(volatile uint32_t *)doorbell = value;
 }
 
+typedef uint16_t uct_monarch_srd_words_t
+        __attribute__((vector_size(16), may_alias));
+
+/* What the first words of a request at `index` have to add. */
+static UCS_F_ALWAYS_INLINE uct_monarch_srd_words_t
+uct_monarch_srd_phase(const uct_monarch_srd_tx_t *tx, uint32_t index)
+{
+    if (index & tx->size) {
+        return (uct_monarch_srd_words_t){0, UCT_MONARCH_EFA_PHASE};
+    }
+
+    return (uct_monarch_srd_words_t){0};
+}
+
 /* The send ring is the device's memory: each word once, and in order. */
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_srd_write_wqe(uct_monarch_efa_wqe_t *slot,
-                          const uct_monarch_efa_wqe_t *wqe, int is_odd_lap)
+                          const uct_monarch_efa_wqe_t *wqe,
+                          uct_monarch_srd_words_t phase)
 {
-    typedef uint16_t words_t __attribute__((vector_size(16), may_alias));
-    const words_t phase  = {0, UCT_MONARCH_EFA_PHASE};
-    volatile words_t *to = (words_t *)slot;
-    const words_t *from  = (const words_t *)wqe;
-    words_t first = from[0];
+    volatile uct_monarch_srd_words_t *to = (uct_monarch_srd_words_t *)slot;
+    const uct_monarch_srd_words_t *from  = (const uct_monarch_srd_words_t *)wqe;
 
-    if (is_odd_lap) {
-        first |= phase;
-    }
-
-    to[0] = first;
+    to[0] = from[0] | phase;
     to[1] = from[1];
     to[2] = from[2];
     to[3] = from[3];
@@ -91,7 +102,7 @@ uct_monarch_srd_write_at(const uct_monarch_srd_tx_t *tx, uint32_t index,
                          const uct_monarch_efa_wqe_t *wqe)
 {
     uct_monarch_srd_write_wqe(&tx->ring[index & (tx->size - 1)], wqe,
-                              index & tx->size);
+                              uct_monarch_srd_phase(tx, index));
 }
 
 /* The ring has requests up to `index`. */
@@ -103,17 +114,38 @@ uct_monarch_srd_announce_sends(uct_monarch_srd_tx_t *tx, uint32_t index)
     uct_monarch_srd_ring(tx->doorbell, (uint16_t)index);
 }
 
+static UCS_F_ALWAYS_INLINE void
+uct_monarch_srd_burst_add(uct_monarch_srd_tx_t *tx,
+                          const uct_monarch_srd_op_t *op)
+{
+    unsigned pi = tx->burst_pi;
+
+    tx->burst[pi % UCT_MONARCH_SHARE_COUNT] = &op->wqe;
+    __atomic_store_n(&tx->burst_pi, pi + 1, __ATOMIC_RELEASE);
+}
+
 /* `length` is of its buffers. */
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_srd_post_sized(uct_monarch_srd_iface_t *iface,
                            uct_monarch_srd_op_t *op, unsigned flags,
                            size_t length)
 {
+    uct_monarch_share_t *share = &iface->super.share;
     uint32_t index;
 
     op->wqe.flags = flags | UCT_MONARCH_EFA_WHOLE;
-    if (!uct_monarch_share_rings_alone(&iface->super.share)) {
-        uct_monarch_srd_hold(iface, op, length);
+    if (!uct_monarch_share_rings_alone(share)) {
+        if (ucs_unlikely(share->mode != UCT_MONARCH_SHARE_BURST)) {
+            uct_monarch_srd_hold(iface, op, length);
+            return;
+        }
+
+        uct_monarch_srd_burst_add(&iface->tx, op);
+        if (!uct_monarch_share_may_wait(
+                    share, !ucs_is_constant(length) || (length > 0), length)) {
+            uct_monarch_srd_share(iface, length);
+        }
+
         return;
     }
 
@@ -166,25 +198,18 @@ uct_monarch_srd_op_release(uct_monarch_srd_iface_t *iface,
     ++iface->tx.available;
 }
 
-/* Whether there is a completion, which `next` then points to until it is
- * popped. */
 static UCS_F_ALWAYS_INLINE int
 uct_monarch_srd_cq_is_ready(uct_monarch_srd_cq_t *cq, int is_direct)
 {
     if (!is_direct) {
-        cq->next = uct_monarch_srd_verbs_peek(cq);
-        return cq->next != NULL;
+        return uct_monarch_srd_verbs_peek(cq) != NULL;
     }
 
-    if ((*(const volatile uint8_t *)&cq->next->flags ^ cq->phase) &
-        UCT_MONARCH_EFA_CQE_PHASE) {
-        return 0;
-    }
-
-    uct_monarch_barrier_after_owner();
-    return 1;
+    return !((*(const volatile uint8_t *)&cq->next->flags ^ cq->phase) &
+             UCT_MONARCH_EFA_CQE_PHASE);
 }
 
+/* The queue is ready. */
 static UCS_F_ALWAYS_INLINE const uct_monarch_efa_cqe_t *
 uct_monarch_srd_cq_pop(uct_monarch_srd_cq_t *cq, int is_direct)
 {
@@ -192,7 +217,7 @@ uct_monarch_srd_cq_pop(uct_monarch_srd_cq_t *cq, int is_direct)
 
     if (!is_direct) {
         cq->has_entry = 0;
-        return cqe;
+        return &cq->entry;
     }
 
     ++cq->index;
@@ -201,7 +226,21 @@ uct_monarch_srd_cq_pop(uct_monarch_srd_cq_t *cq, int is_direct)
         cq->phase ^= UCT_MONARCH_EFA_CQE_PHASE;
     }
 
+    uct_monarch_barrier_after_owner();
     return cqe;
+}
+
+/* Pops a completion, if there is one. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_srd_cq_take(uct_monarch_srd_cq_t *cq, int is_direct,
+                        const uct_monarch_efa_cqe_t **cqe_p)
+{
+    if (!uct_monarch_srd_cq_is_ready(cq, is_direct)) {
+        return 0;
+    }
+
+    *cqe_p = uct_monarch_srd_cq_pop(cq, is_direct);
+    return 1;
 }
 
 /* Gives the entries that were popped back to the device. */

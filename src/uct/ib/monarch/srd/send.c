@@ -160,9 +160,9 @@ uct_monarch_srd_am_short_slow(uct_ep_h ep, uint8_t id, uint64_t header,
     return uct_monarch_srd_am_short_iov(ep, id, iov, 2);
 }
 
-static ucs_status_t
-uct_monarch_srd_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
-                         const void *payload, unsigned length)
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_monarch_srd_send_inline(uct_ep_h tl_ep, uint8_t id, uint64_t header,
+                            const void *payload, unsigned length)
 {
     uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
     size_t total             = sizeof(header) + length;
@@ -182,6 +182,28 @@ uct_monarch_srd_am_short(uct_ep_h tl_ep, uint8_t id, uint64_t header,
     return UCS_OK;
 }
 
+static UCS_F_NOINLINE ucs_status_t
+uct_monarch_srd_am_short_any(uct_ep_h ep, uint8_t id, uint64_t header,
+                             const void *payload, unsigned length)
+{
+    return uct_monarch_srd_send_inline(ep, id, header, payload, length);
+}
+
+/* With no payload, or one word of it, the compiler knows the whole request. */
+static ucs_status_t
+uct_monarch_srd_am_short(uct_ep_h ep, uint8_t id, uint64_t header,
+                         const void *payload, unsigned length)
+{
+    if (length == 0) {
+        return uct_monarch_srd_send_inline(ep, id, header, NULL, 0);
+    } else if (length == sizeof(uint64_t)) {
+        return uct_monarch_srd_send_inline(ep, id, header, payload,
+                                           sizeof(uint64_t));
+    }
+
+    return uct_monarch_srd_am_short_any(ep, id, header, payload, length);
+}
+
 static UCS_F_NOINLINE void
 uct_monarch_srd_watch(uct_monarch_srd_ep_t *ep, uint8_t id, unsigned flags,
                       const void *message, size_t length)
@@ -192,26 +214,16 @@ uct_monarch_srd_watch(uct_monarch_srd_ep_t *ep, uint8_t id, unsigned flags,
     }
 }
 
-static ssize_t uct_monarch_srd_am_bcopy(uct_ep_h tl_ep, uint8_t id,
-                                        uct_pack_callback_t pack, void *arg,
-                                        unsigned flags)
+static UCS_F_ALWAYS_INLINE size_t
+uct_monarch_srd_send_buffer(uct_monarch_srd_ep_t *ep, uint8_t id,
+                            uct_pack_callback_t pack, void *arg, unsigned flags)
 {
-    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
-    uct_monarch_buffer_t *buffer;
+    uct_monarch_buffer_t *buffer =
+            uct_monarch_pool_take(&uct_monarch_srd_ep_iface(ep)->tx.buffers);
+    size_t length = pack(uct_monarch_srd_buffer_data(buffer), arg);
     uct_monarch_srd_op_t *op;
-    ucs_status_t status;
-    size_t length;
 
-    status =
-            uct_monarch_srd_enter_message(ep, id, UCT_MONARCH_SRD_NEEDS_BUFFER);
-    if (ucs_unlikely(status != UCS_OK)) {
-        uct_monarch_srd_watch(ep, id, flags, NULL, 0);
-        return status;
-    }
-
-    buffer = uct_monarch_pool_take(&uct_monarch_srd_ep_iface(ep)->tx.buffers);
-    length = pack(uct_monarch_srd_buffer_data(buffer), arg);
-    if (ucs_unlikely(flags & UCT_MONARCH_SEND_FLAGS_WATCH)) {
+    if (flags & UCT_MONARCH_SEND_FLAGS_WATCH) {
         uct_monarch_srd_watch(ep, id, flags,
                               uct_monarch_srd_buffer_data(buffer), length);
     }
@@ -221,6 +233,37 @@ static ssize_t uct_monarch_srd_am_bcopy(uct_ep_h tl_ep, uint8_t id,
     op->wqe.buffers[0] = uct_monarch_srd_pool_piece(buffer, length);
     uct_monarch_srd_post_message(ep, op, id, 0, length > 0, length);
     return length;
+}
+
+static UCS_F_NOINLINE ssize_t uct_monarch_srd_am_bcopy_slow(
+        uct_monarch_srd_ep_t *ep, uint8_t id, uct_pack_callback_t pack,
+        void *arg, unsigned flags)
+{
+    ucs_status_t status =
+            uct_monarch_srd_enter_message(ep, id, UCT_MONARCH_SRD_NEEDS_BUFFER);
+
+    if (status != UCS_OK) {
+        uct_monarch_srd_watch(ep, id, flags, NULL, 0);
+        return status;
+    }
+
+    return uct_monarch_srd_send_buffer(ep, id, pack, arg, flags);
+}
+
+static ssize_t uct_monarch_srd_am_bcopy(uct_ep_h tl_ep, uint8_t id,
+                                        uct_pack_callback_t pack, void *arg,
+                                        unsigned flags)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+
+    if (!uct_monarch_srd_is_open(ep, UCT_MONARCH_SRD_NEEDS_CREDIT |
+                                             UCT_MONARCH_SRD_NEEDS_BUFFER) ||
+        ucs_unlikely(id >= UCT_AM_ID_MAX) ||
+        ucs_unlikely(flags & UCT_MONARCH_SEND_FLAGS_WATCH)) {
+        return uct_monarch_srd_am_bcopy_slow(ep, id, pack, arg, flags);
+    }
+
+    return uct_monarch_srd_send_buffer(ep, id, pack, arg, 0);
 }
 
 static ucs_status_t
@@ -266,24 +309,13 @@ uct_monarch_srd_am_zcopy(uct_ep_h tl_ep, uint8_t id, const void *header,
 }
 
 /* The device takes no inline data for a write. */
-static ucs_status_t
-uct_monarch_srd_put_short(uct_ep_h tl_ep, const void *buffer, unsigned length,
-                          uint64_t remote_addr, uct_rkey_t rkey)
+static UCS_F_ALWAYS_INLINE ucs_status_t
+uct_monarch_srd_put_copy(uct_monarch_srd_ep_t *ep, const void *buffer,
+                         unsigned length, uint64_t remote_addr, uct_rkey_t rkey)
 {
-    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
-    uct_monarch_srd_op_t *op;
-    ucs_status_t status;
+    uct_monarch_srd_op_t *op =
+            uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_PLAIN);
 
-    if (ucs_unlikely(length > UCT_MONARCH_SRD_MAX_SHORT)) {
-        return uct_monarch_refuse("length", length, UCT_MONARCH_SRD_MAX_SHORT);
-    }
-
-    status = uct_monarch_srd_enter(ep, 0);
-    if (ucs_unlikely((status != UCS_OK) || (length == 0))) {
-        return status;
-    }
-
-    op = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_PLAIN);
     uct_monarch_copy(op->data, buffer, length);
     uct_monarch_srd_post_rdma(ep, op, UCT_MONARCH_EFA_WRITE,
                               uct_monarch_srd_own_piece(op, length),
@@ -291,23 +323,46 @@ uct_monarch_srd_put_short(uct_ep_h tl_ep, const void *buffer, unsigned length,
     return UCS_OK;
 }
 
-static ssize_t uct_monarch_srd_put_bcopy(uct_ep_h tl_ep,
-                                         uct_pack_callback_t pack, void *arg,
-                                         uint64_t remote_addr, uct_rkey_t rkey)
+static UCS_F_NOINLINE ucs_status_t uct_monarch_srd_put_short_slow(
+        uct_monarch_srd_ep_t *ep, const void *buffer, unsigned length,
+        uint64_t remote_addr, uct_rkey_t rkey)
 {
-    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
-    uct_monarch_buffer_t *buffer;
-    uct_monarch_srd_op_t *op;
     ucs_status_t status;
-    size_t length;
 
-    status = uct_monarch_srd_enter(ep, UCT_MONARCH_SRD_NEEDS_BUFFER);
-    if (ucs_unlikely(status != UCS_OK)) {
-        return status;
+    if (length > UCT_MONARCH_SRD_MAX_SHORT) {
+        return uct_monarch_refuse("length", length, UCT_MONARCH_SRD_MAX_SHORT);
     }
 
-    buffer = uct_monarch_pool_take(&uct_monarch_srd_ep_iface(ep)->tx.buffers);
-    length = pack(uct_monarch_srd_buffer_data(buffer), arg);
+    status = uct_monarch_srd_enter(ep, 0);
+    return ((status != UCS_OK) || (length == 0)) ?
+                   status :
+                   uct_monarch_srd_put_copy(ep, buffer, length, remote_addr,
+                                            rkey);
+}
+
+static ucs_status_t
+uct_monarch_srd_put_short(uct_ep_h tl_ep, const void *buffer, unsigned length,
+                          uint64_t remote_addr, uct_rkey_t rkey)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+
+    return (uct_monarch_srd_is_open(ep, 0) &&
+            ucs_likely(length - 1 < UCT_MONARCH_SRD_MAX_SHORT)) ?
+                   uct_monarch_srd_put_copy(ep, buffer, length, remote_addr,
+                                            rkey) :
+                   uct_monarch_srd_put_short_slow(ep, buffer, length,
+                                                  remote_addr, rkey);
+}
+
+static UCS_F_ALWAYS_INLINE size_t
+uct_monarch_srd_put_buffer(uct_monarch_srd_ep_t *ep, uct_pack_callback_t pack,
+                           void *arg, uint64_t remote_addr, uct_rkey_t rkey)
+{
+    uct_monarch_buffer_t *buffer =
+            uct_monarch_pool_take(&uct_monarch_srd_ep_iface(ep)->tx.buffers);
+    size_t length = pack(uct_monarch_srd_buffer_data(buffer), arg);
+    uct_monarch_srd_op_t *op;
+
     if (ucs_unlikely(length == 0)) {
         uct_monarch_pool_put(buffer);
         return 0;
@@ -321,35 +376,83 @@ static ssize_t uct_monarch_srd_put_bcopy(uct_ep_h tl_ep,
     return length;
 }
 
+static UCS_F_NOINLINE ssize_t uct_monarch_srd_put_bcopy_slow(
+        uct_monarch_srd_ep_t *ep, uct_pack_callback_t pack, void *arg,
+        uint64_t remote_addr, uct_rkey_t rkey)
+{
+    ucs_status_t status =
+            uct_monarch_srd_admit(ep, UCT_MONARCH_SRD_NEEDS_BUFFER);
+
+    return (status != UCS_OK) ? status :
+                                (ssize_t)uct_monarch_srd_put_buffer(
+                                        ep, pack, arg, remote_addr, rkey);
+}
+
+static ssize_t uct_monarch_srd_put_bcopy(uct_ep_h tl_ep,
+                                         uct_pack_callback_t pack, void *arg,
+                                         uint64_t remote_addr, uct_rkey_t rkey)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+
+    return uct_monarch_srd_is_open(ep, UCT_MONARCH_SRD_NEEDS_BUFFER) ?
+                   (ssize_t)uct_monarch_srd_put_buffer(ep, pack, arg,
+                                                       remote_addr, rkey) :
+                   uct_monarch_srd_put_bcopy_slow(ep, pack, arg, remote_addr,
+                                                  rkey);
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_srd_get_buffer(
+        uct_monarch_srd_ep_t *ep, uct_unpack_callback_t unpack, void *arg,
+        size_t length, uint64_t remote_addr, uct_rkey_t rkey,
+        uct_completion_t *comp)
+{
+    uct_monarch_srd_op_t *op =
+            uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_UNPACK);
+
+    op->comp   = comp;
+    op->unpack = unpack;
+    op->arg    = arg;
+    op->buffer =
+            uct_monarch_pool_take(&uct_monarch_srd_ep_iface(ep)->tx.buffers);
+    uct_monarch_srd_post_rdma(ep, op, UCT_MONARCH_EFA_READ,
+                              uct_monarch_srd_pool_piece(op->buffer, length),
+                              remote_addr, rkey);
+    return UCS_INPROGRESS;
+}
+
+static UCS_F_NOINLINE ucs_status_t uct_monarch_srd_get_bcopy_slow(
+        uct_monarch_srd_ep_t *ep, uct_unpack_callback_t unpack, void *arg,
+        size_t length, uint64_t remote_addr, uct_rkey_t rkey,
+        uct_completion_t *comp)
+{
+    size_t max = uct_monarch_srd_max_rdma_bcopy(uct_monarch_srd_ep_iface(ep));
+    ucs_status_t status;
+
+    if (length > max) {
+        return uct_monarch_refuse("length", length, max);
+    }
+
+    status = uct_monarch_srd_enter(ep, UCT_MONARCH_SRD_NEEDS_BUFFER);
+    return ((status != UCS_OK) || (length == 0)) ?
+                   status :
+                   uct_monarch_srd_get_buffer(ep, unpack, arg, length,
+                                              remote_addr, rkey, comp);
+}
+
 static ucs_status_t
 uct_monarch_srd_get_bcopy(uct_ep_h tl_ep, uct_unpack_callback_t unpack,
                           void *arg, size_t length, uint64_t remote_addr,
                           uct_rkey_t rkey, uct_completion_t *comp)
 {
-    uct_monarch_srd_ep_t *ep       = uct_monarch_srd_ep(tl_ep);
-    uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
-    uct_monarch_srd_op_t *op;
-    ucs_status_t status;
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
 
-    if (ucs_unlikely(length > uct_monarch_srd_max_rdma_bcopy(iface))) {
-        return uct_monarch_refuse("length", length,
-                                  uct_monarch_srd_max_rdma_bcopy(iface));
-    }
-
-    status = uct_monarch_srd_enter(ep, UCT_MONARCH_SRD_NEEDS_BUFFER);
-    if (ucs_unlikely((status != UCS_OK) || (length == 0))) {
-        return status;
-    }
-
-    op         = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_UNPACK);
-    op->buffer = uct_monarch_pool_take(&iface->tx.buffers);
-    op->comp   = comp;
-    op->unpack = unpack;
-    op->arg    = arg;
-    uct_monarch_srd_post_rdma(ep, op, UCT_MONARCH_EFA_READ,
-                              uct_monarch_srd_pool_piece(op->buffer, length),
-                              remote_addr, rkey);
-    return UCS_INPROGRESS;
+    return (uct_monarch_srd_is_open(ep, UCT_MONARCH_SRD_NEEDS_BUFFER) &&
+            ucs_likely(length - 1 < uct_monarch_srd_max_rdma_bcopy(
+                                            uct_monarch_srd_ep_iface(ep)))) ?
+                   uct_monarch_srd_get_buffer(ep, unpack, arg, length,
+                                              remote_addr, rkey, comp) :
+                   uct_monarch_srd_get_bcopy_slow(ep, unpack, arg, length,
+                                                  remote_addr, rkey, comp);
 }
 
 /* Of `*length_p` bytes, which it cuts down to those of the first part. */
@@ -371,7 +474,7 @@ uct_monarch_srd_begin_transfer(uct_monarch_srd_ep_t *ep, size_t *length_p,
     return op;
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_srd_rdma_zcopy(
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_srd_rdma_zcopy_any(
         uct_ep_h tl_ep, unsigned opcode, const uct_iov_t *iov, size_t iovcnt,
         uint64_t remote_addr, uct_rkey_t rkey, uct_completion_t *comp)
 {
@@ -399,13 +502,58 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_monarch_srd_rdma_zcopy(
     return UCS_INPROGRESS;
 }
 
+/* Returns whether it was one piece, for one request, that could go now. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_srd_try_rdma_zcopy(uct_ep_h tl_ep, unsigned opcode,
+                               const uct_iov_t *iov, size_t iovcnt,
+                               uint64_t remote_addr, uct_rkey_t rkey,
+                               uct_completion_t *comp)
+{
+    uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
+    uct_monarch_srd_op_t *op;
+
+    if (ucs_unlikely(iovcnt != 1) || !uct_monarch_srd_is_open(ep, 0) ||
+        ucs_unlikely(iov->count != 1) ||
+        ucs_unlikely(iov->length - 1 >=
+                     uct_monarch_srd_ep_iface(ep)->tx.max_rdma)) {
+        return 0;
+    }
+
+    op       = uct_monarch_srd_begin(ep, UCT_MONARCH_SRD_OP_ZCOPY);
+    op->comp = comp;
+    uct_monarch_srd_post_rdma(
+            ep, op, opcode,
+            uct_monarch_srd_user_piece(iov->memh, iov->buffer, iov->length),
+            remote_addr, rkey);
+    return 1;
+}
+
+static UCS_F_NOINLINE ucs_status_t uct_monarch_srd_put_zcopy_slow(
+        uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
+        uct_rkey_t rkey, uct_completion_t *comp)
+{
+    return uct_monarch_srd_rdma_zcopy_any(ep, UCT_MONARCH_EFA_WRITE, iov,
+                                          iovcnt, remote_addr, rkey, comp);
+}
+
 static ucs_status_t
 uct_monarch_srd_put_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
                           uint64_t remote_addr, uct_rkey_t rkey,
                           uct_completion_t *comp)
 {
-    return uct_monarch_srd_rdma_zcopy(ep, UCT_MONARCH_EFA_WRITE, iov, iovcnt,
-                                      remote_addr, rkey, comp);
+    return uct_monarch_srd_try_rdma_zcopy(ep, UCT_MONARCH_EFA_WRITE, iov,
+                                          iovcnt, remote_addr, rkey, comp) ?
+                   UCS_INPROGRESS :
+                   uct_monarch_srd_put_zcopy_slow(ep, iov, iovcnt, remote_addr,
+                                                  rkey, comp);
+}
+
+static UCS_F_NOINLINE ucs_status_t uct_monarch_srd_get_zcopy_slow(
+        uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt, uint64_t remote_addr,
+        uct_rkey_t rkey, uct_completion_t *comp)
+{
+    return uct_monarch_srd_rdma_zcopy_any(ep, UCT_MONARCH_EFA_READ, iov, iovcnt,
+                                          remote_addr, rkey, comp);
 }
 
 static ucs_status_t
@@ -413,8 +561,11 @@ uct_monarch_srd_get_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
                           uint64_t remote_addr, uct_rkey_t rkey,
                           uct_completion_t *comp)
 {
-    return uct_monarch_srd_rdma_zcopy(ep, UCT_MONARCH_EFA_READ, iov, iovcnt,
-                                      remote_addr, rkey, comp);
+    return uct_monarch_srd_try_rdma_zcopy(ep, UCT_MONARCH_EFA_READ, iov, iovcnt,
+                                          remote_addr, rkey, comp) ?
+                   UCS_INPROGRESS :
+                   uct_monarch_srd_get_zcopy_slow(ep, iov, iovcnt, remote_addr,
+                                                  rkey, comp);
 }
 
 ucs_status_t

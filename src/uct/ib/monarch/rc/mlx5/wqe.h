@@ -10,6 +10,7 @@
 
 #define UCT_MONARCH_RC_WQE_SIGNAL MLX5_WQE_CTRL_CQ_UPDATE
 #define UCT_MONARCH_RC_WQE_MIXES  1
+#define UCT_MONARCH_RC_NOW        UCS_F_NOINLINE
 
 /* A block, less the control segment, an address or a header, and a length. */
 #define UCT_MONARCH_RC_WQE_SMALL 28

@@ -19,6 +19,7 @@
  * same, into a batch that it need not join uct_monarch_rc_batch_ring   hands
  * the batch to the NIC UCT_MONARCH_RC_WQE_SIGNAL   the flag that asks for a
  * completion UCT_MONARCH_RC_WQE_MIXES    whether buffers may follow inline data
+ *   UCT_MONARCH_RC_NOW          whether the *_now functions are inlined
  *   UCT_MONARCH_RC_WQE_SMALL    inline bytes that are sure to take one unit
  *
  * A frequent operation first tests for the common case, in which the compiler

@@ -179,7 +179,7 @@ uct_monarch_rc_send_empty(uct_monarch_rc_op_t *op)
     return 0;
 }
 
-static UCS_F_NOINLINE ssize_t
+static UCT_MONARCH_RC_NOW ssize_t
 uct_monarch_rc_am_bcopy_now(uct_monarch_rc_op_t *op, size_t length)
 {
     uct_monarch_rc_tx_t tx = uct_monarch_rc_admitted(op->arg, op->conn);

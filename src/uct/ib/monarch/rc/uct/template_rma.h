@@ -183,7 +183,7 @@ uct_monarch_rc_rma_piece(uct_monarch_rc_tx_t tx, uct_monarch_rc_opcode_t opcode,
     return UCS_INPROGRESS;
 }
 
-static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_put_zcopy_now(
+static UCT_MONARCH_RC_NOW ucs_status_t uct_monarch_rc_put_zcopy_now(
         uct_monarch_rc_iface_t *iface, const uct_iov_t *iov,
         uct_monarch_rc_conn_t *conn, uint64_t remote_addr, uct_rkey_t rkey,
         uct_completion_t *comp)
@@ -215,7 +215,7 @@ uct_monarch_rc_put_zcopy(uct_ep_h ep, const uct_iov_t *iov, size_t iovcnt,
                                                 rkey, comp);
 }
 
-static UCS_F_NOINLINE ucs_status_t uct_monarch_rc_get_zcopy_now(
+static UCT_MONARCH_RC_NOW ucs_status_t uct_monarch_rc_get_zcopy_now(
         uct_monarch_rc_iface_t *iface, const uct_iov_t *iov,
         uct_monarch_rc_conn_t *conn, uint64_t remote_addr, uct_rkey_t rkey,
         uct_completion_t *comp)
