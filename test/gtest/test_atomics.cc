@@ -154,6 +154,36 @@ UCT_TEST(atomics, in_order_on_one_word, ALL)
     }
 }
 
+/* UCX's test of fences takes no refusal of the second. A cancel ends both */
+UCT_TEST(atomics, two_are_accepted_at_once, RC)
+{
+    for (bool cancels : {false, true}) {
+        stream &traffic = open_fragile().warm_up();
+        require(traffic.ep.owner, shape(ATOMIC_FETCH, UCT_ATOMIC_OP_XOR));
+        buffer &memory   = traffic.target.alloc(8);
+        buffer &results  = traffic.ep.owner.alloc(16);
+        completion &both = make<completion>(2);
+
+        memory.word(0) = 0xf0;
+        for (size_t i = 0; i < 2; ++i) {
+            operation op = atomic(UCT_ATOMIC_OP_XOR, memory.remote(), i + 1,
+                                  &results.word(i));
+            op.comp      = &both;
+            CHECK_STATUS(try_post(traffic.ep, op), UCS_INPROGRESS);
+            CHECK_OK(uct_ep_fence(traffic.ep.handle, 0));
+        }
+
+        try_flush(traffic.ep, cancels ? UCT_FLUSH_FLAG_CANCEL : 0);
+        CHECK_EQ(both.calls, 1);
+        if (!cancels) {
+            CHECK_OK(both.status());
+            CHECK_EQ(results.word(0), 0xf0);
+            CHECK_EQ(results.word(1), 0xf1);
+            CHECK_EQ(memory.word(0), 0xf3);
+        }
+    }
+}
+
 UCT_TEST(contention, add, ALL)
 {
     contest run(UCT_ATOMIC_OP_ADD, scaled(200));

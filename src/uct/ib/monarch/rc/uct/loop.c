@@ -3,7 +3,8 @@
 /*
  * Atomics that verbs lacks, made of compare-swap: guess the old value, and try
  * again with the one that comes back. The endpoint's gate is closed meanwhile,
- * which keeps later operations, fences and flushes in order.
+ * which keeps later operations, fences and flushes in order. Only one more such
+ * atomic is accepted, and starts when the first has ended.
  *
  * 32 bits are done on the 8 bytes around them. No iface advertises that, but
  * UCP looks only at what the peer advertises, and aborts on a refusal.
@@ -26,6 +27,7 @@ typedef struct {
     uint64_t guess;
     uint64_t remote_addr;
     uct_rkey_t rkey;
+    uct_monarch_rc_op_t *next; /* the one that waits for it, or NULL */
 } uct_monarch_rc_loop_t;
 
 static uint64_t
@@ -84,6 +86,24 @@ uct_monarch_rc_loop_post(uct_monarch_rc_conn_t *conn, uct_monarch_rc_op_t *op)
     return 1;
 }
 
+/* If it cannot start, it completes next: before any flush that waits for it. */
+static void uct_monarch_rc_loop_follow(const uct_monarch_rc_op_t *op,
+                                       uct_monarch_rc_op_t *next)
+{
+    if (!uct_monarch_conn_has_stopped(&op->conn->super)) {
+        uct_monarch_rc_ctrl_defer(op->conn, next, op->kind, op->type);
+        return;
+    }
+
+    next->kind   = op->kind;
+    next->type   = op->type;
+    next->conn   = op->conn;
+    next->status = UCS_ERR_CANCELED;
+    uct_monarch_queue_push_head(
+            &uct_monarch_rc_conn_iface(op->conn)->tx.completed,
+            &next->super.link);
+}
+
 static int uct_monarch_rc_loop_complete(uct_monarch_rc_op_t *op)
 {
     uct_monarch_rc_loop_t *loop = uct_monarch_rc_op_data(op);
@@ -103,6 +123,10 @@ static int uct_monarch_rc_loop_complete(uct_monarch_rc_op_t *op)
                UCS_PTR_BYTE_OFFSET(&loop->reply,
                                    uct_monarch_rc_loop_offset(loop)),
                loop->atomic.width);
+    }
+
+    if (loop->next != NULL) {
+        uct_monarch_rc_loop_follow(op, loop->next);
     }
 
     uct_monarch_rc_conn_unhold(op->conn);
@@ -126,6 +150,27 @@ ucs_status_t uct_monarch_rc_refuse_atomic(uct_monarch_rc_iface_t *iface)
     return UCS_ERR_UNSUPPORTED;
 }
 
+/* The loop in flight, if nothing else keeps the endpoint's gate closed. */
+static uct_monarch_rc_loop_t *
+uct_monarch_rc_loop_find_last(const uct_monarch_rc_ep_t *ep)
+{
+    const uct_monarch_rc_conn_t *conn = uct_monarch_rc_ep_conn(ep);
+    const uct_monarch_rc_op_t *last;
+
+    if ((conn == NULL) || (conn->holds != 1) ||
+        !uct_monarch_conn_is_ready(&conn->super) ||
+        uct_monarch_pending_blocks(&ep->super) ||
+        uct_monarch_queue_is_empty(&conn->ops)) {
+        return NULL;
+    }
+
+    last = uct_monarch_rc_op_of(conn->ops.ptail);
+    return ((last->kind == UCT_MONARCH_RC_OP_CUSTOM) &&
+            (last->type == &uct_monarch_rc_op_loop)) ?
+                   uct_monarch_rc_op_data(last) :
+                   NULL;
+}
+
 static ucs_status_t
 uct_monarch_rc_loop_start(uct_ep_h tl_ep, uct_monarch_rc_atomic_t atomic,
                           uint64_t remote_addr, uct_rkey_t rkey, void *result,
@@ -133,6 +178,8 @@ uct_monarch_rc_loop_start(uct_ep_h tl_ep, uct_monarch_rc_atomic_t atomic,
 {
     uct_monarch_rc_ep_t *ep       = uct_monarch_rc_ep(tl_ep);
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_ep_iface(ep);
+    uct_monarch_rc_loop_t *last   = uct_monarch_rc_loop_find_last(ep);
+    uct_monarch_rc_conn_t *conn;
     uct_monarch_rc_op_t *op;
     ucs_status_t status;
 
@@ -142,9 +189,11 @@ uct_monarch_rc_loop_start(uct_ep_h tl_ep, uct_monarch_rc_atomic_t atomic,
         return uct_monarch_rc_refuse_atomic(iface);
     }
 
-    status = uct_monarch_rc_ep_admit(ep, &iface->tx.ops);
-    if (status != UCS_OK) {
-        return status;
+    if ((last == NULL) || !uct_monarch_rc_pool_fill(iface, &iface->tx.ops)) {
+        status = uct_monarch_rc_ep_admit(ep, &iface->tx.ops);
+        if (status != UCS_OK) {
+            return status;
+        }
     }
 
     op       = uct_monarch_rc_op_take(&iface->tx.ops);
@@ -154,11 +203,16 @@ uct_monarch_rc_loop_start(uct_ep_h tl_ep, uct_monarch_rc_atomic_t atomic,
             (uct_monarch_rc_loop_t){
                     .atomic = atomic, .remote_addr = remote_addr, .rkey = rkey};
 
-    ep->tx->is_dirty = 1;
-    uct_monarch_rc_conn_hold(ep->tx);
-    uct_monarch_rc_ctrl_defer(uct_monarch_rc_ep_conn(ep), op,
-                              UCT_MONARCH_RC_OP_CUSTOM,
-                              &uct_monarch_rc_op_loop);
+    conn           = uct_monarch_rc_ep_conn(ep);
+    conn->is_dirty = 1;
+    uct_monarch_rc_conn_hold(conn);
+    if (last != NULL) {
+        last->next = op;
+    } else {
+        uct_monarch_rc_ctrl_defer(conn, op, UCT_MONARCH_RC_OP_CUSTOM,
+                                  &uct_monarch_rc_op_loop);
+    }
+
     return (result != NULL) ? UCS_INPROGRESS : UCS_OK;
 }
 
