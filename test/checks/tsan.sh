@@ -9,12 +9,12 @@ use_sanitizer thread tsan
 
 small=(ucp_check --max-size 100000 --rounds 4)
 for transport in "${rc_transports[@]}"; do
-    check_sanitized mlx5,devices=2 "$transport" 'connect.*:handshake.*:passive.*:events.*'
+    check_sanitized mlx5,devices=2 "$transport" 'connect.*:handshake.*:passive.*:events.*:bursts.*'
     check_job "$transport: threads share a worker" mlx5 "$transport" \
         'wqes_send > 100' "${small[@]}" threads wakeup
     check_job "$transport: threads, connected by tcp:aux" mlx5 "$transport,tcp:aux" \
         'wqes_send > 100' UCX_NET_DEVICES=mlx5_0:1,lo UCX_MONARCH_CONNECT=ep \
         "${small[@]}" threads
 done
-[[ -z $have_efa ]] || check_sanitized efa monarch_e 'connect.*:efa.*reclaimed*'
+[[ -z $have_efa ]] || check_sanitized efa monarch_e 'connect.*:efa.*reclaimed*:bursts.*'
 finish

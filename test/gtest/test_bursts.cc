@@ -8,6 +8,7 @@
 
 #include <ucs/async/async_fwd.h>
 
+#include <ctime>
 #include <dirent.h>
 #include <poll.h>
 #include <semaphore.h>
@@ -123,6 +124,8 @@ stream &open_counted(const char *settings = "")
     model::trap_doorbells();
     stream &traffic = open_stream(settings).warm_up();
 
+    /* Messages would bring grants, which have doorbells of their own */
+    require(traffic.ep.owner, PUT_SHORT);
     settle();
     model::set_pace(model::pace::stepped);
     return traffic;
@@ -144,10 +147,8 @@ private:
 
 void post_puts(stream &traffic, size_t count)
 {
-    const shape form = small_put(traffic.ep.owner);
-
     for (size_t i = 0; i < count; ++i) {
-        CHECK_ACCEPTED(traffic.try_post(form));
+        CHECK_OK(traffic.try_post(PUT_SHORT));
     }
 }
 
@@ -159,6 +160,37 @@ size_t post_burst(stream &traffic)
 
     post_puts(traffic, SOME);
     return SOME - requests();
+}
+
+/* One round of a program that is never late. Returns whether it had a burst. */
+bool holds_until_progress(stream &traffic)
+{
+    bool holds;
+
+    usleep(A_WHILE);
+    {
+        async_stall stall;
+        announced requests;
+
+        post_puts(traffic, SOME);
+        holds = (requests() < int64_t(SOME));
+        traffic.ep.owner.progress();
+    }
+    traffic.finish();
+    return holds;
+}
+
+void compute(useconds_t duration)
+{
+    const auto cpu_time = [] {
+        timespec time;
+
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+        return (time.tv_sec * 1000000) + (time.tv_nsec / 1000);
+    };
+
+    for (int64_t end = cpu_time() + duration; cpu_time() < end;) {
+    }
 }
 
 /* With no call to UCX. */
@@ -206,7 +238,7 @@ UCT_TEST(bursts, user_who_is_about_to_wait_ends_one, MODEL | ONE_MODE)
             [&] { CHECK_OK(uct_ep_fence(traffic.ep.handle, 0)); },
             [&] { CHECK_OK(uct_iface_fence(sender.iface, 0)); },
             [&] { CHECK_ACCEPTED(traffic.try_post(zero_copy(sender, 4096))); },
-            [&] { traffic.fill(small_put(sender)); }};
+            [&] { traffic.fill(PUT_SHORT); }};
     async_stall stall;
 
     for (const auto &end : ends) {
@@ -403,31 +435,49 @@ UCT_TEST(bursts, idle_process_has_no_timer, MODEL | ONE_MODE)
     traffic.finish();
 }
 
-UCT_TEST(bursts, pause_for_a_sender_that_computes_after_them, MODEL | ONE_MODE)
+UCT_TEST(bursts, pause_for_a_sender_that_leaves_them, MODEL | ONE_MODE)
+{
+    require_bursts();
+    for (bool sleeps : {false, true}) {
+        note context(sleeps ? "it sleeps" : "it computes");
+        stream &traffic = open_counted();
+        size_t late     = 0;
+
+        for (int i = 0; i < 16; ++i) {
+            double deadline = now() + timeout_seconds();
+            announced requests;
+
+            late += (post_burst(traffic) > 0);
+            while (requests() < int64_t(SOME)) {
+                CHECK(now() < deadline);
+            }
+            sleeps ? void(usleep(A_WHILE / 10)) : compute(A_WHILE / 10);
+            traffic.finish();
+        }
+
+        /* Pauses grow eightfold, from a millisecond to a second; and they end
+         */
+        CHECK_GE(late, 1);
+        CHECK_LE(late, 10);
+        if (sleeps) {
+            await([&] { return holds_until_progress(traffic); });
+        }
+        release_owned();
+    }
+}
+
+UCT_TEST(bursts, pause_where_they_save_less_than_their_timer_costs,
+         MODEL | ONE_MODE)
 {
     require_bursts();
     stream &traffic = open_counted();
-    size_t late     = 0;
+    size_t rounds   = 0;
 
-    for (int i = 0; i < 20; ++i) {
-        announced requests;
-
-        late += (post_burst(traffic) > 0);
-        await([&] { return requests() == SOME; });
-        usleep(A_WHILE / 10);
-        traffic.finish();
-    }
-
-    /* Pauses grow eightfold, from a millisecond to a second */
-    CHECK_GE(late, 1);
-    CHECK_LE(late, 10);
     await([&] {
-        size_t held = post_burst(traffic);
-
-        traffic.finish();
-        usleep(A_WHILE);
-        return held > 0;
+        ++rounds;
+        return !holds_until_progress(traffic);
     });
+    CHECK_GE(rounds, 10);
 }
 
 UCT_TEST(bursts, setting_turns_them_off, MODEL | ONE_MODE)
@@ -469,6 +519,7 @@ UCT_TEST(bursts, end_before_their_queue_pair, MODEL | ONE_MODE)
         stream &traffic = open_fragile();
         entity &sender  = traffic.ep.owner;
 
+        require(sender, PUT_SHORT);
         settle();
         model::delta doorbells("doorbells");
         {

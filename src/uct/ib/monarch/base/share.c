@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <sys/resource.h>
 
 /* A longer request keeps the wire busy for as long as a doorbell takes. */
 #define UCT_MONARCH_SHARE_MAX_LENGTH 4095
@@ -24,13 +25,14 @@
 #define UCT_MONARCH_SHARE_MAX_TICK 750e-6
 #define UCT_MONARCH_SHARE_GOLDEN   0.618034
 
-/* Doorbells that take about as long as arming the backstop. */
-#define UCT_MONARCH_SHARE_MIN_SAVED 16
+/* In doorbells: about what arming it costs, and the most to have in hand. */
+#define UCT_MONARCH_SHARE_ARM_COST  16
+#define UCT_MONARCH_SHARE_MAX_SAVED (16 * UCT_MONARCH_SHARE_ARM_COST)
 
-/* An owner that returns this long after the backstop had left the burst. */
+/* An owner that is busy this long after the backstop has left the burst. */
 #define UCT_MONARCH_SHARE_LATE 20e-6
 
-/* Seconds without bursts after that: least and most. */
+/* Seconds without bursts, where they do harm: least and most. */
 #define UCT_MONARCH_SHARE_MIN_PAUSE 1e-3
 #define UCT_MONARCH_SHARE_MAX_PAUSE 1.0
 
@@ -74,6 +76,15 @@ uct_monarch_share_unlock_armed(uct_monarch_share_t *share)
     }
 }
 
+/* Seconds of CPU time. A thread that has ended has none. */
+static double uct_monarch_share_owner_time(const uct_monarch_share_t *share)
+{
+    struct timespec time = {0};
+
+    clock_gettime(share->owner_clock, &time);
+    return (double)time.tv_sec + (1e-9 * (double)time.tv_nsec);
+}
+
 /*
  * The owner adds a request, and then reads the limit, with no lock or barrier.
  * So one that it adds during a first look may miss both the new limit and this
@@ -91,6 +102,7 @@ static void uct_monarch_share_on_tick(uct_monarch_alarm_t *backstop)
         uct_monarch_share_set_limit(share, 0);
         share->ring(share);
         if (share->rescued_at == 0) {
+            share->owner_time = uct_monarch_share_owner_time(share);
             share->rescued_at = uct_monarch_now();
             uct_monarch_share_unlock_armed(share);
             return;
@@ -102,7 +114,7 @@ static void uct_monarch_share_on_tick(uct_monarch_alarm_t *backstop)
 
 ucs_status_t uct_monarch_share_start(uct_monarch_share_t *share)
 {
-    share->saved = UCT_MONARCH_SHARE_MIN_SAVED;
+    share->saved = UCT_MONARCH_SHARE_MAX_SAVED;
     ucs_spinlock_init(&share->lock, 0);
     pthread_mutex_init(&share->backstop_lock, NULL);
     return uct_monarch_alarm_init(&share->backstop, &share->backstop_lock,
@@ -122,21 +134,47 @@ void uct_monarch_share_stop(uct_monarch_share_t *share)
 /* A program that keeps losing by bursts soon has the longest pause. */
 static void uct_monarch_share_pause(uct_monarch_share_t *share, double from)
 {
-    share->pause     = fmin(fmax(share->pause * 8, UCT_MONARCH_SHARE_MIN_PAUSE),
+    int is_relapse = (from - share->pause_end < UCT_MONARCH_SHARE_MAX_PAUSE);
+
+    share->pause     = fmin(fmax(is_relapse ? (share->pause * 8) : 0,
+                                 UCT_MONARCH_SHARE_MIN_PAUSE),
                             UCT_MONARCH_SHARE_MAX_PAUSE);
     share->pause_end = from + share->pause;
-    share->saved     = UCT_MONARCH_SHARE_MIN_SAVED;
+    share->is_paused = 1;
+}
+
+static int uct_monarch_share_is_paused(uct_monarch_share_t *share)
+{
+    share->is_paused =
+            share->is_paused && (uct_monarch_now() < share->pause_end);
+    return share->is_paused;
+}
+
+/* With the lock. Returns whether this thread has slept since the last call. */
+static int uct_monarch_share_note_owner(uct_monarch_share_t *share)
+{
+    clockid_t clock = share->owner_clock;
+    long sleeps     = share->owner_sleeps;
+    struct rusage usage;
+
+    pthread_getcpuclockid(pthread_self(), &share->owner_clock);
+    getrusage(RUSAGE_THREAD, &usage);
+    share->owner_sleeps = usage.ru_nvcsw;
+    return (share->owner_clock != clock) || (share->owner_sleeps != sleeps);
 }
 
 /*
  * With the lock, after the backstop has rung. Returns whether the owner was
- * still sending then. A stream that is preempted now and then has only short
- * pauses.
+ * still sending then: it has neither computed nor slept since. It may well have
+ * been preempted, if only by the backstop.
  */
 static UCT_MONARCH_COLD int uct_monarch_share_judge(uct_monarch_share_t *share)
 {
     double now    = uct_monarch_now();
-    int is_prompt = (now - share->rescued_at < UCT_MONARCH_SHARE_LATE);
+    int is_prompt = (now - share->rescued_at < UCT_MONARCH_SHARE_LATE) ||
+                    (!uct_monarch_share_note_owner(share) &&
+                     (uct_monarch_share_owner_time(share) - share->owner_time <
+                      UCT_MONARCH_SHARE_LATE));
 
     share->rescued_at = 0;
     if (is_prompt) {
@@ -148,28 +186,21 @@ static UCT_MONARCH_COLD int uct_monarch_share_judge(uct_monarch_share_t *share)
     return is_prompt;
 }
 
-static int uct_monarch_share_is_paused(uct_monarch_share_t *share)
-{
-    if ((share->pause_end != 0) && (uct_monarch_now() >= share->pause_end)) {
-        share->pause_end = 0;
-    }
-
-    return share->pause_end != 0;
-}
-
-/* Before the backstop is armed anew: bursts must have paid for the last time.
- */
+/* With the lock, before the backstop is armed: bursts have to pay for that. */
 static UCT_MONARCH_COLD int
 uct_monarch_share_is_worth_arming(uct_monarch_share_t *share)
 {
-    if (share->saved < UCT_MONARCH_SHARE_MIN_SAVED) {
+    if (share->saved < UCT_MONARCH_SHARE_ARM_COST) {
+        share->saved = UCT_MONARCH_SHARE_ARM_COST;
         uct_monarch_share_pause(share, share->armed_at);
         if (uct_monarch_share_is_paused(share)) {
             return 0;
         }
     }
 
-    share->saved    = 0;
+    uct_monarch_share_note_owner(share);
+    share->saved    = ucs_min(share->saved - UCT_MONARCH_SHARE_ARM_COST,
+                              UCT_MONARCH_SHARE_MAX_SAVED);
     share->armed_at = uct_monarch_now();
     return 1;
 }
@@ -186,17 +217,20 @@ static void uct_monarch_share_watch(uct_monarch_share_t *share)
 static UCS_F_ALWAYS_INLINE void
 uct_monarch_share_ring_burst(uct_monarch_share_t *share, int goes_on)
 {
+    int was_rescued;
+
     uct_monarch_share_lock(share);
+    was_rescued = ucs_unlikely(share->rescued_at != 0);
+    if (was_rescued && !uct_monarch_share_judge(share)) {
+        goes_on = 0;
+    }
+
     share->ring(share);
     share->saved += ucs_max(-share->countdown - 1, 0);
     share->countdown = 0;
-    if (ucs_unlikely(share->rescued_at != 0)) {
-        if (uct_monarch_share_judge(share) && goes_on) {
-            uct_monarch_share_watch(share);
-            return;
-        }
-
-        goes_on = 0;
+    if (was_rescued && goes_on) {
+        uct_monarch_share_watch(share);
+        return;
     }
 
     if (!goes_on) {
@@ -223,7 +257,7 @@ void uct_monarch_share_turn_to(uct_monarch_share_t *share, const void *queue)
     share->countdown = UCT_MONARCH_SHARE_AFTER_LEAD;
 }
 
-/* Returns whether it has. */
+/* Returns 0 during a pause. */
 static int uct_monarch_share_begin_burst(uct_monarch_share_t *share)
 {
     if (uct_monarch_share_is_paused(share)) {

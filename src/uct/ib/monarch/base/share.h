@@ -46,17 +46,22 @@ struct uct_monarch_share {
     size_t max_length; /* of a request's buffers, for it to wait */
     uct_monarch_share_ring_t ring;
     const void *queue; /* of the request that ended the lead */
-    size_t saved;      /* doorbells, since it last armed the backstop */
+    size_t saved;      /* doorbells, less what arming the backstop has cost */
     double armed_at;
     double pause; /* the latest, in seconds, and its end */
     double pause_end;
+    int is_paused;
+    long owner_sleeps; /* its voluntary context switches, when last read */
 
     /* Under the lock, as are the NIC's record and register in a burst */
     ucs_spinlock_t lock;
-    int is_watched;    /* the backstop may ring */
-    int is_armed;      /* it is going to look */
-    double rescued_at; /* when it rang, if the owner has not done so since; or 0
-                        */
+    int is_watched;        /* the backstop may ring */
+    int is_armed;          /* it is going to look */
+    clockid_t owner_clock; /* of the CPU time of the thread that armed it */
+
+    /* When it rang, or 0 if the owner has since; and that CPU time then */
+    double rescued_at;
+    double owner_time;
 
     uct_monarch_alarm_t backstop;
     pthread_mutex_t backstop_lock;
