@@ -31,6 +31,9 @@ if [[ -n $have_mlx5 ]]; then
         "${once[@]}" -t monarch_x cases put_short,8,64,1,1,1024
     check_prints "a stream's doorbells are counted" 'doorbells \| 0\.0[0-9]+ / 1\.000 ' \
         "${once[@]}" -t monarch_x streams put_short
+    check_prints "by default a stream has a doorbell for eight puts at most" \
+        'doorbells \| 0\.(0[0-9]+|1[01][0-9]|12[0-5]) / 1\.000 ' \
+        bounded "$run" --runs 1 -t monarch_x streams put_short
     check_prints "a message that waits while its sender computes is late" \
         'late rounds, % \| 100\.0 / 0\.0 ' "${once[@]}" -t monarch_x patterns overlap
 fi

@@ -183,12 +183,12 @@ uct_monarch_mlx5_skip_run(uct_monarch_mlx5_cursor_t *cursor)
             ((uint64_t)(UCT_MONARCH_MLX5_OPCODE_MASK | MLX5_CQE_OWNER_MASK)
              << 56);
     uint64_t first          = uct_monarch_mlx5_cqe_tail(cursor->cqe);
-    struct mlx5_cqe64 *next = cursor->cqe + 1;
+    struct mlx5_cqe64 *next = cursor->cqe;
 
-    while ((next != cursor->stop) &&
-           !((uct_monarch_mlx5_cqe_tail(next) ^ first) & same)) {
+    do {
         ++next;
-    }
+    } while (ucs_likely(next != cursor->stop) &&
+             !((uct_monarch_mlx5_cqe_tail(next) ^ first) & same));
 
     uct_monarch_barrier_after_owner();
     cursor->cqe = next - 1;
@@ -625,8 +625,7 @@ uct_monarch_mlx5_cq_state(const uct_monarch_mlx5_cq_t *cq)
     return *(const volatile uint8_t *)&cq->next->op_own ^ cq->owner;
 }
 
-/* With TX_BATCH a batch is always open, and asks for attention if it is used.
- */
+/* With TX_BATCH a batch is always open, and one in use asks for attention. */
 static UCS_F_ALWAYS_INLINE unsigned
 uct_monarch_mlx5_poll(uct_iface_h tl_iface, int tx_batch)
 {
