@@ -20,6 +20,6 @@ done
 check "aarch64: monarch_x polls with dmb oshld" \
     grep -Eq 'dmb\s+oshld' "$scratch"/*-rc-mlx5-poll.c.s
 check "aarch64: monarch_x has no dsb" \
-    awk '$1 == "dsb" { print FILENAME; exit 1 }' "$scratch"/*-rc-mlx5-*.s
+    awk '/^[ \t]*dsb/ { print FILENAME; exit 1 }' "$scratch"/*-rc-mlx5-*.s
 check "aarch64: monarch_e has dsb st" grep -Eq 'dsb\s+st' "$scratch"/*-srd-send.c.s
 finish

@@ -25,8 +25,7 @@ void uct_monarch_mlx5_ring_held(uct_monarch_share_t *share)
     }
 
     uct_monarch_mlx5_publish(last.txq, uct_monarch_rc_wqe_end(&last));
-    if ((rung != last.index) ||
-        (iface->super.sender == &uct_monarch_mlx5_doorbell_sender)) {
+    if ((rung != last.index) || !iface->uses_blueflame) {
         uct_monarch_mlx5_ring(last.control, uct_monarch_mlx5_doorbell(iface));
     } else {
         uct_monarch_mlx5_blueflame(&last);

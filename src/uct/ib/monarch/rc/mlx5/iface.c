@@ -273,7 +273,8 @@ static ucs_status_t uct_monarch_mlx5_probe(uct_monarch_mlx5_iface_t *iface,
                                        rc->super.port.name);
     }
 
-    if ((mode == UCT_MONARCH_MLX5_MMIO_DB) || !has_blueflame) {
+    iface->uses_blueflame = has_blueflame && (mode != UCT_MONARCH_MLX5_MMIO_DB);
+    if (!iface->uses_blueflame) {
         rc->sender = &uct_monarch_mlx5_doorbell_sender;
     } else if (rc->super.super.worker->thread_mode == UCS_THREAD_MODE_SINGLE) {
         rc->sender = &uct_monarch_mlx5_blueflame_sender;

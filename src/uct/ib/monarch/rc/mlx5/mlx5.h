@@ -90,7 +90,8 @@ typedef struct {
     uct_monarch_mlx5_srq_t srq;
     /* The thread domain's register, which all queue pairs of the iface share */
     uintptr_t doorbell;
-    uintptr_t doorbell_flip;              /* changes it to its other half */
+    uintptr_t doorbell_flip; /* changes it to its other half */
+    int uses_blueflame;
     struct mlx5_wqe_ctrl_seg *batch_last; /* atomic */
     struct {
         uct_monarch_mlx5_txq_t *txq;
