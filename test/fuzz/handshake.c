@@ -26,6 +26,7 @@ typedef enum {
     STEP_PROGRESS,
     STEP_DESTROY,
     STEP_FAIL,
+    STEP_INTERRUPT,
     STEP_LAST /* from here on, a datagram */
 } step_t;
 
@@ -75,9 +76,11 @@ void __wrap_uct_monarch_control_send(uct_monarch_control_t *control,
                                      const void *message, size_t length)
 {
     datagram_t sent = {.bytes = {0}};
+    int is_ours;
 
     REQUIRE(uct_monarch_rc_unpack_message(&sent.message, message, length,
-                                          peer->cookie));
+                                          peer->cookie, &is_ours));
+    REQUIRE(le64toh(sent.message.target_cookie) == peer->cookie);
 
     /* A probe is the reply once more, and then its echo. */
     if (is_echo(&sent.message, UCT_MONARCH_RC_REPLY)) {
@@ -120,6 +123,32 @@ static void observe(state_t *state)
     state->allocations = allocations;
 }
 
+/* Its cut is near where one of the iface's connections would send. */
+static void add_resume(fuzz_input_t *input, uct_monarch_rc_message_t *message)
+{
+    unsigned choice = fuzz_byte(input), numbers = fuzz_byte(input);
+    const uct_monarch_rc_conn_t *conn;
+    uint32_t cut = 0;
+
+    if (!ucs_list_is_empty(&iface->conns)) {
+        conn = ucs_list_tail(&iface->conns, uct_monarch_rc_conn_t, super.list);
+        cut  = conn->psn << 16;
+    }
+
+    message->detail = choice % 2;
+    message->resume = (uct_monarch_rc_resume_body_t){
+            .question = htole32(numbers % 8),
+            .verdict  = (choice / 2) % 4,
+            .attempt  = htole32((numbers / 8) % 4)};
+    uct_monarch_rc_pack_qpn(message->resume.cut, cut + ((choice / 8) % 4));
+}
+
+static int is_paired(const uct_monarch_rc_message_t *message)
+{
+    return (message->type >= UCT_MONARCH_RC_GOODBYE) &&
+           (message->detail == UCT_MONARCH_CONN_PAIRED);
+}
+
 static uint8_t *make_datagram(fuzz_input_t *input, size_t *length_p)
 {
     unsigned type   = UCT_MONARCH_RC_REQUEST + (fuzz_byte(input) % NUM_TYPES);
@@ -143,6 +172,10 @@ static uint8_t *make_datagram(fuzz_input_t *input, size_t *length_p)
                               .segment = UINT16_MAX}};
     uct_monarch_rc_pack_qpn(good.message.source_qpn, PEER_QPN);
     uct_monarch_rc_pack_qpn(good.message.offer.qpn, PEER_QPN);
+    if (type >= UCT_MONARCH_RC_RESUME) {
+        add_resume(input, &good.message);
+    }
+
     fuzz_spoil(input, &good, length);
     *length_p = (choice >= 224) ? (fuzz_byte(input) % MAX_DATAGRAM) : length;
     return fuzz_block(&(fuzz_input_t){good.bytes, *length_p}, *length_p);
@@ -158,7 +191,9 @@ static int is_for_us(const uct_monarch_rc_message_t *message, size_t length)
            ((length == uct_monarch_rc_message_length(message->type)) ||
             (length == uct_monarch_rc_long_length(message->type))) &&
            (message->version == UCT_MONARCH_RC_VERSION) &&
-           (le64toh(message->target_cookie) == self.cookie) &&
+           ((message->type == UCT_MONARCH_RC_RESUME) ||
+            (le64toh(message->target_cookie) ==
+             (is_paired(message) ? (uint32_t)self.cookie : self.cookie))) &&
            !is_echo(message, UCT_MONARCH_RC_REQUEST) &&
            !uct_monarch_address_route(&self.port, &message->source_port,
                                       &route);
@@ -192,7 +227,7 @@ static void check_answer(const uct_monarch_rc_message_t *message)
     unsigned type;
 
     REQUIRE(answer->target_cookie == message->source_cookie);
-    REQUIRE(answer->id == message->id);
+    REQUIRE((answer->id == message->id) || is_paired(message));
     for (type = 0; type < UCT_MONARCH_RC_MESSAGE_LAST; ++type) {
         if ((type == message->type) ||
             (consequences[type] & UCS_BIT(message->type))) {
@@ -297,16 +332,24 @@ static void destroy(uct_ep_h *ep_p)
     }
 }
 
-static void fail(unsigned index)
+static void fail(unsigned index, int is_final)
 {
+    static const uct_monarch_failure_t failure = {.status = UCS_ERR_CANCELED,
+                                                  .cause = "the input says so"};
     uct_monarch_conn_t *conn;
 
+    uct_monarch_iface_lock(iface);
     ucs_list_for_each(conn, &iface->conns, list) {
-        if (index-- == 0) {
-            uct_monarch_conn_fail(conn, UCS_ERR_CANCELED, "the input says so",
-                                  0);
+        if (index-- != 0) {
+            continue;
+        } else if (is_final) {
+            uct_monarch_conn_post_failure(conn, &failure);
+        } else {
+            uct_monarch_conn_post_interruption(conn, &failure);
         }
     }
+
+    uct_monarch_iface_unlock(iface);
 }
 
 static void check_passives(void)
@@ -339,8 +382,8 @@ static void take_step(fuzz_input_t *input)
         fuzz_run_until_idle(iface);
     } else if (step == STEP_DESTROY) {
         destroy(&eps[number % MAX_EPS]);
-    } else if (step == STEP_FAIL) {
-        fail(number % MAX_CONNS);
+    } else if ((step == STEP_FAIL) || (step == STEP_INTERRUPT)) {
+        fail(number % MAX_CONNS, step == STEP_FAIL);
     } else {
         deliver(input);
     }
@@ -376,6 +419,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     iface = uct_monarch_iface(tl_iface);
     fuzz_dismiss_async_thread(iface);
     uct_monarch_rc_iface(tl_iface)->settings.max_passive_qps = MAX_PASSIVE;
+
+    /* The self-test would wait for a model that moves only in steps. */
+    uct_monarch_rc_iface(tl_iface)->psn_test.result = 1;
     uct_iface_get_device_address(tl_iface, (void *)&peer_device_addr);
     uct_iface_get_address(tl_iface, (void *)&peer_iface_addr);
     REQUIRE(!uct_monarch_rc_unpack_peer(&self, NULL, (void *)&peer_device_addr,

@@ -16,6 +16,7 @@ LDADD = -lucp -luct -lucs -libverbs -ldl $(GTEST_LIBS)
 monarch_gtest_SOURCES = \
 	../chaos/chaos.h \
 	../chaos/director.cc \
+	../chaos/flaps.cc \
 	../chaos/worker.cc \
 	harness/buffer.cc \
 	harness/check.cc \
@@ -72,6 +73,7 @@ monarch_gtest_SOURCES = \
 	test_pending.cc \
 	test_random.cc \
 	test_regions.cc \
+	test_resume.cc \
 	test_selftest.cc \
 	test_settings.cc \
 	test_split_reads.cc \

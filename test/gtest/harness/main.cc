@@ -69,6 +69,8 @@ int main(int argc, char **argv)
 
     /* Children start half a second sooner with no hooks on malloc and mmap */
     setenv("UCX_MEM_EVENTS", "no", 0);
+    /* A test of a failure wants it at once; one of resume asks for that. */
+    setenv("UCX_MONARCH_RESUME_TIMEOUT", "0", 0);
 
     testing::InitGoogleTest(&argc, argv);
     outcome search = run_unaudited([&] { variants = find_variants(); });

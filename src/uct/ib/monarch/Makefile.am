@@ -66,6 +66,8 @@ libmonarch_la_SOURCES = \
 	base/report.h \
 	base/share.c \
 	base/share.h \
+	base/resume.c \
+	base/resume.h \
 	base/sync.c \
 	base/sync.h \
 	base/trace.c \
@@ -118,18 +120,28 @@ libmonarch_la_SOURCES = \
 	rc/conn/gate.h \
 	rc/conn/handshake.c \
 	rc/conn/handshake.h \
+	rc/conn/journal.c \
+	rc/conn/journal.h \
 	rc/conn/options.c \
 	rc/conn/options.h \
+	rc/conn/pair.c \
+	rc/conn/pair.h \
+	rc/conn/resume.c \
+	rc/conn/resume.h \
 	rc/conn/types.h \
 	rc/proto/config.c \
 	rc/proto/config.h \
 	rc/proto/fc.c \
 	rc/proto/fc.h \
+	rc/proto/resume.c \
+	rc/proto/resume.h \
 	rc/proto/wire.c \
 	rc/proto/wire.h \
 	rc/queue/batch.h \
 	rc/queue/probe.c \
 	rc/queue/probe.h \
+	rc/queue/psn_test.c \
+	rc/queue/psn_test.h \
 	rc/queue/qp.c \
 	rc/queue/qp.h \
 	rc/queue/table.c \
@@ -242,6 +254,8 @@ libmonarch_la_SOURCES += \
 	srd/query.c \
 	srd/queues.c \
 	srd/queues.h \
+	srd/resume.c \
+	srd/resume.h \
 	srd/send.c \
 	srd/send.h \
 	srd/types.h \

@@ -24,8 +24,12 @@ static const struct {
         [UCT_MONARCH_CONN_CONNECTING] =
                 {"CONNECTING", UCS_BIT(UCT_MONARCH_CONN_READY) |
                                        UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
-        [UCT_MONARCH_CONN_READY]    = {"READY",
-                                       UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
+        [UCT_MONARCH_CONN_READY] = {"READY",
+                                    UCS_BIT(UCT_MONARCH_CONN_INTERRUPTED) |
+                                            UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
+        [UCT_MONARCH_CONN_INTERRUPTED] =
+                {"INTERRUPTED", UCS_BIT(UCT_MONARCH_CONN_READY) |
+                                        UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
         [UCT_MONARCH_CONN_STOPPING] = {"STOPPING",
                                        UCS_BIT(UCT_MONARCH_CONN_FAILED)},
         [UCT_MONARCH_CONN_FAILED]   = {"FAILED", 0}};
@@ -65,6 +69,8 @@ void uct_monarch_conn_cleanup(uct_monarch_conn_t *conn)
 void uct_monarch_conn_set_state(uct_monarch_conn_t *conn,
                                 uct_monarch_conn_state_t state)
 {
+    int has_cause = (state == UCT_MONARCH_CONN_INTERRUPTED) ||
+                    (state == UCT_MONARCH_CONN_STOPPING);
     char peer[UCT_MONARCH_ADDRESS_TEXT];
 
     ucs_assertv(uct_monarch_conn_states[conn->state].next & UCS_BIT(state),
@@ -80,8 +86,12 @@ void uct_monarch_conn_set_state(uct_monarch_conn_t *conn,
             uct_monarch_conn_states[state].name,
             uct_monarch_conn_roles[conn->role], conn->ep, conn->handshake.id,
             conn->qpn, uct_monarch_address_str(&conn->peer.port, peer),
-            conn->peer_qpn, (state == UCT_MONARCH_CONN_STOPPING) ? ": " : "",
-            (state == UCT_MONARCH_CONN_STOPPING) ? conn->failure.cause : "");
+            conn->peer_qpn, has_cause ? ": " : "",
+            has_cause ? conn->failure.cause : "");
+
+    conn->iface->resume.num_interrupted +=
+            (state == UCT_MONARCH_CONN_INTERRUPTED) -
+            uct_monarch_conn_is_interrupted(conn);
 
     conn->state = state;
     conn->since = uct_monarch_now();
@@ -114,7 +124,9 @@ void uct_monarch_conn_post(uct_monarch_conn_t *conn, unsigned events)
 
     /* A target may never call progress. Then the async thread stands in. */
     if ((conn->role == UCT_MONARCH_CONN_PASSIVE) &&
-        (conn->failure.status != UCS_OK)) {
+        ((conn->failure.status != UCS_OK) ||
+         (uct_monarch_conn_must_resume(conn) &&
+          !conn->handshake.is_resuming))) {
         uct_monarch_conn_set_deadline(
                 conn, fmin(conn->deadline.when,
                            uct_monarch_now() + UCT_MONARCH_CONN_GRACE));
@@ -129,6 +141,64 @@ void uct_monarch_conn_post_failure(uct_monarch_conn_t *conn,
         conn->failure = *failure;
         uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_FAILURE);
     }
+}
+
+const char *uct_monarch_conn_why_final(const uct_monarch_conn_t *conn)
+{
+    if ((conn->iface->resume.timeout == 0) ||
+        (conn->state == UCT_MONARCH_CONN_IDLE) ||
+        uct_monarch_conn_has_stopped(conn) || conn->peer_has_left) {
+        return "";
+    } else if (conn->iface->handshake == NULL) {
+        return "that needs UD (see UCX_MONARCH_CONNECT)";
+    } else if (!conn->handshake.is_known ||
+               ((conn->state == UCT_MONARCH_CONN_CONNECTING) &&
+                (conn->role != UCT_MONARCH_CONN_PAIRED))) {
+        return "";
+    }
+
+    return conn->iface->conn_ops->why_final(conn);
+}
+
+int uct_monarch_conn_post_interruption(uct_monarch_conn_t *conn,
+                                       const uct_monarch_failure_t *failure)
+{
+    uct_monarch_failure_t final = *failure;
+
+    if (conn->failure.status != UCS_OK) {
+        return 0;
+    }
+
+    /* The first cause stands, unless it says only that the queue has stopped.
+     */
+    if (uct_monarch_conn_must_resume(conn) ||
+        ((final.why_final = uct_monarch_conn_why_final(conn)) == NULL)) {
+        if (!uct_monarch_conn_must_resume(conn) ||
+            (conn->failure.is_vague && !failure->is_vague)) {
+            conn->failure        = *failure;
+            conn->failure.status = UCS_OK;
+        }
+
+        if (!uct_monarch_conn_must_resume(conn)) {
+            uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_INTERRUPT);
+        }
+
+        return 1;
+    }
+
+    uct_monarch_conn_post_failure(conn, &final);
+    return 0;
+}
+
+int uct_monarch_conn_post_final(uct_monarch_conn_t *conn, const char *why)
+{
+    uct_monarch_failure_t failure = conn->failure;
+
+    failure.status    = UCS_ERR_ENDPOINT_TIMEOUT;
+    failure.is_vague  = 0;
+    failure.why_final = why;
+    uct_monarch_conn_post_failure(conn, &failure);
+    return 0;
 }
 
 void uct_monarch_conn_notify(uct_monarch_conn_t *conn, unsigned events)
@@ -153,18 +223,39 @@ int uct_monarch_conn_fail(uct_monarch_conn_t *conn, ucs_status_t status,
     return 0;
 }
 
-void uct_monarch_conn_stop(uct_monarch_conn_t *conn,
-                           const uct_monarch_failure_t *failure)
+static void uct_monarch_conn_stop_locked(uct_monarch_conn_t *conn,
+                                         const uct_monarch_failure_t *failure)
 {
-    uct_monarch_iface_lock(conn->iface);
+    const char *why_final = conn->failure.why_final;
+
     uct_monarch_conn_post_failure(conn, failure);
     if (conn->failure.is_vague && (failure->operation != NULL) &&
         !failure->is_vague && (conn->state != UCT_MONARCH_CONN_FAILED)) {
-        conn->failure = *failure;
+        conn->failure           = *failure;
+        conn->failure.why_final = why_final;
     }
 
     if (!uct_monarch_conn_has_stopped(conn)) {
         uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_STOPPING);
+    }
+}
+
+void uct_monarch_conn_stop(uct_monarch_conn_t *conn,
+                           const uct_monarch_failure_t *failure)
+{
+    uct_monarch_iface_lock(conn->iface);
+    uct_monarch_conn_stop_locked(conn, failure);
+    uct_monarch_iface_unlock(conn->iface);
+}
+
+void uct_monarch_conn_interrupt(uct_monarch_conn_t *conn,
+                                const uct_monarch_failure_t *failure)
+{
+    uct_monarch_iface_lock(conn->iface);
+    if (!uct_monarch_conn_post_interruption(conn, failure)) {
+        uct_monarch_conn_stop_locked(conn, failure);
+    } else if (uct_monarch_conn_is_ready(conn)) {
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_INTERRUPTED);
     }
 
     uct_monarch_iface_unlock(conn->iface);

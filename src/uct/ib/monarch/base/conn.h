@@ -15,10 +15,11 @@
 #include "base/sync.h"
 
 typedef enum {
-    UCT_MONARCH_CONN_IDLE,       /* has no queue, and nothing outstanding */
-    UCT_MONARCH_CONN_CONNECTING, /* awaits the peer's address */
-    UCT_MONARCH_CONN_READY,      /* the only state that posts operations */
-    UCT_MONARCH_CONN_STOPPING,   /* the device is finishing its requests */
+    UCT_MONARCH_CONN_IDLE,        /* has no queue, and nothing outstanding */
+    UCT_MONARCH_CONN_CONNECTING,  /* awaits the peer's address */
+    UCT_MONARCH_CONN_READY,       /* the only state that posts operations */
+    UCT_MONARCH_CONN_INTERRUPTED, /* keeps its operations, and may resume */
+    UCT_MONARCH_CONN_STOPPING,    /* the device is finishing its requests */
     UCT_MONARCH_CONN_FAILED,
     UCT_MONARCH_CONN_STATE_LAST
 } uct_monarch_conn_state_t;
@@ -38,7 +39,10 @@ enum {
     UCT_MONARCH_CONN_EVENT_GOODBYE = UCS_BIT(5), /* the peer closes its iface */
     UCT_MONARCH_CONN_EVENT_TIMER   = UCS_BIT(6), /* its deadline has come */
     UCT_MONARCH_CONN_EVENT_WATCH   = UCS_BIT(7), /* see `is_watched` */
-    UCT_MONARCH_CONN_EVENT_QUEUE   = UCS_BIT(8)  /* a stopped queue has news */
+    UCT_MONARCH_CONN_EVENT_QUEUE   = UCS_BIT(8), /* a stopped queue has news */
+    UCT_MONARCH_CONN_EVENT_INTERRUPT = UCS_BIT(9), /* its queue is of no use */
+    UCT_MONARCH_CONN_EVENT_RESUME =
+            UCS_BIT(10) /* the peer has a word on that */
 };
 
 typedef struct {
@@ -49,6 +53,7 @@ typedef struct {
     const char *cause;   /* with the cure, if there is one */
     const char *operation; /* of the request that failed, or NULL */
     const char *result;    /* of that request, or NULL */
+    const char *why_final; /* why it did not resume, or NULL */
 } uct_monarch_failure_t;
 
 /* What only the transport knows of a connection. */
@@ -71,8 +76,10 @@ struct uct_monarch_conn {
 
     /* Under the lock. The owner reads the first two without. */
     uint8_t state;
-    double since;                  /* when it entered that state */
-    uct_monarch_failure_t failure; /* the owner's alone once it has stopped */
+    double since; /* when it entered that state */
+    /* The owner's alone once it has stopped. With no status, an interruption.
+     */
+    uct_monarch_failure_t failure;
     unsigned events;
     ucs_list_link_t mailbox;
     ucs_list_link_t list;
@@ -85,8 +92,17 @@ struct uct_monarch_conn {
         float patience; /* seconds of asking that are left */
         uint8_t question;
         uint8_t was_answered;
-        uint8_t is_known; /* messages can find it */
+        uint8_t is_resuming; /* its question keeps its deadline near */
+        uint8_t is_known;    /* messages can find it */
     } handshake;
+
+    /* The owner's, and written under the lock */
+    struct {
+        double since;      /* the first of the attempts */
+        unsigned count;    /* times that it has resumed */
+        uint16_t attempts; /* since a request last got through */
+        uint8_t is_announced;
+    } resume;
 
     /* Under the lock: since when inspect.c has found the same load */
     struct {
@@ -107,6 +123,12 @@ struct uct_monarch_conn_ops {
     /* Acts on the events of a connection that is ready. */
     void (*serve)(uct_monarch_conn_t *conn, unsigned events);
 
+    /* With the lock. Returns NULL, or why a time-out has to be final. */
+    const char *(*why_final)(const uct_monarch_conn_t *conn);
+
+    /* Takes an interrupted one on. Returns whether it has posted all again. */
+    int (*resume)(uct_monarch_conn_t *conn, unsigned events);
+
     /* Stops its requests. Returns whether the device has finished them all. */
     int (*drain)(uct_monarch_conn_t *conn);
 
@@ -119,7 +141,8 @@ struct uct_monarch_conn_ops {
     /* Frees it, with whatever it still has, and calls conn_cleanup. */
     void (*destroy)(uct_monarch_conn_t *conn);
 
-    /* Whether a passive one can end with no help from the user's thread. */
+    /* Whether a passive one can end or resume with no help from the user's
+     * thread. */
     int (*is_quiet)(const uct_monarch_conn_t *conn);
 
     /* Opens or closes the one test that each operation makes. */
@@ -150,6 +173,19 @@ void uct_monarch_conn_post(uct_monarch_conn_t *conn, unsigned events);
 void uct_monarch_conn_post_failure(uct_monarch_conn_t *conn,
                                    const uct_monarch_failure_t *failure);
 
+/*
+ * With the lock: for a failure that a resume could mend. Returns 0 if it has
+ * been posted as a failure all the same.
+ */
+int uct_monarch_conn_post_interruption(uct_monarch_conn_t *conn,
+                                       const uct_monarch_failure_t *failure);
+
+/* With the lock: turns its interruption into a failure. Returns 0. */
+int uct_monarch_conn_post_final(uct_monarch_conn_t *conn, const char *why);
+
+/* With the lock. Returns NULL if it could resume, and "" if that is off. */
+const char *uct_monarch_conn_why_final(const uct_monarch_conn_t *conn);
+
 /* With the lock. An infinite time clears the deadline. */
 void uct_monarch_conn_set_deadline(uct_monarch_conn_t *conn, double when);
 
@@ -165,6 +201,10 @@ int uct_monarch_conn_fail(uct_monarch_conn_t *conn, ucs_status_t status,
 void uct_monarch_conn_stop(uct_monarch_conn_t *conn,
                            const uct_monarch_failure_t *failure);
 
+/* The same for a failure that a resume could mend. */
+void uct_monarch_conn_interrupt(uct_monarch_conn_t *conn,
+                                const uct_monarch_failure_t *failure);
+
 const char *uct_monarch_conn_state_name(const uct_monarch_conn_t *conn);
 const char *uct_monarch_conn_role_name(const uct_monarch_conn_t *conn);
 
@@ -175,6 +215,27 @@ static UCS_F_ALWAYS_INLINE int
 uct_monarch_conn_is_ready(const uct_monarch_conn_t *conn)
 {
     return conn->state == UCT_MONARCH_CONN_READY;
+}
+
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_conn_is_interrupted(const uct_monarch_conn_t *conn)
+{
+    return conn->state == UCT_MONARCH_CONN_INTERRUPTED;
+}
+
+/* Whether its operations are going to complete, be it after a resume. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_conn_is_established(const uct_monarch_conn_t *conn)
+{
+    return uct_monarch_conn_is_ready(conn) ||
+           uct_monarch_conn_is_interrupted(conn);
+}
+
+/* With the lock: whether it is interrupted, or is about to be. */
+static inline int uct_monarch_conn_must_resume(const uct_monarch_conn_t *conn)
+{
+    return uct_monarch_conn_is_interrupted(conn) ||
+           (conn->events & UCT_MONARCH_CONN_EVENT_INTERRUPT);
 }
 
 static UCS_F_ALWAYS_INLINE int

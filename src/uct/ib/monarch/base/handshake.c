@@ -3,11 +3,18 @@
 #include "base/handshake.h"
 #include "base/report.h"
 
-/* An active end is known by its id alone, and has no cookie here. */
+/* Seconds until a resume is repeated: at first, and at last. */
+#define UCT_MONARCH_HANDSHAKE_RESUME_FIRST 0.01
+#define UCT_MONARCH_HANDSHAKE_RESUME_LAST  0.5
+
+/* Resumes that an iface repeats each second, however many are interrupted. */
+#define UCT_MONARCH_HANDSHAKE_RESUME_RATE 1000.0
+
+/* Only a passive end has a cookie here. The others go by their ids alone. */
 typedef struct {
     uint64_t cookie;
     uint64_t id;
-    int is_passive;
+    uct_monarch_conn_role_t role;
 } uct_monarch_handshake_key_t;
 
 #define uct_monarch_handshake_hash(_key) \
@@ -15,7 +22,7 @@ typedef struct {
 
 #define uct_monarch_handshake_equal(_a, _b) \
     (((_a).cookie == (_b).cookie) && ((_a).id == (_b).id) && \
-     ((_a).is_passive == (_b).is_passive))
+     ((_a).role == (_b).role))
 
 KHASH_INIT(uct_monarch_conns, uct_monarch_handshake_key_t, uct_monarch_conn_t *,
            1, uct_monarch_handshake_hash, uct_monarch_handshake_equal)
@@ -35,16 +42,16 @@ static const char *const uct_monarch_msg_names[] = {
         [UCT_MONARCH_MSG_PROBE]      = "probe",
         [UCT_MONARCH_MSG_ALIVE]      = "alive",
         [UCT_MONARCH_MSG_DISCONNECT] = "disconnect",
-        [UCT_MONARCH_MSG_GOODBYE]    = "goodbye"};
+        [UCT_MONARCH_MSG_GOODBYE]    = "goodbye",
+        [UCT_MONARCH_MSG_RESUME]     = "resume",
+        [UCT_MONARCH_MSG_RESUMED]    = "resumed"};
 
 static uct_monarch_handshake_key_t
 uct_monarch_handshake_key(uct_monarch_conn_role_t role,
                           const uct_monarch_peer_t *peer, uint64_t id)
 {
-    int is_passive = (role == UCT_MONARCH_CONN_PASSIVE);
-
-    return (uct_monarch_handshake_key_t){is_passive ? peer->cookie : 0, id,
-                                         is_passive};
+    return (uct_monarch_handshake_key_t){
+            (role == UCT_MONARCH_CONN_PASSIVE) ? peer->cookie : 0, id, role};
 }
 
 static uct_monarch_conn_t *
@@ -55,11 +62,21 @@ uct_monarch_handshake_find(const uct_monarch_iface_t *iface,
     khiter_t iter =
             kh_get(uct_monarch_conns, conns,
                    uct_monarch_handshake_key(msg->role, &msg->peer, msg->id));
+    uct_monarch_conn_t *conn;
 
-    return ((iter != kh_end(conns)) &&
-            (kh_value(conns, iter)->peer.cookie == msg->peer.cookie)) ?
-                   kh_value(conns, iter) :
-                   NULL;
+    if (iter == kh_end(conns)) {
+        return NULL;
+    }
+
+    /* An endpoint address has no room for these. */
+    conn = kh_value(conns, iter);
+    if ((conn->role == UCT_MONARCH_CONN_PAIRED) &&
+        (conn->peer.control_qpn == 0)) {
+        conn->peer.control_qpn = msg->peer.control_qpn;
+        conn->peer.cookie      = msg->peer.cookie;
+    }
+
+    return (conn->peer.cookie == msg->peer.cookie) ? conn : NULL;
 }
 
 uct_monarch_conn_t *
@@ -109,13 +126,14 @@ static void uct_monarch_handshake_remove(uct_monarch_conn_t *conn)
            kh_get(uct_monarch_conns, &handshake->conns,
                   uct_monarch_handshake_key(conn->role, &conn->peer,
                                             conn->handshake.id)));
-    conn->handshake.is_known = 0;
-    conn->handshake.question = UCT_MONARCH_MSG_NONE;
+    conn->handshake.is_known    = 0;
+    conn->handshake.is_resuming = 0;
+    conn->handshake.question    = UCT_MONARCH_MSG_NONE;
     handshake->num_accepted -= (conn->role == UCT_MONARCH_CONN_PASSIVE);
 }
 
-static void uct_monarch_handshake_send(const uct_monarch_conn_t *conn,
-                                       uct_monarch_msg_type_t type)
+void uct_monarch_handshake_tell(const uct_monarch_conn_t *conn,
+                                uct_monarch_msg_type_t type)
 {
     uct_monarch_msg_t msg = {.type = type,
                              .role = conn->role,
@@ -149,13 +167,14 @@ static void uct_monarch_handshake_ask(uct_monarch_conn_t *conn,
     conn->handshake.patience = patience;
     uct_monarch_conn_set_deadline(conn,
                                   uct_monarch_now() + conn->handshake.interval);
-    uct_monarch_handshake_send(conn, question);
+    uct_monarch_handshake_tell(conn, question);
 }
 
 /* The question is over. A passive end asks the next one by itself. */
 static void uct_monarch_handshake_rest(uct_monarch_conn_t *conn)
 {
-    conn->handshake.question = UCT_MONARCH_MSG_NONE;
+    conn->handshake.question    = UCT_MONARCH_MSG_NONE;
+    conn->handshake.is_resuming = 0;
     uct_monarch_conn_set_deadline(
             conn, (conn->role == UCT_MONARCH_CONN_PASSIVE) ?
                           (uct_monarch_now() +
@@ -194,6 +213,37 @@ void uct_monarch_handshake_probe(uct_monarch_conn_t *conn)
     }
 }
 
+void uct_monarch_handshake_pair(uct_monarch_conn_t *conn, uint64_t id)
+{
+    uct_monarch_handshake_add(conn, id);
+}
+
+/* The more there are, the longer each waits, and no two wait in step. */
+static double
+uct_monarch_handshake_resume_interval(const uct_monarch_conn_t *conn,
+                                      double least)
+{
+    double spread = conn->iface->resume.num_interrupted /
+                    UCT_MONARCH_HANDSHAKE_RESUME_RATE;
+
+    return fmin(fmax(least, spread * (0.5 + ((double)(conn->qpn % 101) / 100))),
+                conn->iface->resume.timeout / 4);
+}
+
+void uct_monarch_handshake_resume(uct_monarch_conn_t *conn)
+{
+    conn->handshake.is_resuming = 1;
+    uct_monarch_handshake_ask(conn, UCT_MONARCH_MSG_RESUME,
+                              uct_monarch_handshake_resume_interval(
+                                      conn, UCT_MONARCH_HANDSHAKE_RESUME_FIRST),
+                              conn->iface->resume.timeout);
+}
+
+void uct_monarch_handshake_resumed(uct_monarch_conn_t *conn)
+{
+    uct_monarch_handshake_rest(conn);
+}
+
 void uct_monarch_handshake_end(uct_monarch_conn_t *conn)
 {
     if (!conn->handshake.is_known) {
@@ -206,7 +256,12 @@ void uct_monarch_handshake_end(uct_monarch_conn_t *conn)
         ((conn->failure.status != UCS_ERR_ENDPOINT_TIMEOUT) ||
          (conn->handshake.was_answered &&
           !uct_monarch_port_is_roce(&conn->iface->port)))) {
-        uct_monarch_handshake_send(conn, UCT_MONARCH_MSG_DISCONNECT);
+        uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_DISCONNECT);
+    } else if ((conn->role == UCT_MONARCH_CONN_PAIRED) &&
+               (conn->peer.control_qpn != 0) && !conn->peer_has_left &&
+               ((conn->failure.status == UCS_OK) ||
+                (conn->failure.status == UCS_ERR_CANCELED))) {
+        uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_GOODBYE);
     }
 
     uct_monarch_handshake_remove(conn);
@@ -215,11 +270,15 @@ void uct_monarch_handshake_end(uct_monarch_conn_t *conn)
 static void uct_monarch_handshake_give_up(uct_monarch_conn_t *conn,
                                           const uct_monarch_failure_t *failure)
 {
-    int was_request = (conn->handshake.question == UCT_MONARCH_MSG_REQUEST);
+    uct_monarch_msg_type_t question = conn->handshake.question;
 
     uct_monarch_handshake_rest(conn);
-    if (was_request) {
+    if (question == UCT_MONARCH_MSG_REQUEST) {
         uct_monarch_conn_post_failure(conn, failure);
+    } else if (question == UCT_MONARCH_MSG_RESUME) {
+        uct_monarch_conn_post_final(
+                conn,
+                "the peer did not answer within UCX_MONARCH_RESUME_TIMEOUT");
     } else {
         uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_SILENCE);
     }
@@ -239,7 +298,8 @@ int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now)
     float *interval            = &conn->handshake.interval;
 
     if (!conn->handshake.is_known || uct_monarch_conn_has_stopped(conn) ||
-        (conn->failure.status != UCS_OK)) {
+        (conn->failure.status != UCS_OK) ||
+        (uct_monarch_conn_must_resume(conn) && !conn->handshake.is_resuming)) {
         return 0;
     } else if (conn->handshake.question == UCT_MONARCH_MSG_NONE) {
         if (conn->role != UCT_MONARCH_CONN_PASSIVE) {
@@ -258,10 +318,15 @@ int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now)
 
     *interval = fmax(*interval,
                      fmin(2 * *interval, iface->handshake->ops->last_repeat));
+    if (conn->handshake.is_resuming) {
+        *interval = uct_monarch_handshake_resume_interval(
+                conn, fmin(*interval, UCT_MONARCH_HANDSHAKE_RESUME_LAST));
+    }
+
     *interval = fminf(*interval, conn->handshake.patience);
     uct_monarch_conn_set_deadline(conn, now + *interval);
     if (!uct_monarch_control_is_congested(iface->control, &conn->peer)) {
-        uct_monarch_handshake_send(conn, conn->handshake.question);
+        uct_monarch_handshake_tell(conn, conn->handshake.question);
     }
 
     return 1;
@@ -301,7 +366,7 @@ static void uct_monarch_handshake_accept(uct_monarch_iface_t *iface,
     if ((conn != NULL) && conn->handshake.is_known) {
         uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_READY);
         uct_monarch_handshake_rest(conn);
-        uct_monarch_handshake_send(conn, UCT_MONARCH_MSG_REPLY);
+        uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_REPLY);
     } else if ((ah != NULL) && !(result.is_full && has_closing)) {
         uct_monarch_handshake_decline(iface, request, UCT_MONARCH_MSG_REJECT,
                                       result.reason);
@@ -309,12 +374,58 @@ static void uct_monarch_handshake_accept(uct_monarch_iface_t *iface,
     }
 }
 
+/* The question stands until the owner has acted, so that a retry needs no
+ * timer. */
+static void uct_monarch_handshake_on_resumed(uct_monarch_conn_t *conn,
+                                             const uct_monarch_msg_t *msg)
+{
+    const char *why = uct_monarch_conn_why_final(conn);
+
+    if (why != NULL) {
+        uct_monarch_conn_post_final(conn, why);
+        return;
+    }
+
+    conn->handshake.patience = conn->iface->resume.timeout;
+    conn->iface->handshake->ops->keep_answer(conn, msg);
+    uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_RESUME);
+}
+
+static void uct_monarch_handshake_on_resume(uct_monarch_conn_t *conn,
+                                            const uct_monarch_msg_t *msg)
+{
+    const char *why = uct_monarch_conn_why_final(conn);
+
+    if ((why == NULL) && (conn->failure.status == UCS_OK)) {
+        conn->iface->handshake->ops->keep_resume(conn, msg);
+        uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_RESUMED);
+        return;
+    }
+
+    /* A paired end learns of it by its own next request, as on stock. */
+    if (conn->role != UCT_MONARCH_CONN_PAIRED) {
+        uct_monarch_conn_post_failure(
+                conn, &(uct_monarch_failure_t){
+                              .status = UCS_ERR_ENDPOINT_TIMEOUT,
+
+                              .cause     = "the peer's requests have timed out",
+                              .why_final = why});
+    }
+
+    uct_monarch_handshake_decline(conn->iface, msg, UCT_MONARCH_MSG_DISCONNECT,
+                                  0);
+}
+
 static void uct_monarch_handshake_on_answer(uct_monarch_conn_t *conn,
                                             const uct_monarch_msg_t *msg)
 {
-    if (conn->handshake.question != ((msg->type == UCT_MONARCH_MSG_ALIVE) ?
-                                             UCT_MONARCH_MSG_PROBE :
-                                             UCT_MONARCH_MSG_REQUEST)) {
+    static const uint8_t questions[] = {
+            [UCT_MONARCH_MSG_REPLY]   = UCT_MONARCH_MSG_REQUEST,
+            [UCT_MONARCH_MSG_REJECT]  = UCT_MONARCH_MSG_REQUEST,
+            [UCT_MONARCH_MSG_ALIVE]   = UCT_MONARCH_MSG_PROBE,
+            [UCT_MONARCH_MSG_RESUMED] = UCT_MONARCH_MSG_RESUME};
+
+    if (conn->handshake.question != questions[msg->type]) {
         return;
     }
 
@@ -337,7 +448,13 @@ static void uct_monarch_handshake_on_gone(uct_monarch_conn_t *conn,
                                           const uct_monarch_failure_t *failure)
 {
     uct_monarch_handshake_remove(conn);
-    uct_monarch_conn_post_failure(conn, failure);
+    if (uct_monarch_conn_must_resume(conn)) {
+        uct_monarch_conn_post_final(
+                conn,
+                "the peer has restarted, has closed this connection, or cannot resume");
+    } else {
+        uct_monarch_conn_post_failure(conn, failure);
+    }
 }
 
 static void uct_monarch_handshake_dispatch(uct_monarch_conn_t *conn,
@@ -355,18 +472,30 @@ static void uct_monarch_handshake_dispatch(uct_monarch_conn_t *conn,
 
     if (msg->type == UCT_MONARCH_MSG_DISCONNECT) {
         uct_monarch_handshake_on_gone(conn, &gone);
+    } else if (msg->type == UCT_MONARCH_MSG_RESUME) {
+        uct_monarch_handshake_on_resume(conn, msg);
     } else if (uct_monarch_conn_has_stopped(conn) ||
                (conn->failure.status != UCS_OK)) {
         return;
     } else if (msg->type == UCT_MONARCH_MSG_REQUEST) {
-        uct_monarch_handshake_send(conn, UCT_MONARCH_MSG_REPLY);
+        uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_REPLY);
     } else if (msg->type == UCT_MONARCH_MSG_PROBE) {
-        uct_monarch_handshake_send(conn, UCT_MONARCH_MSG_ALIVE);
-        if (conn->role == UCT_MONARCH_CONN_PASSIVE) {
+        uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_ALIVE);
+        if ((conn->role == UCT_MONARCH_CONN_PASSIVE) &&
+            !uct_monarch_conn_must_resume(conn)) {
             uct_monarch_handshake_rest(conn);
         }
     } else if (msg->type == UCT_MONARCH_MSG_GOODBYE) {
+        if (uct_monarch_conn_must_resume(conn)) {
+            uct_monarch_conn_post_final(conn, NULL);
+        }
+
         uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_GOODBYE);
+    } else if (conn->handshake.is_resuming) {
+        if ((msg->type == UCT_MONARCH_MSG_RESUMED) ||
+            (msg->type == UCT_MONARCH_MSG_ALIVE)) {
+            uct_monarch_handshake_on_resumed(conn, msg);
+        }
     } else {
         uct_monarch_handshake_on_answer(conn, msg);
     }
@@ -384,7 +513,8 @@ void uct_monarch_handshake_receive(uct_monarch_iface_t *iface,
     } else if (msg->type == UCT_MONARCH_MSG_REQUEST) {
         uct_monarch_handshake_accept(iface, msg);
     } else if ((msg->type == UCT_MONARCH_MSG_REPLY) ||
-               (msg->type == UCT_MONARCH_MSG_PROBE)) {
+               (msg->type == UCT_MONARCH_MSG_PROBE) ||
+               (msg->type == UCT_MONARCH_MSG_RESUME)) {
         uct_monarch_handshake_decline(iface, msg, UCT_MONARCH_MSG_DISCONNECT,
                                       0);
     }
@@ -410,7 +540,9 @@ void uct_monarch_handshake_delivered(uct_monarch_iface_t *iface,
                 conn->handshake.patience =
                         iface->handshake->times.probe_timeout;
             }
-        } else if (conn->role != UCT_MONARCH_CONN_PASSIVE) {
+        } else if ((conn->role != UCT_MONARCH_CONN_PASSIVE) &&
+                   ((msg->type != UCT_MONARCH_MSG_REQUEST) ||
+                    (uct_monarch_conn_age(conn) >= iface->resume.timeout))) {
             uct_monarch_handshake_give_up(conn, failure);
         }
     }
@@ -444,6 +576,8 @@ uct_monarch_handshake_open(uct_monarch_iface_t *iface,
 
     handshake->ops   = ops;
     handshake->times = *times;
+    handshake->times.connect_timeout =
+            fmax(times->connect_timeout, iface->resume.least_wait);
     iface->handshake = handshake;
     return UCS_OK;
 }
@@ -456,7 +590,7 @@ void uct_monarch_handshake_close(uct_monarch_iface_t *iface)
     uct_monarch_iface_lock(iface);
     kh_foreach_value(&handshake->conns, conn, {
         if (conn->role == UCT_MONARCH_CONN_PASSIVE) {
-            uct_monarch_handshake_send(conn, UCT_MONARCH_MSG_GOODBYE);
+            uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_GOODBYE);
         }
 
         uct_monarch_handshake_end(conn);

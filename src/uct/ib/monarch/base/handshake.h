@@ -5,9 +5,10 @@
  * the other is still there, and part. RC and SRD differ only in how a message
  * is encoded.
  *
- * A request and a probe are questions, which are repeated until an answer
- * comes. Nothing else is repeated: each copy of a question gets its answer, and
- * a message for a connection that is gone is answered with a disconnect.
+ * A request, a probe and a resume are questions, which are repeated until an
+ * answer comes. Nothing else is repeated: each copy of a question gets its
+ * answer, and a message for a connection that is gone is answered with a
+ * disconnect.
  */
 
 #ifndef UCT_MONARCH_BASE_HANDSHAKE_H_
@@ -24,7 +25,9 @@ typedef enum {
     UCT_MONARCH_MSG_PROBE,
     UCT_MONARCH_MSG_ALIVE,
     UCT_MONARCH_MSG_DISCONNECT, /* the sender's end is gone */
-    UCT_MONARCH_MSG_GOODBYE     /* a target closes its iface */
+    UCT_MONARCH_MSG_GOODBYE,    /* a target, or a paired end, closes */
+    UCT_MONARCH_MSG_RESUME,     /* the sender's end is interrupted */
+    UCT_MONARCH_MSG_RESUMED     /* how it may go on, or that it has to wait */
 } uct_monarch_msg_type_t;
 
 typedef struct {
@@ -61,6 +64,9 @@ typedef struct {
 
     /* With the lock: keeps what progress needs of an answer. */
     void (*keep_answer)(uct_monarch_conn_t *conn, const uct_monarch_msg_t *msg);
+
+    /* With the lock: takes up a resume. NULL if the wire has only probes. */
+    void (*keep_resume)(uct_monarch_conn_t *conn, const uct_monarch_msg_t *msg);
 } uct_monarch_handshake_ops_t;
 
 /* In seconds. */
@@ -110,6 +116,17 @@ void uct_monarch_handshake_begin(uct_monarch_conn_t *conn);
 
 /* Asks the peer whether it is there. The outcome is an event. */
 void uct_monarch_handshake_probe(uct_monarch_conn_t *conn);
+
+/* Lets messages find a paired connection. Both ends know the id. */
+void uct_monarch_handshake_pair(uct_monarch_conn_t *conn, uint64_t id);
+
+/* Between these two an interrupted connection asks how to go on. */
+void uct_monarch_handshake_resume(uct_monarch_conn_t *conn);
+void uct_monarch_handshake_resumed(uct_monarch_conn_t *conn);
+
+/* Sends an answer that nobody has just asked for. */
+void uct_monarch_handshake_tell(const uct_monarch_conn_t *conn,
+                                uct_monarch_msg_type_t type);
 
 /* Tells the peer that the connection has ended, unless that has been done. */
 void uct_monarch_handshake_end(uct_monarch_conn_t *conn);

@@ -5,6 +5,7 @@
 #include "base/inspect.h"
 #include "base/progress.h"
 #include "device/error.h"
+#include "ucx/number.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -25,6 +26,12 @@ ucs_config_field_t uct_monarch_iface_config_table[] = {
    "Let the small operations of a burst share doorbells, on monarch_x and on the\n"
    "rings of monarch_e. Progress rings for the last of them, or else a timer does.",
    offsetof(uct_monarch_iface_config_t, tx_share_doorbell), UCS_CONFIG_TYPE_BOOL},
+
+  {"RESUME_TIMEOUT", "auto",
+   "How long a connection whose retries are exhausted tries to resume before its\n"
+   "endpoint fails. 0 turns resume off. 'auto' is 120s in a process that a PMI or\n"
+   "PMIx launcher has started, and 3s elsewhere.",
+   offsetof(uct_monarch_iface_config_t, resume_timeout), UCT_MONARCH_CONFIG_TYPE_TIME_AUTO},
 
   {"TX_MAX_BUFS", "inf",
    "Most send buffers of an iface. They also stay within an eighth of the\n"
@@ -114,6 +121,20 @@ static double uct_monarch_keepalive_interval(const uct_iface_params_t *params)
                    INFINITY;
 }
 
+/*
+ * A launcher ends the job when a rank dies, so waiting costs nothing there.
+ * Elsewhere, with the default retries, a killed peer is reported within 12 s.
+ */
+static void
+uct_monarch_iface_set_resume(uct_monarch_iface_t *iface, double timeout)
+{
+    int is_launched =
+            getenv("PMIX_RANK") || getenv("PMI_RANK") || getenv("PMI_PORT");
+
+    iface->resume.timeout = !isnan(timeout) ? timeout : is_launched ? 120 : 3;
+    iface->resume.least_wait = !isnan(timeout) ? timeout : 0;
+}
+
 static void uct_monarch_iface_on_fatal(uct_monarch_listener_t *listener,
                                        enum ibv_event_type event)
 {
@@ -137,7 +158,10 @@ uct_monarch_iface_init(uct_monarch_iface_t *iface, const uct_iface_ops_t *ops,
         return UCS_ERR_UNSUPPORTED;
     }
 
-    if (uct_monarch_out_of_range("TX_BUFS_GROW", config->tx_bufs_grow, 1,
+    if ((!isnan(config->resume_timeout) && (config->resume_timeout != 0) &&
+         uct_monarch_bad_interval("RESUME_TIMEOUT", config->resume_timeout,
+                                  86400)) ||
+        uct_monarch_out_of_range("TX_BUFS_GROW", config->tx_bufs_grow, 1,
                                  65536) ||
         uct_monarch_out_of_range("RX_BUFS_GROW", config->rx_bufs_grow, 1,
                                  65536) ||
@@ -177,6 +201,7 @@ uct_monarch_iface_init(uct_monarch_iface_t *iface, const uct_iface_ops_t *ops,
     iface->report.aborts       = config->abort_unhandled;
     ucs_strncpy_safe(iface->inspect.transport, params->mode.device.tl_name,
                      sizeof(iface->inspect.transport));
+    uct_monarch_iface_set_resume(iface, config->resume_timeout);
     pthread_mutex_init(&iface->lock, NULL);
     ucs_list_head_init(&iface->conns);
     ucs_list_head_init(&iface->mailbox);

@@ -17,6 +17,7 @@ typedef struct {
     uct_iface_config_t super;
     uct_monarch_port_config_t port;
     int tx_share_doorbell;
+    double resume_timeout; /* not a number for auto */
     size_t tx_max_bufs;
     unsigned tx_bufs_grow;
     size_t rx_max_bufs;

@@ -3,6 +3,7 @@
 #include "base/progress.h"
 #include "base/handshake.h"
 #include "base/report.h"
+#include "base/resume.h"
 
 /* Seconds between looks at a connection that is slow to end: least and most. */
 #define UCT_MONARCH_CONN_MIN_POLL 0.02
@@ -128,6 +129,27 @@ static int uct_monarch_conn_finish(uct_monarch_conn_t *conn)
     return 1;
 }
 
+/* Takes an interrupted connection as far as it can go. Returns 0 if it waits.
+ */
+static int uct_monarch_conn_resume(uct_monarch_conn_t *conn, unsigned events)
+{
+    uct_monarch_iface_t *iface = conn->iface;
+
+    if (!iface->conn_ops->resume(conn, events) ||
+        !uct_monarch_conn_is_interrupted(conn)) {
+        return 0;
+    }
+
+    uct_monarch_iface_lock(iface);
+    ++conn->resume.count;
+    conn->events &= ~UCT_MONARCH_CONN_EVENT_INTERRUPT;
+    uct_monarch_handshake_resumed(conn);
+    uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_READY);
+    uct_monarch_resume_end(conn);
+    uct_monarch_iface_unlock(iface);
+    return 1;
+}
+
 /* With the lock, which it lets go of meanwhile. It may free the connection. */
 static void uct_monarch_conn_serve(uct_monarch_conn_t *conn)
 {
@@ -135,25 +157,37 @@ static void uct_monarch_conn_serve(uct_monarch_conn_t *conn)
     unsigned events            = conn->events;
     int is_waiting             = 0;
 
-    conn->events = 0;
-    uct_monarch_list_unlink(&conn->mailbox);
+    /* The peer of a paired one may be sending before this end is ready. */
+    conn->events &= (conn->state == UCT_MONARCH_CONN_CONNECTING) ?
+                            UCT_MONARCH_CONN_EVENT_INTERRUPT :
+                            0;
     if ((conn->failure.status != UCS_OK) &&
         !uct_monarch_conn_has_stopped(conn)) {
         uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_STOPPING);
+    } else if ((events & UCT_MONARCH_CONN_EVENT_INTERRUPT) &&
+               uct_monarch_conn_is_ready(conn)) {
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_INTERRUPTED);
     }
+
+    uct_monarch_list_unlink(&conn->mailbox);
 
     /* The async thread destroys the address handle that it may give up. */
     if (uct_monarch_conn_has_stopped(conn)) {
         uct_monarch_iface_set_alarm(iface, uct_monarch_now() +
                                                    UCT_MONARCH_AH_LIFETIME);
+        uct_monarch_resume_end(conn);
     }
 
     uct_monarch_iface_unlock(iface);
     if (uct_monarch_conn_has_stopped(conn)) {
         is_waiting = !uct_monarch_conn_finish(conn);
+    } else if (uct_monarch_conn_is_interrupted(conn)) {
+        is_waiting = !uct_monarch_conn_resume(conn, events) &&
+                     !conn->handshake.is_resuming;
     } else if (uct_monarch_conn_is_ready(conn)) {
         iface->counters.connections +=
-                !!(events & UCT_MONARCH_CONN_EVENT_READY);
+                (events & UCT_MONARCH_CONN_EVENT_READY) &&
+                (conn->resume.count == 0);
         iface->conn_ops->serve(conn, events);
         if (conn->ep != NULL) {
             uct_monarch_pending_schedule(conn->ep);
@@ -203,12 +237,13 @@ static int uct_monarch_conn_is_neglected(const uct_monarch_conn_t *conn)
 {
     return (conn->role == UCT_MONARCH_CONN_PASSIVE) && (conn->events != 0) &&
            (uct_monarch_conn_has_stopped(conn) ||
-            (conn->failure.status != UCS_OK));
+            (conn->failure.status != UCS_OK) ||
+            uct_monarch_conn_must_resume(conn));
 }
 
 void uct_monarch_iface_expire(uct_monarch_iface_t *iface, double now)
 {
-    int has_tried = 0, is_owner = 0;
+    int has_tried = 0, is_owner = 0, is_neglected, is_asking;
     uct_monarch_conn_t *conn;
     unsigned count = 0;
 
@@ -225,14 +260,18 @@ void uct_monarch_iface_expire(uct_monarch_iface_t *iface, double now)
 
         ++count;
         uct_monarch_conn_set_deadline(conn, INFINITY);
-        if (!uct_monarch_conn_is_neglected(conn)) {
-            if (!uct_monarch_handshake_expire(conn, now)) {
-                uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_TIMER);
+        is_neglected = uct_monarch_conn_is_neglected(conn);
+        is_asking    = uct_monarch_handshake_expire(conn, now);
+        if (is_neglected && is_owner) {
+            if (iface->conn_ops->is_quiet(conn)) {
+                uct_monarch_conn_serve(conn);
             }
-        } else if (!is_owner) {
+        } else if (is_asking) {
+            continue;
+        } else if (is_neglected) {
             uct_monarch_conn_look_again(conn);
-        } else if (iface->conn_ops->is_quiet(conn)) {
-            uct_monarch_conn_serve(conn);
+        } else {
+            uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_TIMER);
         }
     }
 

@@ -54,6 +54,10 @@ static void uct_monarch_describe_failure(const uct_monarch_failure_t *failure,
     }
 
     ucs_string_buffer_appendf(strb, "%s", failure->cause);
+    if ((failure->status == UCS_ERR_ENDPOINT_TIMEOUT) &&
+        (failure->why_final != NULL) && (*failure->why_final != '\0')) {
+        ucs_string_buffer_appendf(strb, "; no resume: %s", failure->why_final);
+    }
 }
 
 /* A connection may fail before either side has a queue pair. */
@@ -83,7 +87,9 @@ void uct_monarch_conn_describe(const uct_monarch_conn_t *conn,
                 strb, "%s", uct_monarch_peer_place(conn->iface, &conn->peer));
     }
 
-    ucs_string_buffer_appendf(strb, " failed: ");
+    ucs_string_buffer_appendf(strb, (conn->failure.status == UCS_OK) ?
+                                            " is interrupted: " :
+                                            " failed: ");
     uct_monarch_describe_failure(&conn->failure, strb);
 }
 

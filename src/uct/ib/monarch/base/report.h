@@ -7,7 +7,8 @@
 
 #include "base/conn.h"
 
-/* Appends the one line that tells a person about its failure. */
+/* Appends the one line that tells a person about its failure or interruption.
+ */
 void uct_monarch_conn_describe(const uct_monarch_conn_t *conn,
                                ucs_string_buffer_t *strb);
 

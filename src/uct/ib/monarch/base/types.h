@@ -106,6 +106,21 @@ struct uct_monarch_iface {
         char text[UCT_MONARCH_REPORT_TEXT];
     } report;
 
+    /* The owner's, and written under the lock */
+    struct {
+        double timeout;    /* 0 if nothing resumes */
+        double least_wait; /* of a first connection: `timeout`, unless that is
+                              auto */
+        unsigned num_interrupted;
+
+        /* resume.c's: the connections that one warning stands for */
+        unsigned num_announced;
+        unsigned num_resumed;
+        double since;
+        double quiet_until;
+        ucs_log_level_t level;
+    } resume;
+
     /* inspect.c's */
     struct {
         ucs_list_link_t list;

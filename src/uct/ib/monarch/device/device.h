@@ -49,7 +49,9 @@ enum {
     /* After a write of no bytes, it refuses to repeat an earlier read. */
     UCT_MONARCH_QUIRK_EMPTY_WRITE = UCS_BIT(1),
     /* A fenced request that it repeats waits for later reads: for ever. */
-    UCT_MONARCH_QUIRK_FENCE = UCS_BIT(2)
+    UCT_MONARCH_QUIRK_FENCE = UCS_BIT(2),
+    /* It may not report a stopped queue pair's last receive. */
+    UCT_MONARCH_QUIRK_LAST_WQE = UCS_BIT(3)
 };
 
 typedef struct {

@@ -90,50 +90,6 @@ static ucs_status_t uct_monarch_md_query(uct_md_h tl_md, uct_md_attr_v2_t *attr)
     return UCS_OK;
 }
 
-static ucs_status_t uct_monarch_md_add_flush_mr(uct_monarch_md_t *md)
-{
-    size_t page = sysconf(_SC_PAGESIZE);
-    void *buffer;
-
-    /* A region's address on the NIC and in memory agree within a page. */
-    buffer = uct_monarch_calloc_pages(page, "monarch_flush_buffer");
-    if (buffer == NULL) {
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    md->flush_mr = ibv_reg_mr_iova2(md->pd, buffer, sizeof(uint64_t), 0,
-                                    IBV_ACCESS_REMOTE_READ |
-                                            uct_monarch_md_strict_access(md));
-    if (md->flush_mr == NULL) {
-        ucs_free(buffer);
-        return uct_monarch_locking_failed(&md->device, "ibv_reg_mr", page);
-    }
-
-    return UCS_OK;
-}
-
-ucs_status_t uct_monarch_md_flush_key(uct_monarch_md_t *md, uint32_t *rkey_p)
-{
-    ucs_status_t status = UCS_OK;
-
-    if (md->caps.remote_epochs == 0) {
-        *rkey_p = 0;
-        return UCS_OK;
-    }
-
-    pthread_mutex_lock(&md->device.lock);
-    if (md->flush_mr == NULL) {
-        status = uct_monarch_md_add_flush_mr(md);
-    }
-
-    if (status == UCS_OK) {
-        *rkey_p = md->flush_mr->rkey;
-    }
-
-    pthread_mutex_unlock(&md->device.lock);
-    return status;
-}
-
 void uct_monarch_md_hold(uct_monarch_md_t *md)
 {
     __atomic_add_fetch(&md->refcount, 1, __ATOMIC_RELAXED);
@@ -141,18 +97,10 @@ void uct_monarch_md_hold(uct_monarch_md_t *md)
 
 void uct_monarch_md_release(uct_monarch_md_t *md)
 {
-    void *buffer;
 
     if ((__atomic_sub_fetch(&md->refcount, 1, __ATOMIC_ACQ_REL) > 0) ||
         uct_monarch_device_is_inherited(&md->device)) {
         return;
-    }
-
-    if (md->flush_mr != NULL) {
-        buffer = md->flush_mr->addr;
-        uct_monarch_destroyed(&md->device, "ibv_dereg_mr",
-                              ibv_dereg_mr(md->flush_mr));
-        ucs_free(buffer);
     }
 
     uct_monarch_ah_cache_cleanup(&md->ahs);

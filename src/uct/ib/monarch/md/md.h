@@ -91,7 +91,7 @@ typedef struct {
     uint32_t cookie; /* tells this domain from all others, past and present */
     unsigned refcount;
     ucs_linear_func_t reg_cost;
-    struct ibv_mr *flush_mr;
+
     int has_rc; /* 0 until it is known, then 1 or -1 */
     uct_monarch_ah_cache_t ahs;
 } uct_monarch_md_t;
@@ -106,12 +106,6 @@ ucs_status_t uct_monarch_md_find_caps(uct_monarch_md_t *md,
 /* An iface that is closed from its own callback outlives the user's handle. */
 void uct_monarch_md_hold(uct_monarch_md_t *md);
 void uct_monarch_md_release(uct_monarch_md_t *md);
-
-/*
- * The key of eight bytes at address 0, which peers read to flush writes; or 0,
- * if the driver cannot put a region there.
- */
-ucs_status_t uct_monarch_md_flush_key(uct_monarch_md_t *md, uint32_t *rkey_p);
 
 ucs_status_t uct_monarch_mem_reg(uct_md_h md, void *address, size_t length,
                                  const uct_md_mem_reg_params_t *params,

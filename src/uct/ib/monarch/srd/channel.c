@@ -434,7 +434,8 @@ static int uct_monarch_srd_take_grant(uct_monarch_srd_iface_t *iface,
 
     /* Like its channel, it is quiet after a first window of one message. */
     uct_monarch_ledger_promise(&iface->super.receiver.ledger, &ep->promise,
-                               ep->limit != UCT_MONARCH_SRD_FIRST_COUNT + 2);
+                               ep->stamp.limit !=
+                                       UCT_MONARCH_SRD_FIRST_COUNT + 2);
     uct_monarch_srd_add_receives(iface);
     return 1;
 }

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "srd/complete.h"
+#include "base/resume.h"
 #include "srd/channel.h"
 #include "srd/failure.h"
 #include "srd/flush.h"
 #include "srd/gate.h"
+#include "srd/resume.h"
 
 #include <poll.h>
 
@@ -38,9 +40,12 @@ static void uct_monarch_srd_post_next_part(uct_monarch_srd_iface_t *iface,
     uct_monarch_srd_repost(iface, op);
 }
 
-/* The status for the user: only the first request to fail tells why. */
+/*
+ * The status for the user: only the first request to fail tells why. It is
+ * UCS_INPROGRESS for one that is kept for a resume.
+ */
 static ucs_status_t
-uct_monarch_srd_op_status(const uct_monarch_srd_op_t *op, unsigned code)
+uct_monarch_srd_op_status(uct_monarch_srd_op_t *op, unsigned code)
 {
     static const char *const names[] = {[UCT_MONARCH_EFA_SEND]  = "a send",
                                         [UCT_MONARCH_EFA_READ]  = "a read",
@@ -48,13 +53,20 @@ uct_monarch_srd_op_status(const uct_monarch_srd_op_t *op, unsigned code)
     uct_monarch_failure_t failure;
 
     if (uct_monarch_conn_has_stopped(&op->ep->conn)) {
-        return UCS_ERR_CANCELED;
+        return (code == UCT_MONARCH_SRD_GIVEN_UP) ?
+                       op->ep->conn.failure.status :
+                       UCS_ERR_CANCELED;
     } else if (code == UCT_MONARCH_EFA_OK) {
+        uct_monarch_resume_succeed(&op->ep->conn);
         return UCS_OK;
     }
 
     failure = uct_monarch_srd_failure_of(
             names[op->wqe.flags & UCT_MONARCH_EFA_OPCODE], code);
+    if (uct_monarch_srd_journal_keep(op, code, &failure)) {
+        return UCS_INPROGRESS;
+    }
+
     uct_monarch_conn_stop(&op->ep->conn, &failure);
     return failure.status;
 }
@@ -71,7 +83,7 @@ static void uct_monarch_srd_end_op(uct_monarch_srd_iface_t *iface,
 
     ++ep->available;
     uct_monarch_srd_op_release(iface, op);
-    uct_monarch_srd_flushes_count(ep, op->epoch);
+    uct_monarch_srd_flushes_count(ep, op->stamp.epoch);
     uct_monarch_srd_ep_update_gate(ep);
     uct_monarch_pending_schedule(&ep->super);
     iface->tx.num_internal -= (ep->conn.ep == NULL);
@@ -103,6 +115,7 @@ void uct_monarch_srd_complete_slow(uct_monarch_srd_iface_t *iface,
 {
     uct_monarch_srd_channel_t *channel = op->channel;
     int is_wanted = !uct_monarch_conn_has_stopped(&op->ep->conn);
+    ucs_status_t status;
 
     if (channel != NULL) {
         op->channel = NULL;
@@ -114,8 +127,9 @@ void uct_monarch_srd_complete_slow(uct_monarch_srd_iface_t *iface,
     } else if (is_wanted && (code == UCT_MONARCH_EFA_OK) &&
                (op->kind == UCT_MONARCH_SRD_OP_PART)) {
         uct_monarch_srd_post_next_part(iface, op);
-    } else {
-        uct_monarch_srd_end_op(iface, op, uct_monarch_srd_op_status(op, code));
+    } else if ((status = uct_monarch_srd_op_status(op, code)) !=
+               UCS_INPROGRESS) {
+        uct_monarch_srd_end_op(iface, op, status);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "srd/channel.h"
 #include "srd/flush.h"
 #include "srd/gate.h"
+#include "srd/resume.h"
 
 /*
  * Seconds for which a closed channel stays. The device has acknowledged its
@@ -79,7 +80,7 @@ static void uct_monarch_srd_ep_serve(uct_monarch_srd_ep_t *ep, unsigned events)
         uct_monarch_srd_complete_all(ep, &ep->checks);
     } else if ((events & UCT_MONARCH_CONN_EVENT_SILENCE) &&
                ep->conn.is_watched) {
-        uct_monarch_conn_stop(&ep->conn, &silence);
+        uct_monarch_conn_interrupt(&ep->conn, &silence);
     }
 
     interval = uct_monarch_srd_probe_interval(ep);
@@ -114,6 +115,7 @@ uct_monarch_srd_conn_serve(uct_monarch_conn_t *conn, unsigned events)
 static int uct_monarch_srd_conn_drain(uct_monarch_conn_t *conn)
 {
     if (conn->role == UCT_MONARCH_CONN_ACTIVE) {
+        uct_monarch_srd_journal_cancel(uct_monarch_srd_conn_ep(conn));
         return uct_monarch_srd_in_flight(uct_monarch_srd_conn_ep(conn)) == 0;
     }
 
@@ -199,6 +201,8 @@ const uct_monarch_conn_ops_t uct_monarch_srd_conn_ops = {
         .open        = uct_monarch_srd_conn_open,
         .connect     = uct_monarch_srd_conn_connect,
         .serve       = uct_monarch_srd_conn_serve,
+        .why_final   = uct_monarch_srd_conn_why_final,
+        .resume      = uct_monarch_srd_conn_resume,
         .drain       = uct_monarch_srd_conn_drain,
         .complete    = uct_monarch_srd_conn_complete,
         .release     = uct_monarch_srd_conn_release,

@@ -34,11 +34,14 @@ uct_monarch_srd_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
         return UCS_ERR_NO_MEMORY;
     }
 
-    ep->conn.peer = peer;
-    ep->credits   = -1;
-    ep->limit     = UCT_MONARCH_SRD_FIRST_COUNT;
+    ep->peer_resumes =
+            ((const uct_monarch_srd_device_addr_t *)params->dev_addr)->resumes;
+    ep->conn.peer   = peer;
+    ep->credits     = -1;
+    ep->stamp.limit = UCT_MONARCH_SRD_FIRST_COUNT;
     uct_monarch_queue_init(&ep->flushes);
     uct_monarch_queue_init(&ep->checks);
+    uct_monarch_queue_init(&ep->journal);
     uct_monarch_ep_init(&ep->super, params);
     uct_monarch_srd_ep_update_gate(ep);
     *ep_p = &ep->super.super;

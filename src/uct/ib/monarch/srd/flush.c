@@ -58,7 +58,8 @@ void uct_monarch_srd_complete_all(uct_monarch_srd_ep_t *ep,
 
 void uct_monarch_srd_flushes_count(uct_monarch_srd_ep_t *ep, uint32_t epoch)
 {
-    ucs_queue_elem_t *elem = (epoch != ep->epoch) ? ep->flushes.head : NULL;
+    ucs_queue_elem_t *elem =
+            (epoch != ep->stamp.epoch) ? ep->flushes.head : NULL;
 
     while ((elem != NULL) && (uct_monarch_srd_flush_of(elem)->epoch != epoch)) {
         elem = elem->next;
@@ -102,7 +103,7 @@ uct_monarch_srd_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
         return UCS_ERR_NO_MEMORY;
     }
 
-    flush->epoch     = ep->epoch++;
+    flush->epoch     = ep->stamp.epoch++;
     flush->remaining = in_flight - ep->flushed_ops;
     ep->flushed_ops  = in_flight;
     ep->is_waited    = 1;

@@ -58,11 +58,11 @@ static int uct_monarch_srd_ep_has_credit(uct_monarch_srd_ep_t *ep)
 
 void uct_monarch_srd_ep_take_grant(uct_monarch_srd_ep_t *ep, uint32_t limit)
 {
-    int32_t more = (int32_t)(limit - ep->limit);
+    int32_t more = (int32_t)(limit - ep->stamp.limit);
 
     /* Grants overtake each other too. */
     if ((more > 0) && (more < UCT_MONARCH_SRD_MAX_WINDOW - ep->credits)) {
-        ep->limit = limit;
+        ep->stamp.limit = limit;
         ep->credits += more;
         ep->is_starved = 0;
     }

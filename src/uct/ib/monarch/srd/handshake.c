@@ -54,7 +54,10 @@ static void uct_monarch_srd_handshake_send(uct_monarch_iface_t *base_iface,
             .qpn           = iface->qpn,
             .segment       = iface->settings.seg_size};
 
-    while (uct_monarch_srd_msg_types[ctl.type] != msg->type) {
+    /* To the peer, a resume is a probe. */
+    while (uct_monarch_srd_msg_types[ctl.type] !=
+           ((msg->type == UCT_MONARCH_MSG_RESUME) ? UCT_MONARCH_MSG_PROBE :
+                                                    msg->type)) {
         ++ctl.type;
     }
 

@@ -64,6 +64,7 @@ ucs_status_t uct_monarch_srd_iface_get_device_address(uct_iface_h iface,
 {
     *(uct_monarch_srd_device_addr_t *)addr = (uct_monarch_srd_device_addr_t){
             .port    = uct_monarch_iface(iface)->port.address,
+            .resumes = 1,
             .version = UCT_MONARCH_SRD_VERSION};
     return UCS_OK;
 }

@@ -212,6 +212,10 @@ void uct_monarch_srd_iface_purge(uct_monarch_srd_iface_t *iface)
 
     uct_monarch_iface_lock(&iface->super);
     ucs_list_for_each(conn, &iface->super.conns, list) {
+        if (conn->role == UCT_MONARCH_CONN_ACTIVE) {
+            uct_monarch_queue_init(&uct_monarch_srd_conn_ep(conn)->journal);
+        }
+
         if ((conn->ep != NULL) && !uct_monarch_conn_has_stopped(conn)) {
             uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_STOPPING);
         }

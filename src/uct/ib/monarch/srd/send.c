@@ -57,7 +57,7 @@ uct_monarch_srd_begin(uct_monarch_srd_ep_t *ep, uct_monarch_srd_op_kind_t kind)
 
     --ep->available;
     op->ep    = ep;
-    op->epoch = ep->epoch;
+    op->stamp = ep->stamp;
     op->kind  = kind;
     return op;
 }

@@ -26,6 +26,12 @@ typedef struct {
     uct_monarch_ah_t *ah;
 } uct_monarch_srd_path_t;
 
+/* What a request notes of its endpoint as it is posted. */
+typedef struct {
+    uint32_t epoch; /* flushes so far */
+    uint32_t limit; /* of the latest grant */
+} uct_monarch_srd_stamp_t;
+
 typedef struct {
     uct_monarch_ep_t super;
 
@@ -34,20 +40,22 @@ typedef struct {
     int credits;
     uct_monarch_srd_path_t path;
     uint32_t immediate; /* of the next message, but for its id */
-    uint32_t epoch;     /* flushes so far */
+    uct_monarch_srd_stamp_t stamp;
     uint8_t is_waited;  /* its completions have more to do */
     int idle_available; /* `available` with nothing in flight */
 
-    uint32_t limit;        /* of the latest grant */
     uint32_t answer_limit; /* atomic: of the latest answer to the handshake */
     uint16_t channel;
     uint8_t is_fenced;
+    uint8_t peer_resumes;
     uint8_t is_starved; /* a message was refused since the last grant */
     uint8_t began_with_rdma;
     uct_monarch_promise_t promise; /* for grants */
     unsigned flushed_ops;          /* that its flushes wait for, together */
     ucs_queue_head_t flushes;
     ucs_queue_head_t checks; /* that await an answer */
+    ucs_queue_head_t
+            journal; /* requests that timed out; they count as in flight */
     uct_monarch_conn_t conn; /* the endpoint's memory goes with it */
 } uct_monarch_srd_ep_t;
 
@@ -102,7 +110,7 @@ struct uct_monarch_srd_op {
     uct_monarch_buffer_t super; /* links it into the batch, or `deferred` */
     uct_monarch_srd_op_t *next; /* while it is free */
     uct_monarch_srd_ep_t *ep;   /* or the iface's `no_ep` */
-    uint32_t epoch;
+    uct_monarch_srd_stamp_t stamp;
     uint8_t kind;
     uint8_t code; /* of its completion, while that is deferred */
     uct_completion_t *comp;

@@ -25,7 +25,8 @@
 
 typedef struct {
     uct_monarch_address_t port;
-    uint32_t unused;
+    uint8_t resumes; /* 0 in the first release */
+    uint8_t unused[3];
     uint8_t version; /* where RC has its own */
 } UCS_S_PACKED uct_monarch_srd_device_addr_t;
 

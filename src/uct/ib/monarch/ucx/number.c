@@ -97,6 +97,24 @@ static int uct_monarch_read_hex(const char *text, void *dest, const void *arg)
            (*(unsigned *)dest != UCS_HEXUNITS_AUTO);
 }
 
+int uct_monarch_read_time(const char *text, void *dest, const void *arg)
+{
+    if (!strcasecmp(text, UCS_VALUE_AUTO_STR)) {
+        *(double *)dest = NAN;
+        return 1;
+    }
+
+    return ucs_config_sscanf_time(text, dest, arg) && !isnan(*(double *)dest);
+}
+
+int uct_monarch_write_time(char *text, size_t max, const void *source,
+                           const void *arg)
+{
+    return isnan(*(const double *)source) ?
+                   snprintf(text, max, "%s", UCS_VALUE_AUTO_STR) :
+                   ucs_config_sprintf_time(text, max, source, arg);
+}
+
 static void uct_monarch_make_strict(ucs_config_parser_t *parser)
 {
     static const struct {

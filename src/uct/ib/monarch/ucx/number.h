@@ -19,4 +19,17 @@ static inline int uct_monarch_is_nested(const ucs_config_field_t *field)
     return field->parser.read == ucs_config_sscanf_table;
 }
 
+/* Like UCS_CONFIG_TYPE_TIME, but it also takes 'auto', which gives NAN. */
+#define UCT_MONARCH_CONFIG_TYPE_TIME_AUTO \
+    { \
+        .read = uct_monarch_read_time, .write = uct_monarch_write_time, \
+        .clone = ucs_config_clone_double, .release = ucs_config_release_nop, \
+        .help = ucs_config_help_generic, .doc = ucs_config_doc_nop, \
+        .arg = "time value: <number>[m|s|ms|us|ns], \"inf\", or \"auto\"" \
+    }
+
+int uct_monarch_read_time(const char *text, void *dest, const void *arg);
+int uct_monarch_write_time(char *text, size_t max, const void *source,
+                           const void *arg);
+
 #endif

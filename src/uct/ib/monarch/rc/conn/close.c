@@ -2,12 +2,12 @@
 
 #include "rc/conn/close.h"
 #include "rc/conn/complete.h"
+#include "rc/conn/journal.h"
 #include "rc/queue/batch.h"
 
 #include <poll.h>
 
-/* Seconds to wait for completions and events that a sick device never sends. */
-#define UCT_MONARCH_RC_DRAIN_TIMEOUT  10.0
+/* Seconds that destroying an endpoint waits for a sick device. */
 #define UCT_MONARCH_RC_CANCEL_TIMEOUT 0.1
 
 static int uct_monarch_rc_conn_is_overdue(const uct_monarch_conn_t *conn)
@@ -31,6 +31,7 @@ int uct_monarch_rc_conn_drain(uct_monarch_conn_t *base_conn)
     uct_monarch_rc_qp_stop(conn->txq.qp);
     uct_monarch_rc_qp_stop(conn->tm_qp);
     uct_monarch_conn_disconnect(base_conn);
+    uct_monarch_rc_journal_cancel(conn);
 
     while ((op = uct_monarch_rc_op_of(
                     uct_monarch_queue_pull(&conn->deferred))) != NULL) {

@@ -11,6 +11,9 @@
 
 #include "rc/conn/types.h"
 
+/* Seconds to wait for completions and events that a sick device never sends. */
+#define UCT_MONARCH_RC_DRAIN_TIMEOUT 10.0
+
 /* See uct_monarch_conn_ops_t. */
 int uct_monarch_rc_conn_drain(uct_monarch_conn_t *conn);
 void uct_monarch_rc_conn_complete(uct_monarch_conn_t *conn);

@@ -26,7 +26,11 @@ void uct_monarch_rc_handle_failure(uct_monarch_rc_conn_t *conn,
             .operation = operation,
             .result    = ibv_wc_status_str(status)};
 
-    uct_monarch_conn_stop(&conn->super, &failure);
+    if (is_vague || (status == IBV_WC_RETRY_EXC_ERR)) {
+        uct_monarch_conn_interrupt(&conn->super, &failure);
+    } else {
+        uct_monarch_conn_stop(&conn->super, &failure);
+    }
 }
 
 void uct_monarch_rc_send_failed(uct_monarch_rc_conn_t *conn,
@@ -40,7 +44,17 @@ void uct_monarch_rc_send_failed(uct_monarch_rc_conn_t *conn,
                                   uct_monarch_rc_opcode_names[error->opcode],
                                   error->status, error->vendor_code);
 
+    conn->txq.has_error = 1;
+    conn->txq.flushed   = error->end;
+    conn->is_waited     = 1;
+
     /* Unsignaled requests before the first error have succeeded. */
+    if (uct_monarch_conn_is_interrupted(&conn->super)) {
+        uct_monarch_rc_retire(iface, conn,
+                              is_first ? error->start : conn->txq.ci, UCS_OK);
+        return;
+    }
+
     uct_monarch_rc_end_ops(iface, conn, error->end - 1,
                            is_first ? UCS_OK : UCS_ERR_CANCELED);
 
@@ -53,17 +67,17 @@ void uct_monarch_rc_send_failed(uct_monarch_rc_conn_t *conn,
                              ((uint16_t)(error->end - conn->txq.ci) == 1)));
     }
 
-    conn->txq.has_error = 1;
-    conn->is_waited     = 1;
     uct_monarch_rc_retire(iface, conn, error->end,
                           uct_monarch_wc_status(error->status));
 }
 
 void uct_monarch_rc_conn_retired(uct_monarch_rc_conn_t *conn)
 {
-    if (!uct_monarch_conn_has_stopped(&conn->super)) {
+    if (uct_monarch_conn_is_ready(&conn->super)) {
         uct_monarch_rc_conn_schedule(conn);
-    } else if (uct_monarch_rc_conn_outstanding(conn) == 0) {
+    } else if (uct_monarch_conn_is_interrupted(&conn->super) ?
+                       uct_monarch_rc_txq_is_flushed(&conn->txq) :
+                       (uct_monarch_rc_conn_outstanding(conn) == 0)) {
         uct_monarch_conn_notify(&conn->super, UCT_MONARCH_CONN_EVENT_QUEUE);
     }
 }

@@ -5,6 +5,7 @@
 #include "rc/conn/connect.h"
 #include "rc/conn/credits.h"
 #include "rc/conn/gate.h"
+#include "rc/conn/resume.h"
 
 static uct_monarch_conn_t *
 uct_monarch_rc_conn_create_for(uct_monarch_ep_t *base_ep)
@@ -58,7 +59,8 @@ uct_monarch_rc_conn_serve(uct_monarch_conn_t *base_conn, unsigned events)
     unsigned requests           = 0;
     double interval;
 
-    if (events & UCT_MONARCH_CONN_EVENT_READY) {
+    if ((events & UCT_MONARCH_CONN_EVENT_READY) &&
+        (base_conn->resume.count == 0)) {
         uct_monarch_rc_credits_welcome(conn);
     }
 
@@ -106,6 +108,8 @@ const uct_monarch_conn_ops_t uct_monarch_rc_conn_ops = {
         .open        = uct_monarch_rc_conn_open,
         .connect     = uct_monarch_rc_conn_on_reply,
         .serve       = uct_monarch_rc_conn_serve,
+        .why_final   = uct_monarch_rc_conn_why_final,
+        .resume      = uct_monarch_rc_conn_resume,
         .drain       = uct_monarch_rc_conn_drain,
         .complete    = uct_monarch_rc_conn_complete,
         .release     = uct_monarch_rc_conn_release,

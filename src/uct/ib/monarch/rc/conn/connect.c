@@ -4,6 +4,7 @@
 #include "device/error.h"
 #include "rc/conn/credits.h"
 #include "rc/conn/options.h"
+#include "rc/conn/pair.h"
 
 /* A passive connection sends only grants and probes. */
 #define UCT_MONARCH_RC_PASSIVE_REQUESTS 4
@@ -153,27 +154,35 @@ static int uct_monarch_rc_conn_connect_qps(uct_monarch_rc_conn_t *conn,
     return error;
 }
 
+const char *uct_monarch_rc_conn_params(const uct_monarch_rc_conn_t *conn,
+                                       uct_monarch_rc_qp_params_t *params)
+{
+    uct_monarch_rc_iface_t *iface       = uct_monarch_rc_conn_iface(conn);
+    const uct_monarch_rc_offer_t *offer = &conn->offer;
+
+    *params = (uct_monarch_rc_qp_params_t){
+            .mtu      = uct_monarch_rc_conn_mtu(conn),
+            .peer_qpn = uct_monarch_rc_unpack_qpn(offer->qpn),
+            .rq_psn   = offer->psn << 16,
+            .sq_psn   = conn->psn << 16,
+            .peer_depth =
+                    uct_monarch_rc_unpack_depth(offer, &conn->super.peer.port),
+            .timeout = iface->settings.timeout,
+            .ece     = uct_monarch_rc_options_ece(conn)};
+    return uct_monarch_port_path(&iface->super.port, &conn->super.peer.port,
+                                 conn->path_index, &params->path);
+}
+
 int uct_monarch_rc_conn_connect(uct_monarch_rc_conn_t *conn)
 {
     uct_monarch_rc_iface_t *iface       = uct_monarch_rc_conn_iface(conn);
     const uct_monarch_rc_offer_t *offer = &conn->offer;
     const char *why                     = uct_monarch_rc_conn_check(conn);
-    uct_monarch_rc_qp_params_t params   = {
-              .mtu      = uct_monarch_rc_conn_mtu(conn),
-              .peer_qpn = uct_monarch_rc_unpack_qpn(offer->qpn),
-              .rq_psn   = offer->psn << 16,
-              .sq_psn   = conn->psn << 16,
-              .peer_depth =
-                      uct_monarch_rc_unpack_depth(offer, &conn->super.peer.port),
-              .ece = uct_monarch_rc_options_ece(conn)};
+    uct_monarch_rc_qp_params_t params;
     int has_receives, error;
 
-    conn->super.peer_qpn = params.peer_qpn;
-    if (why == NULL) {
-        why = uct_monarch_port_path(&iface->super.port, &conn->super.peer.port,
-                                    conn->path_index, &params.path);
-    }
-
+    conn->super.peer_qpn = uct_monarch_rc_unpack_qpn(offer->qpn);
+    why = (why != NULL) ? why : uct_monarch_rc_conn_params(conn, &params);
     if (why != NULL) {
         return uct_monarch_conn_fail(&conn->super, UCS_ERR_UNREACHABLE, why, 0);
     }
@@ -181,6 +190,7 @@ int uct_monarch_rc_conn_connect(uct_monarch_rc_conn_t *conn)
     has_receives = uct_monarch_rc_credits_init(
             conn, offer->credits & ~(UCT_MONARCH_RC_OFFER_TAGS |
                                      UCT_MONARCH_RC_OFFER_MASKED));
+    conn->gid_index = params.path.grh.sgid_index;
     uct_monarch_rc_txq_set_psn(&conn->txq, params.sq_psn, params.mtu);
     uct_monarch_rc_table_publish(iface, conn->super.qpn, conn);
     if (conn->tm_qp != NULL) {
@@ -196,6 +206,10 @@ int uct_monarch_rc_conn_connect(uct_monarch_rc_conn_t *conn)
     }
 
     error = uct_monarch_rc_conn_connect_qps(conn, &params);
+    if ((error == 0) && (conn->super.role == UCT_MONARCH_CONN_PAIRED)) {
+        uct_monarch_rc_pair_init(conn);
+    }
+
     return (error == 0) ||
            uct_monarch_conn_fail(
                    &conn->super, uct_monarch_errno_status(error),

@@ -26,6 +26,10 @@ int uct_monarch_rc_conn_open(uct_monarch_conn_t *conn);
 void uct_monarch_rc_conn_offer(const uct_monarch_rc_conn_t *conn,
                                uct_monarch_rc_offer_t *offer);
 
+/* Describes the way to the peer's. Returns NULL, or why there is none. */
+const char *uct_monarch_rc_conn_params(const uct_monarch_rc_conn_t *conn,
+                                       uct_monarch_rc_qp_params_t *params);
+
 /* Connects them to those of `conn->offer`. */
 int uct_monarch_rc_conn_connect(uct_monarch_rc_conn_t *conn);
 

@@ -103,7 +103,7 @@ static void uct_monarch_rc_own_queue_grow(uct_monarch_rc_conn_t *conn,
     unsigned count, posted = 0;
 
     wanted = ucs_min(wanted, UCT_MONARCH_RC_QP_MAX_RECEIVES);
-    if (wanted <= conn->txq.qp->receives) {
+    if ((wanted <= conn->txq.qp->receives) || conn->txq.qp->is_stopped) {
         return;
     }
 
@@ -187,6 +187,14 @@ int uct_monarch_rc_credits_init(uct_monarch_rc_conn_t *conn, unsigned offered)
     return conn->txq.qp->receives == receives;
 }
 
+int uct_monarch_rc_credits_restore(uct_monarch_rc_conn_t *conn,
+                                   unsigned receives)
+{
+    uct_monarch_rc_own_queue_grow(conn, receives,
+                                  uct_monarch_rc_conn_iface(conn)->rx.cq_size);
+    return conn->txq.qp->receives >= receives;
+}
+
 void uct_monarch_rc_credits_welcome(uct_monarch_rc_conn_t *conn)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
@@ -263,8 +271,23 @@ void uct_monarch_rc_receive_failed(uct_monarch_rc_iface_t *iface, uint32_t qpn,
         return;
     }
 
+    /* A flushed entry of the SRQ may be from before a resume; an event tells.
+     */
+    if ((status == IBV_WC_WR_FLUSH_ERR) && (iface->rx.srq != NULL) &&
+        (conn->resume.attempt > 0)) {
+        return;
+    }
+
     /* The async thread may still be making a passive one, which has no gate. */
-    if (conn->super.role == UCT_MONARCH_CONN_PASSIVE) {
+    if ((conn->super.role == UCT_MONARCH_CONN_PASSIVE) &&
+        (status == IBV_WC_WR_FLUSH_ERR)) {
+        uct_monarch_iface_lock(&iface->super);
+        uct_monarch_conn_post_interruption(
+                &conn->super, &(uct_monarch_failure_t){
+                                      .status = UCS_ERR_IO_ERROR,
+                                      .cause  = uct_monarch_wc_cause(status)});
+        uct_monarch_iface_unlock(&iface->super);
+    } else if (conn->super.role == UCT_MONARCH_CONN_PASSIVE) {
         uct_monarch_conn_fail(&conn->super, UCS_ERR_IO_ERROR,
                               uct_monarch_wc_cause(status), 0);
     } else {

@@ -36,4 +36,8 @@ void uct_monarch_rc_receive_failed(uct_monarch_rc_iface_t *iface, uint32_t qpn,
                                    enum ibv_wc_status status,
                                    unsigned vendor_code);
 
+/* Gives a reset queue pair's own queue these. Returns 0 if it cannot. */
+int uct_monarch_rc_credits_restore(uct_monarch_rc_conn_t *conn,
+                                   unsigned receives);
+
 #endif

@@ -131,14 +131,28 @@ static int uct_monarch_rc_ctrl_is_due(uct_monarch_rc_conn_t *conn)
     return conn->ctrl_pending != 0;
 }
 
+static int uct_monarch_rc_ctrl_fits(const uct_monarch_rc_conn_t *conn)
+{
+    return (uct_monarch_rc_txq_used(&conn->txq) < conn->txq.size) &&
+           uct_monarch_rc_cq_has_reserve(uct_monarch_rc_conn_iface(conn));
+}
+
+/* After an error every request leaves a completion. */
+void uct_monarch_rc_ctrl_signal_stopped(uct_monarch_rc_conn_t *conn)
+{
+    if (!conn->txq.has_error && uct_monarch_rc_conn_is_unsignaled(conn) &&
+        uct_monarch_rc_ctrl_fits(conn)) {
+        uct_monarch_rc_post_empty(conn, 0);
+    }
+}
+
 void uct_monarch_rc_ctrl_post(uct_monarch_rc_conn_t *conn, unsigned requests)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
 
     for (conn->ctrl_pending |= requests; uct_monarch_rc_ctrl_is_due(conn);
          uct_monarch_rc_ctrl_post_next(conn)) {
-        if ((uct_monarch_rc_txq_used(&conn->txq) >= conn->txq.size) ||
-            !uct_monarch_rc_cq_has_reserve(iface)) {
+        if (!uct_monarch_rc_ctrl_fits(conn)) {
             uct_monarch_list_add_once(&iface->blocked, &conn->blocked);
             return;
         }
@@ -183,7 +197,7 @@ void uct_monarch_rc_conn_deactivate(uct_monarch_rc_conn_t *conn)
     }
 
     uct_monarch_list_unlink(&conn->active);
-    if (uct_monarch_conn_is_ready(&conn->super)) {
+    if (uct_monarch_conn_is_established(&conn->super)) {
         ep->tx = &uct_monarch_rc_conn_closed;
         if (conn->is_dirty) {
             ucs_list_add_tail(&uct_monarch_rc_conn_iface(conn)->dirty,

@@ -39,6 +39,9 @@ uct_monarch_rc_conn_needs_read(const uct_monarch_rc_conn_t *conn)
 /* Posts that read, for which there must be room. */
 void uct_monarch_rc_post_flush_read(uct_monarch_rc_conn_t *conn);
 
+/* Makes the last request of an interrupted connection end, if there is room. */
+void uct_monarch_rc_ctrl_signal_stopped(uct_monarch_rc_conn_t *conn);
+
 /* The type of an operation that is a probe. */
 extern const uct_monarch_rc_op_type_t uct_monarch_rc_op_probe;
 

@@ -3,6 +3,7 @@
 #include "rc/conn/gate.h"
 #include "base/ep.h"
 #include "rc/queue/batch.h"
+#include "rc/conn/pair.h"
 
 /* Whether operations have to wait for the connection, or for an earlier one. */
 static int uct_monarch_rc_conn_is_held(uct_monarch_rc_conn_t *conn)
@@ -25,9 +26,9 @@ void uct_monarch_rc_update_gate(uct_monarch_conn_t *base_conn)
     }
 
     conn->is_waited = uct_monarch_ep_has_pending(&ep->super) ||
-                      uct_monarch_conn_has_stopped(base_conn);
+                      (base_conn->state > UCT_MONARCH_CONN_READY);
     if (uct_monarch_rc_conn_is_held(conn) || (conn->list_units > 0) ||
-        uct_monarch_pending_blocks(&ep->super)) {
+        conn->is_stranger || uct_monarch_pending_blocks(&ep->super)) {
         ep->tx = &uct_monarch_rc_conn_closed;
     } else if (ep->tx != conn) {
         ep->tx = conn;
@@ -74,6 +75,8 @@ uct_monarch_rc_ep_admit(uct_monarch_rc_ep_t *ep, uct_monarch_pool_t *pool)
         status = uct_monarch_ep_use(&ep->super);
         if (status != UCS_OK) {
             return status;
+        } else if (uct_monarch_rc_ep_conn(ep)->is_stranger) {
+            uct_monarch_rc_pair_introduce(uct_monarch_rc_ep_conn(ep));
         }
 
         uct_monarch_rc_update_gate(ep->super.conn);

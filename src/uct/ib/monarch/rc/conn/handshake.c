@@ -5,10 +5,19 @@
 #include "device/error.h"
 #include "rc/conn/connect.h"
 #include "rc/conn/options.h"
+#include "rc/conn/pair.h"
+#include "rc/conn/resume.h"
+#include "rc/queue/psn_test.h"
 #include "rc/queue/ud.h"
 
 /* Probes that an initiator may miss before the queue pair itself is tried. */
 #define UCT_MONARCH_RC_MISSED_PROBES 10
+
+/* What the handshake passes back as the body of a message that has arrived. */
+typedef struct {
+    uct_monarch_rc_long_message_t whole;
+    unsigned gid_index; /* for a resume: that of the way to its sender */
+} uct_monarch_rc_body_t;
 
 static uint64_t uct_monarch_rc_cookie(const uct_monarch_iface_t *iface)
 {
@@ -37,6 +46,43 @@ static void uct_monarch_rc_send_message(uct_monarch_iface_t *iface,
                                      sizeof(*message));
 }
 
+/* The first release knows none of these, but for a target's goodbye. */
+static void uct_monarch_rc_add_resume(uct_monarch_rc_message_t *message,
+                                      const uct_monarch_msg_t *msg,
+                                      const uct_monarch_rc_conn_t *conn)
+{
+    static const uint8_t opposites[] = {
+            [UCT_MONARCH_CONN_ACTIVE]  = UCT_MONARCH_CONN_PASSIVE,
+            [UCT_MONARCH_CONN_PASSIVE] = UCT_MONARCH_CONN_ACTIVE,
+            [UCT_MONARCH_CONN_PAIRED]  = UCT_MONARCH_CONN_PAIRED};
+    const uct_monarch_rc_body_t *asked = msg->body;
+
+    message->detail = opposites[msg->role];
+    if (msg->role == UCT_MONARCH_CONN_PAIRED) {
+        message->source_cookie &= htole64(UINT32_MAX);
+    }
+
+    if (msg->type == UCT_MONARCH_MSG_RESUME) {
+        uct_monarch_rc_resume_pack_question(&conn->resume, &message->resume);
+    } else if (msg->type == UCT_MONARCH_MSG_RESUMED) {
+        uct_monarch_rc_resume_pack_answer(&conn->resume, &message->resume);
+    } else if (msg->type == UCT_MONARCH_MSG_DISCONNECT) {
+        /* In the name of the iface that was asked, which may be an earlier one.
+         */
+        message->type           = UCT_MONARCH_RC_RESUMED;
+        message->resume.verdict = UCT_MONARCH_RC_VERDICT_GONE;
+        message->source_cookie  = asked->whole.super.target_cookie;
+    }
+}
+
+static int uct_monarch_rc_declines_resume(const uct_monarch_msg_t *msg)
+{
+    const uct_monarch_rc_body_t *asked = msg->body;
+
+    return (asked != NULL) &&
+           (asked->whole.super.type == UCT_MONARCH_RC_RESUME);
+}
+
 static void uct_monarch_rc_handshake_send(uct_monarch_iface_t *iface,
                                           const uct_monarch_msg_t *msg,
                                           const uct_monarch_conn_t *base_conn)
@@ -47,7 +93,9 @@ static void uct_monarch_rc_handshake_send(uct_monarch_iface_t *iface,
             [UCT_MONARCH_MSG_REJECT]     = UCT_MONARCH_RC_REJECT,
             [UCT_MONARCH_MSG_PROBE]      = UCT_MONARCH_RC_REPLY,
             [UCT_MONARCH_MSG_DISCONNECT] = UCT_MONARCH_RC_DISCONNECT,
-            [UCT_MONARCH_MSG_GOODBYE]    = UCT_MONARCH_RC_GOODBYE};
+            [UCT_MONARCH_MSG_GOODBYE]    = UCT_MONARCH_RC_GOODBYE,
+            [UCT_MONARCH_MSG_RESUME]     = UCT_MONARCH_RC_RESUME,
+            [UCT_MONARCH_MSG_RESUMED]    = UCT_MONARCH_RC_RESUMED};
     const uct_monarch_rc_conn_t *conn =
             (const uct_monarch_rc_conn_t *)base_conn;
     uct_monarch_rc_message_t message = {
@@ -64,6 +112,9 @@ static void uct_monarch_rc_handshake_send(uct_monarch_iface_t *iface,
     if (message.type <= UCT_MONARCH_RC_REPLY) {
         message.detail = conn->path_index;
         uct_monarch_rc_conn_offer(conn, &message.offer);
+    } else if ((message.type >= UCT_MONARCH_RC_GOODBYE) ||
+               uct_monarch_rc_declines_resume(msg)) {
+        uct_monarch_rc_add_resume(&message, msg, conn);
     }
 
     uct_monarch_rc_send_message(iface, &msg->peer, &message, conn);
@@ -89,6 +140,27 @@ static const char *uct_monarch_rc_rejection(unsigned reason)
     }
 }
 
+/* Returns whether a resume, or a verdict, can be acted on. Else it is repeated.
+ */
+static int uct_monarch_rc_prepare_resume(uct_monarch_iface_t *iface,
+                                         uct_monarch_rc_body_t *body)
+{
+    const uct_monarch_rc_message_t *message = &body->whole.super;
+    struct ibv_ah_attr path;
+
+    if ((iface->resume.timeout == 0) || (message->resume.question == 0) ||
+        !uct_monarch_port_reaches_itself(&iface->port)) {
+        return 1;
+    } else if (uct_monarch_port_path(&iface->port, &message->source_port, 0,
+                                     &path) != NULL) {
+        return 0;
+    }
+
+    body->gid_index = path.grh.sgid_index;
+    return uct_monarch_rc_psn_test(
+            ucs_derived_of(iface, uct_monarch_rc_iface_t));
+}
+
 static void uct_monarch_rc_handshake_arrived(uct_monarch_iface_t *iface,
                                              const void *data, size_t length)
 {
@@ -97,23 +169,30 @@ static void uct_monarch_rc_handshake_arrived(uct_monarch_iface_t *iface,
             [UCT_MONARCH_RC_REPLY]      = UCT_MONARCH_MSG_REPLY,
             [UCT_MONARCH_RC_REJECT]     = UCT_MONARCH_MSG_REJECT,
             [UCT_MONARCH_RC_DISCONNECT] = UCT_MONARCH_MSG_DISCONNECT,
-            [UCT_MONARCH_RC_GOODBYE]    = UCT_MONARCH_MSG_GOODBYE};
-    uct_monarch_rc_long_message_t whole = {0};
+            [UCT_MONARCH_RC_GOODBYE]    = UCT_MONARCH_MSG_GOODBYE,
+            [UCT_MONARCH_RC_RESUME]     = UCT_MONARCH_MSG_RESUME,
+            [UCT_MONARCH_RC_RESUMED]    = UCT_MONARCH_MSG_RESUMED};
+    uct_monarch_rc_body_t body = {0};
+    int is_ours;
     uct_monarch_rc_message_t message;
     uct_monarch_route_t route;
     uct_monarch_msg_t msg;
 
     if (!uct_monarch_rc_unpack_message(&message, data, length,
-                                       uct_monarch_rc_cookie(iface)) ||
+                                       uct_monarch_rc_cookie(iface),
+                                       &is_ours) ||
+        (!is_ours && (message.type != UCT_MONARCH_RC_RESUME)) ||
         uct_monarch_address_route(&iface->port.address, &message.source_port,
                                   &route)) {
         return;
     }
 
-    memcpy(&whole, data, ucs_min(length, sizeof(whole)));
+    memcpy(&body.whole, data, ucs_min(length, sizeof(body.whole)));
     msg = (uct_monarch_msg_t){
             .type  = types[message.type],
-            .role  = ((message.type == UCT_MONARCH_RC_REQUEST) ||
+            .role  = (message.type >= UCT_MONARCH_RC_GOODBYE) ?
+                             message.detail :
+                     ((message.type == UCT_MONARCH_RC_REQUEST) ||
                      (message.type == UCT_MONARCH_RC_DISCONNECT)) ?
                              UCT_MONARCH_CONN_PASSIVE :
                              UCT_MONARCH_CONN_ACTIVE,
@@ -122,15 +201,30 @@ static void uct_monarch_rc_handshake_arrived(uct_monarch_iface_t *iface,
                               uct_monarch_rc_unpack_qpn(message.source_qpn),
                       .port = message.source_port},
             .id    = le64toh(message.id),
-            .body  = &whole,
+            .body  = &body,
             .cause = uct_monarch_rc_rejection(message.detail)};
     if ((msg.type == UCT_MONARCH_MSG_DISCONNECT) &&
         (msg.id & UCT_MONARCH_RC_ID_ECHO)) {
         msg.type = UCT_MONARCH_MSG_ALIVE;
         msg.id &= ~UCT_MONARCH_RC_ID_ECHO;
+    } else if ((msg.type == UCT_MONARCH_MSG_RESUMED) &&
+               (message.resume.verdict == UCT_MONARCH_RC_VERDICT_GONE)) {
+        msg.type = UCT_MONARCH_MSG_DISCONNECT;
     }
 
-    uct_monarch_handshake_receive(iface, &msg);
+    if (msg.role == UCT_MONARCH_CONN_PAIRED) {
+        msg.id = uct_monarch_rc_pair_mirror(msg.id);
+    }
+
+    if (!is_ours) {
+        msg.type = UCT_MONARCH_MSG_DISCONNECT;
+        uct_monarch_iface_lock(iface);
+        uct_monarch_rc_handshake_send(iface, &msg, NULL);
+        uct_monarch_iface_unlock(iface);
+    } else if ((msg.type < UCT_MONARCH_MSG_RESUME) ||
+               uct_monarch_rc_prepare_resume(iface, &body)) {
+        uct_monarch_handshake_receive(iface, &msg);
+    }
 }
 
 /* A way may yet open, but a shortage here is not to be blamed on the peer. */
@@ -193,9 +287,27 @@ static void uct_monarch_rc_keep_answer(uct_monarch_conn_t *conn,
 {
     const uct_monarch_rc_long_message_t *answer = msg->body;
 
+    if (msg->type == UCT_MONARCH_MSG_RESUMED) {
+        uct_monarch_rc_resume_on_answer(&uct_monarch_rc_conn(conn)->resume,
+                                        &answer->super.resume);
+    }
+
+    if (msg->type != UCT_MONARCH_MSG_REPLY) {
+        return;
+    }
+
     uct_monarch_rc_conn(conn)->offer = answer->super.offer;
     uct_monarch_rc_options_take_reply(uct_monarch_rc_conn(conn),
                                       &answer->options);
+}
+
+static void uct_monarch_rc_keep_resume(uct_monarch_conn_t *conn,
+                                       const uct_monarch_msg_t *msg)
+{
+    const uct_monarch_rc_body_t *body = msg->body;
+
+    uct_monarch_rc_conn_on_question(uct_monarch_rc_conn(conn),
+                                    &body->whole.super.resume, body->gid_index);
 }
 
 const uct_monarch_handshake_ops_t uct_monarch_rc_handshake_ops = {
@@ -216,7 +328,8 @@ const uct_monarch_handshake_ops_t uct_monarch_rc_handshake_ops = {
         .id_mask      = UCT_MONARCH_RC_ID_ECHO - 1,
         .accept       = uct_monarch_rc_accept,
         .send         = uct_monarch_rc_handshake_send,
-        .keep_answer  = uct_monarch_rc_keep_answer};
+        .keep_answer  = uct_monarch_rc_keep_answer,
+        .keep_resume  = uct_monarch_rc_keep_resume};
 
 ucs_status_t uct_monarch_rc_handshake_open(uct_monarch_rc_iface_t *iface)
 {

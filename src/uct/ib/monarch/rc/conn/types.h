@@ -7,6 +7,7 @@
 
 #include "base/progress.h"
 #include "rc/proto/fc.h"
+#include "rc/proto/resume.h"
 #include "rc/queue/qp.h"
 
 /* What is left to do when a request completes. */
@@ -54,6 +55,15 @@ struct uct_monarch_rc_conn {
     uint8_t is_relaxed;   /* even those that have completed */
     uint8_t path_index;
     uint8_t psn;
+    uint8_t gid_index;   /* of its queue pair's path; under the lock */
+    uint8_t is_stranger; /* is paired, and has yet to read its peer's card */
+
+    uct_monarch_rc_resume_t resume; /* under the lock */
+    struct {
+        double stopped_at;
+        uint32_t psn;      /* where the last one began */
+        unsigned receives; /* that its own queue had */
+    } replay;
 
     /* Each is in the iface's list of that name, or linked to itself. */
     ucs_list_link_t active; /* or in `dirty` */

@@ -82,7 +82,7 @@ unsigned uct_monarch_rc_unpack_depth(const uct_monarch_rc_offer_t *offer,
 
 int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
                                   const void *data, size_t length,
-                                  uint64_t cookie)
+                                  uint64_t cookie, int *is_ours_p)
 {
     const uct_monarch_rc_message_t *header = data;
 
@@ -93,10 +93,14 @@ int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
     }
 
     memcpy(message, data, sizeof(*message));
-    if ((message->version != UCT_MONARCH_RC_VERSION) ||
-        (le64toh(message->target_cookie) != cookie)) {
+    if (message->version != UCT_MONARCH_RC_VERSION) {
         return 0;
+    } else if ((message->type >= UCT_MONARCH_RC_GOODBYE) &&
+               (message->detail == UCT_MONARCH_CONN_PAIRED)) {
+        cookie = (uint32_t)cookie;
     }
+
+    *is_ours_p = (le64toh(message->target_cookie) == cookie);
 
     switch (message->type) {
     case UCT_MONARCH_RC_REQUEST:
@@ -106,8 +110,14 @@ int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
         return uct_monarch_rc_check_offer(&message->offer) == NULL;
     case UCT_MONARCH_RC_REJECT:
     case UCT_MONARCH_RC_DISCONNECT:
-    case UCT_MONARCH_RC_GOODBYE:
         return 1;
+    case UCT_MONARCH_RC_GOODBYE:
+        return (message->detail == UCT_MONARCH_CONN_ACTIVE) ||
+               (message->detail == UCT_MONARCH_CONN_PAIRED);
+    case UCT_MONARCH_RC_RESUME:
+    case UCT_MONARCH_RC_RESUMED:
+        return (message->detail <= UCT_MONARCH_CONN_PAIRED) &&
+               (message->resume.verdict <= UCT_MONARCH_RC_VERDICT_GONE);
     default:
         return 0;
     }

@@ -8,7 +8,7 @@
 #ifndef UCT_MONARCH_RC_WIRE_H_
 #define UCT_MONARCH_RC_WIRE_H_
 
-#include "base/types.h"
+#include "base/conn.h"
 
 #include <endian.h>
 
@@ -81,7 +81,9 @@ typedef enum {
     UCT_MONARCH_RC_REPLY,
     UCT_MONARCH_RC_REJECT,
     UCT_MONARCH_RC_DISCONNECT,
-    UCT_MONARCH_RC_GOODBYE, /* the target closes its iface */
+    UCT_MONARCH_RC_GOODBYE, /* the target closes its iface, or a paired end */
+    UCT_MONARCH_RC_RESUME,
+    UCT_MONARCH_RC_RESUMED,
     UCT_MONARCH_RC_MESSAGE_LAST
 } uct_monarch_rc_message_type_t;
 
@@ -97,17 +99,43 @@ typedef enum {
  */
 #define UCT_MONARCH_RC_ID_ECHO UCS_BIT(62)
 
+/* A later kind overrules an earlier one. */
+typedef enum {
+    UCT_MONARCH_RC_VERDICT_NONE,     /* so far */
+    UCT_MONARCH_RC_VERDICT_SURVIVED, /* repeat all, with the same numbers */
+    UCT_MONARCH_RC_VERDICT_CUT,      /* what lies before it was executed */
+    UCT_MONARCH_RC_VERDICT_GONE
+} uct_monarch_rc_verdict_kind_t;
+
+/* A resume has the first two; its answer all, and names that question. */
+typedef struct {
+    uint32_t question;
+    uint8_t cut[3];
+    uint8_t verdict;
+    uint32_t attempt;
+} UCS_S_PACKED uct_monarch_rc_resume_body_t;
+
+/* What a read with an iface's flush key gives. */
+typedef struct {
+    uint32_t control_qpn; /* 0 if it has none */
+    uint32_t cookie;      /* the half that paired connections go by */
+} uct_monarch_rc_card_t;
+
 /* A datagram of the handshake. */
 typedef struct {
     uint8_t version;
     uint8_t type;
-    uint8_t detail; /* the path of a request, or the reason of a rejection */
+    uint8_t detail; /* a request's path, a rejection's reason; from a goodbye
+                       on, the role of the end that it is for */
     uint8_t source_qpn[3];
     uint64_t target_cookie;
     uint64_t source_cookie;
     uint64_t id; /* the initiator's, which never uses it again */
     uct_monarch_address_t source_port;
-    uct_monarch_rc_offer_t offer;
+    union {
+        uct_monarch_rc_offer_t offer;
+        uct_monarch_rc_resume_body_t resume;
+    };
 } UCS_S_PACKED uct_monarch_rc_message_t;
 
 /* Of a datagram of this type. */
@@ -198,10 +226,11 @@ int uct_monarch_rc_device_addr_fits(const uct_device_addr_t *device_addr,
 const char *uct_monarch_rc_check_offer(const uct_monarch_rc_offer_t *offer);
 
 /*
- * Whether a datagram is well formed and meant for the iface with this cookie.
+ * Whether a datagram is well formed. `*is_ours_p` is whether it is meant for
+ * the iface with this cookie.
  */
 int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
                                   const void *data, size_t length,
-                                  uint64_t cookie);
+                                  uint64_t cookie, int *is_ours_p);
 
 #endif

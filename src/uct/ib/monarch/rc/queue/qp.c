@@ -28,7 +28,12 @@ static void uct_monarch_rc_qp_on_event(uct_monarch_listener_t *listener,
     }
 
     uct_monarch_iface_lock(iface);
-    uct_monarch_conn_post_failure(qp->conn, &failure);
+    if (failure.is_vague) {
+        uct_monarch_conn_post_interruption(qp->conn, &failure);
+    } else {
+        uct_monarch_conn_post_failure(qp->conn, &failure);
+    }
+
     if (event == IBV_EVENT_QP_LAST_WQE_REACHED) {
         __atomic_store_n(&qp->uses_srq, 0, __ATOMIC_RELEASE);
         uct_monarch_conn_post(qp->conn, UCT_MONARCH_CONN_EVENT_QUEUE);
@@ -72,23 +77,80 @@ struct ibv_qp *uct_monarch_rc_qp_create(uct_monarch_rc_iface_t *iface,
     return qp;
 }
 
-/* Returns 0 or an errno. */
-static int
-uct_monarch_rc_qp_to_init(uct_monarch_rc_iface_t *iface, struct ibv_qp *verbs)
+int uct_monarch_rc_verbs_reset(const uct_monarch_rc_iface_t *iface,
+                               struct ibv_qp *qp)
 {
-    struct ibv_qp_attr attr = {.qp_state        = IBV_QPS_INIT,
+    struct ibv_qp_attr attr = {.qp_state        = IBV_QPS_RESET,
                                .pkey_index      = iface->super.port.pkey_index,
                                .port_num        = iface->super.port.num,
-                               .qp_access_flags = IBV_ACCESS_REMOTE_WRITE |
-                                                  IBV_ACCESS_REMOTE_READ};
+                               .qp_access_flags = uct_monarch_rc_access(iface)};
+    int error               = (qp->state != IBV_QPS_RESET) ?
+                                      ibv_modify_qp(qp, &attr, IBV_QP_STATE) :
+                                      0;
 
-    if (iface->has_atomics) {
-        attr.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
-    }
+    attr.qp_state = IBV_QPS_INIT;
+    return (error != 0) ?
+                   error :
+                   ibv_modify_qp(qp, &attr,
+                                 IBV_QP_STATE | IBV_QP_PKEY_INDEX |
+                                         IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+}
 
-    return ibv_modify_qp(verbs, &attr,
-                         IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-                                 IBV_QP_ACCESS_FLAGS);
+int uct_monarch_rc_verbs_listen(const uct_monarch_rc_iface_t *iface,
+                                struct ibv_qp *qp,
+                                const uct_monarch_rc_qp_params_t *params)
+{
+    struct ibv_qp_attr attr = {
+            .qp_state           = IBV_QPS_RTR,
+            .ah_attr            = params->path,
+            .path_mtu           = params->mtu,
+            .dest_qp_num        = params->peer_qpn,
+            .rq_psn             = params->rq_psn,
+            .max_dest_rd_atomic = iface->settings.max_rd_atomic,
+            .min_rnr_timer =
+                    uct_monarch_rc_rnr_timer(iface->settings.rnr_timeout)};
+    struct ibv_ece ece = params->ece;
+
+    /* The provider passes them on with the next change of state. */
+    int error = (ece.options != 0) ? ibv_set_ece(qp, &ece) : 0;
+
+    return (error != 0) ?
+                   error :
+                   ibv_modify_qp(qp, &attr,
+                                 IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
+                                         IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                         IBV_QP_MAX_DEST_RD_ATOMIC |
+                                         IBV_QP_MIN_RNR_TIMER);
+}
+
+int uct_monarch_rc_verbs_start(const uct_monarch_rc_iface_t *iface,
+                               struct ibv_qp *qp,
+                               const uct_monarch_rc_qp_params_t *params)
+{
+    const uct_monarch_rc_settings_t *settings = &iface->settings;
+    struct ibv_qp_attr attr                   = {
+                              .qp_state = IBV_QPS_RTS,
+                              .sq_psn   = params->sq_psn,
+                              .max_rd_atomic =
+                                      ucs_min(settings->max_rd_atomic, params->peer_depth),
+                              .timeout   = uct_monarch_rc_ack_timeout(params->timeout),
+                              .retry_cnt = settings->retry_count,
+                              .rnr_retry = settings->rnr_retry_count};
+
+    return ibv_modify_qp(qp, &attr,
+                         IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT |
+                                 IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                                 IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+int uct_monarch_rc_verbs_cut(struct ibv_qp *qp, uint32_t *psn_p)
+{
+    struct ibv_qp_init_attr init_attr;
+    struct ibv_qp_attr attr = {0};
+    int error = ibv_query_qp(qp, &attr, IBV_QP_RQ_PSN, &init_attr);
+
+    *psn_p = attr.rq_psn & UCT_MONARCH_RC_PSN_MASK;
+    return error;
 }
 
 int uct_monarch_rc_qp_open(uct_monarch_conn_t *conn, struct ibv_qp_cap *cap,
@@ -115,55 +177,46 @@ int uct_monarch_rc_qp_open(uct_monarch_conn_t *conn, struct ibv_qp_cap *cap,
     *qp_p = qp;
     __atomic_add_fetch(&iface->num_qps, 1, __ATOMIC_RELAXED);
     qp->is_in_table = uct_monarch_rc_table_hold(iface, qp->verbs->qp_num);
-    return qp->is_in_table ? uct_monarch_rc_qp_to_init(iface, qp->verbs) :
+    return qp->is_in_table ? uct_monarch_rc_verbs_reset(iface, qp->verbs) :
                              ENOMEM;
+}
+
+static int uct_monarch_rc_qp_listen(uct_monarch_rc_qp_t *qp,
+                                    const uct_monarch_rc_qp_params_t *params)
+{
+    const uct_monarch_rc_iface_t *iface = uct_monarch_rc_qp_iface(qp);
+    int error;
+
+    /* First, since the event that clears it may follow at once. */
+    __atomic_store_n(&qp->uses_srq, iface->rx.srq != NULL, __ATOMIC_RELAXED);
+    error = uct_monarch_rc_verbs_listen(iface, qp->verbs, params);
+    if (error != 0) {
+        __atomic_store_n(&qp->uses_srq, 0, __ATOMIC_RELAXED);
+    }
+
+    return error;
 }
 
 int uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
                               const uct_monarch_rc_qp_params_t *params)
 {
-    const uct_monarch_rc_iface_t *iface       = uct_monarch_rc_qp_iface(qp);
-    const uct_monarch_rc_settings_t *settings = &iface->settings;
-    struct ibv_qp_attr attr                   = {
-                              .qp_state           = IBV_QPS_RTR,
-                              .ah_attr            = params->path,
-                              .path_mtu           = params->mtu,
-                              .dest_qp_num        = params->peer_qpn,
-                              .rq_psn             = params->rq_psn,
-                              .sq_psn             = params->sq_psn,
-                              .max_dest_rd_atomic = settings->max_rd_atomic,
-                              .max_rd_atomic =
-                                      ucs_min(settings->max_rd_atomic, params->peer_depth),
-                              .min_rnr_timer = uct_monarch_rc_rnr_timer(settings->rnr_timeout),
-                              .timeout       = uct_monarch_rc_ack_timeout(settings->timeout),
-                              .retry_cnt     = settings->retry_count,
-                              .rnr_retry     = settings->rnr_retry_count};
-    struct ibv_ece ece = params->ece;
-    int error;
+    int error = uct_monarch_rc_qp_listen(qp, params);
 
-    /* The provider passes them on with the next change of state. */
-    error = (ece.options != 0) ? ibv_set_ece(qp->verbs, &ece) : 0;
-    if (error != 0) {
-        return error;
-    }
+    return (error != 0) ?
+                   error :
+                   uct_monarch_rc_verbs_start(uct_monarch_rc_qp_iface(qp),
+                                              qp->verbs, params);
+}
 
-    /* First, since the event that clears it may follow at once. */
-    __atomic_store_n(&qp->uses_srq, iface->rx.srq != NULL, __ATOMIC_RELAXED);
-    error = ibv_modify_qp(qp->verbs, &attr,
-                          IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
-                                  IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                                  IBV_QP_MAX_DEST_RD_ATOMIC |
-                                  IBV_QP_MIN_RNR_TIMER);
-    if (error != 0) {
-        __atomic_store_n(&qp->uses_srq, 0, __ATOMIC_RELAXED);
-        return error;
-    }
+int uct_monarch_rc_qp_restart(uct_monarch_rc_qp_t *qp,
+                              const uct_monarch_rc_qp_params_t *params)
+{
+    int error =
+            uct_monarch_rc_verbs_reset(uct_monarch_rc_qp_iface(qp), qp->verbs);
 
-    attr.qp_state = IBV_QPS_RTS;
-    return ibv_modify_qp(qp->verbs, &attr,
-                         IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT |
-                                 IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                                 IBV_QP_MAX_QP_RD_ATOMIC);
+    error = (error != 0) ? error : uct_monarch_rc_qp_listen(qp, params);
+    qp->is_stopped = (error != 0);
+    return error;
 }
 
 void uct_monarch_rc_qp_stop(uct_monarch_rc_qp_t *qp)

@@ -27,6 +27,7 @@ typedef struct {
     uint32_t rq_psn;
     uint32_t sq_psn;
     unsigned peer_depth; /* reads and atomics that the peer can answer */
+    double timeout;      /* seconds until a request is repeated */
     struct ibv_ece ece;  /* none if its options are 0 */
 } uct_monarch_rc_qp_params_t;
 
@@ -45,6 +46,23 @@ int uct_monarch_rc_qp_open(uct_monarch_conn_t *conn, struct ibv_qp_cap *cap,
 /* Returns 0 or an errno. */
 int uct_monarch_rc_qp_connect(uct_monarch_rc_qp_t *qp,
                               const uct_monarch_rc_qp_params_t *params);
+
+/* Resets a stopped one, and has it receive. Returns 0 or an errno. */
+int uct_monarch_rc_qp_restart(uct_monarch_rc_qp_t *qp,
+                              const uct_monarch_rc_qp_params_t *params);
+
+/* The steps: to INIT from any state, to RTR, to RTS. They return an errno. */
+int uct_monarch_rc_verbs_reset(const uct_monarch_rc_iface_t *iface,
+                               struct ibv_qp *qp);
+int uct_monarch_rc_verbs_listen(const uct_monarch_rc_iface_t *iface,
+                                struct ibv_qp *qp,
+                                const uct_monarch_rc_qp_params_t *params);
+int uct_monarch_rc_verbs_start(const uct_monarch_rc_iface_t *iface,
+                               struct ibv_qp *qp,
+                               const uct_monarch_rc_qp_params_t *params);
+
+/* The sequence number that its responder expects. Returns 0 or an errno. */
+int uct_monarch_rc_verbs_cut(struct ibv_qp *qp, uint32_t *psn_p);
 
 /* Puts it into the error state. These three do nothing if `qp` is NULL. */
 void uct_monarch_rc_qp_stop(uct_monarch_rc_qp_t *qp);
@@ -98,6 +116,21 @@ static inline void uct_monarch_rc_txq_set_psn(uct_monarch_rc_txq_t *txq,
     txq->packets  = psn;
     txq->bytes    = 0;
     txq->mtu_mask = -uct_monarch_mtu_bytes(mtu);
+}
+
+/* Whether all requests of a stopped one have ended, though not all are retired.
+ */
+static inline int uct_monarch_rc_txq_is_flushed(const uct_monarch_rc_txq_t *txq)
+{
+    return txq->pi == (txq->has_error ? txq->flushed : txq->ci);
+}
+
+/* What peers may do through the iface's queue pairs. */
+static inline unsigned
+uct_monarch_rc_access(const uct_monarch_rc_iface_t *iface)
+{
+    return IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+           (iface->has_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
 /* Whether its last request would leave no completion. */

@@ -69,9 +69,11 @@ typedef struct {
     uint16_t pi;        /* units posted */
     uint16_t ci;        /* units completed */
     uint16_t size;
-    uint16_t refused;  /* units that the provider would not post */
-    uint8_t fence;     /* the path's flag, if the next request is fenced */
-    uint8_t has_error; /* a request has completed with one */
+    uint16_t refused; /* units that the provider would not post */
+    uint16_t
+            flushed; /* if `has_error`: units that have ended, retired or not */
+    uint8_t fence;   /* the path's flag, if the next request is fenced */
+    uint8_t has_error;       /* a request has completed with one */
     uct_monarch_rc_qp_t *qp; /* NULL while the connection has none */
 
     /* Together, these give the next packet's sequence number. */
@@ -229,6 +231,7 @@ struct uct_monarch_rc_iface {
     uct_monarch_rc_tags_t *tags; /* NULL without tag matching */
     struct ibv_td *td;
     struct ibv_pd *pd; /* the parent domain, if there is a thread domain */
+    struct ibv_mr *flush_mr;
     uint32_t flush_key;
     uint32_t cookie;
     struct ibv_ece ece; /* to offer; its vendor is 0 if the device has none */
@@ -239,6 +242,12 @@ struct uct_monarch_rc_iface {
     int wants_alignment; /* of the messages that it delivers */
     unsigned num_qps;    /* atomic */
     unsigned num_holds;  /* of all connections */
+
+    /* Written by the async thread, under the lock */
+    struct {
+        int result; /* 0 until it is known, then 1 or -1 */
+        double not_before;
+    } psn_test;
 
     /* Connections that... */
     ucs_list_link_t active;  /* may have operations outstanding */

@@ -3,6 +3,7 @@
 /* Flush, fence and check: operations about other operations. */
 
 #include "rc/conn/complete.h"
+#include "rc/conn/pair.h"
 #include "rc/queue/batch.h"
 #include "rc/uct/ep.h"
 
@@ -97,7 +98,7 @@ uct_monarch_rc_flush_conn(uct_monarch_rc_conn_t *conn, unsigned flags)
     uct_monarch_ep_t *ep = conn->super.ep;
 
     if ((ep != NULL) &&
-        (uct_monarch_conn_is_ready(&conn->super) ?
+        (uct_monarch_conn_is_established(&conn->super) ?
                  (uct_monarch_rc_ep_flush(&ep->super, flags, NULL) != UCS_OK) :
                  (conn->super.state == UCT_MONARCH_CONN_STOPPING))) {
         return 1;
@@ -153,7 +154,7 @@ static void uct_monarch_rc_conn_fence(uct_monarch_rc_conn_t *conn)
     }
 
     if ((uct_monarch_rc_txq_used(&conn->txq) == 0) ||
-        !uct_monarch_conn_is_ready(&conn->super) ||
+        !uct_monarch_conn_is_established(&conn->super) ||
         (iface->settings.fence == UCT_MONARCH_RC_FENCE_NONE)) {
         return;
     }
@@ -207,7 +208,11 @@ uct_monarch_rc_ep_check(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
 
     if (status != UCS_INPROGRESS) {
         return status;
-    } else if (comp == NULL) {
+    } else if (uct_monarch_rc_ep_conn(ep)->is_stranger) {
+        uct_monarch_rc_pair_introduce(uct_monarch_rc_ep_conn(ep));
+    }
+
+    if (comp == NULL) {
         uct_monarch_rc_ctrl_post(uct_monarch_rc_ep_conn(ep),
                                  UCT_MONARCH_RC_CTRL_PROBE);
         return UCS_OK;

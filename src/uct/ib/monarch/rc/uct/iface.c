@@ -7,6 +7,7 @@
 #include "rc/conn/credits.h"
 #include "rc/conn/handshake.h"
 #include "rc/conn/options.h"
+#include "rc/conn/pair.h"
 #include "rc/queue/probe.h"
 #include "rc/uct/ep.h"
 #include "rc/uct/progress.h"
@@ -38,6 +39,7 @@ void uct_monarch_rc_iface_destroy(uct_monarch_iface_t *base_iface)
 
     /* The queues that connections share go too, so nothing needs to drain. */
     uct_monarch_iface_stop(base_iface);
+    uct_monarch_rc_flush_region_close(iface);
     uct_monarch_destroy(device, ibv_destroy_srq, iface->rx.srq);
     uct_monarch_destroy(device, ibv_destroy_cq, iface->rx.cq);
     uct_monarch_destroy(device, ibv_destroy_cq, iface->tx.cq);
@@ -118,9 +120,6 @@ ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
     ops.iface_progress = path->progress;
     iface->settings    = config->rc;
     status = uct_monarch_rc_settings_check(&iface->settings, &md->device);
-    if (status == UCS_OK) {
-        status = uct_monarch_md_flush_key(md, &iface->flush_key);
-    }
 
     if (status == UCS_OK) {
         status = uct_monarch_iface_init(&iface->super, &ops,
@@ -385,6 +384,10 @@ ucs_status_t uct_monarch_rc_iface_start(uct_monarch_rc_iface_t *iface,
     }
 
     status = uct_monarch_rc_handshake_open(iface);
+    if (status == UCS_OK) {
+        status = uct_monarch_rc_flush_region_open(iface);
+    }
+
     if (status == UCS_OK) {
         status = uct_monarch_rc_options_init(iface);
     }

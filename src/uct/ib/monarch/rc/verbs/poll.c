@@ -245,7 +245,8 @@ uct_monarch_verbs_repost_own(uct_monarch_rc_iface_t *iface, uint32_t qpn,
 {
     uct_monarch_rc_conn_t *conn = uct_monarch_rc_conn_find(iface, qpn);
 
-    if ((conn == NULL) || uct_monarch_conn_has_stopped(&conn->super)) {
+    if ((conn == NULL) || uct_monarch_conn_has_stopped(&conn->super) ||
+        conn->txq.qp->is_stopped) {
         uct_monarch_pool_put_shared(
                 uct_monarch_receiver_buffer(&iface->super.receiver, message));
     } else if (uct_monarch_rc_post_receive(iface, conn->txq.qp, message)) {
