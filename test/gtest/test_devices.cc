@@ -225,12 +225,25 @@ UCT_TEST(interop, direct_path_and_verbs_path, MODEL | RC_MLX5)
     talk_both_ways(direct, open_entity(params.on(other_device("monarch"))));
 }
 
-UCT_TEST(interop, segment_must_fit_the_peer, RC | TO_IFACE)
+/* As on stock. UCP learns the peer's from an address of version 2 */
+UCT_TEST(interop, segments_may_differ, TO_IFACE)
 {
-    entity &large = open_entity("SEG_SIZE=16k");
+    entity &large = open_entity("SEG_SIZE=8k");
     entity &small = open_entity("SEG_SIZE=2k");
 
     exercise(open_stream(small, large));
-    CHECK_STATUS(connect(large, small).first_error(), UCS_ERR_UNREACHABLE);
-    CHECK_HAS(take_log_line(UCS_LOG_LEVEL_DIAG), "SEG_SIZE");
+    endpoint &ep = connect(large, small);
+    send(ep, pattern(2048, 1));
+    CHECK_BYTES(receive(small), pattern(2048, 1));
+
+    model::require();
+    send(ep, pattern(4096, 2));
+    CHECK_STATUS(ep.wait_error(), UCS_ERR_CONNECTION_RESET);
+    settle();
+    CHECK_EQ(small.inbox[0].size(), 0);
+    std::string lines;
+    for (const std::string &line : take_log(UCS_LOG_LEVEL_DIAG)) {
+        lines += line;
+    }
+    CHECK_HAS(lines, "the peer's UCX_MONARCH_SEG_SIZE");
 }

@@ -620,12 +620,9 @@ UCT_TEST(efa, refusals_name_their_setting, EFA)
 {
     stream &traffic =
             open_stream(open_entity(), open_entity("MAX_CHANNELS=1")).warm_up();
-    entity &narrow = open_entity("SEG_SIZE=1024");
 
     check_refusal(traffic.ep.owner, traffic.target, "MAX_CHANNELS");
-    check_refusal(traffic.ep.owner, narrow, "SEG_SIZE");
     exercise(traffic);
-    exercise(open_stream(narrow, traffic.ep.owner));
 }
 
 UCT_TEST(efa, bad_settings_are_named, EFA)

@@ -115,7 +115,8 @@ const char *uct_monarch_wc_cause(enum ibv_wc_status status)
         return "the remote key is stale, or does not allow this address or "
                "operation";
     case IBV_WC_REM_INV_REQ_ERR:
-        return "an atomic is misaligned, or a message too long for the peer";
+        return "an atomic is misaligned, or a message is longer than the "
+               "peer's UCX_MONARCH_SEG_SIZE";
     case IBV_WC_REM_OP_ERR:
     case IBV_WC_REM_ABORT_ERR:
         return "the peer's device could not carry out the request";

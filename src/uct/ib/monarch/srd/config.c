@@ -16,8 +16,9 @@ static ucs_config_field_t uct_monarch_srd_common_table[] = {
    UCS_CONFIG_TYPE_TABLE(uct_monarch_iface_config_table)},
 
   {"SEG_SIZE", "auto",
-   "Size of a send or receive buffer, and so of the longest active message. It must\n"
-   "not be larger than the peer's. 'auto' is the device's longest message.",
+   "Size of a send or receive buffer, and so of the longest active message. A\n"
+   "message that is longer than the peer's fails its connection. 'auto' is the\n"
+   "device's longest message.",
    UCT_MONARCH_SRD_FIELD(seg_size), UCS_CONFIG_TYPE_MEMUNITS},
 
   {"TX_QUEUE_LEN", "1024",

@@ -28,7 +28,7 @@ static const char *uct_monarch_srd_cause(unsigned code, ucs_status_t *status_p)
         return "the peer has given this connection up (see "
                "UCX_MONARCH_E_PROBE_TIMEOUT)";
     case UCT_MONARCH_EFA_TOO_LONG:
-        return "the message is too long for the peer";
+        return "the message is longer than the peer's UCX_MONARCH_SEG_SIZE";
     case UCT_MONARCH_EFA_NO_FEATURE:
         return "the peer's device or queue pair lacks a feature that this needs";
     }

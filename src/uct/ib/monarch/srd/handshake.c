@@ -138,7 +138,7 @@ static void uct_monarch_srd_handshake_arrived(uct_monarch_iface_t *base_iface,
                  .body = &body,
                  .cause =
                     (ctl->segment < iface->settings.seg_size) ?
-                                 "the peer's UCX_MONARCH_SEG_SIZE is smaller" :
+                                 "the peer's UCX_MONARCH_SEG_SIZE is smaller, or it takes no more connections" :
                                  "the peer takes no more connections (see UCX_MONARCH_E_MAX_CHANNELS)"};
     if ((ctl->target_cookie != iface->cookie) ||
         uct_monarch_iface_is_broken(base_iface)) {
@@ -210,20 +210,18 @@ uct_monarch_srd_accept(uct_monarch_iface_t *base_iface,
             ucs_derived_of(base_iface, uct_monarch_srd_iface_t);
     const uct_monarch_srd_body_t *hello = request->body;
     uct_monarch_srd_channel_t *channel  = NULL;
-    int fits = (hello->ctl.segment <= iface->settings.seg_size);
 
-    if (fits && (__atomic_load_n(&iface->num_channels, __ATOMIC_ACQUIRE) <
-                 iface->settings.max_channels)) {
+    if (__atomic_load_n(&iface->num_channels, __ATOMIC_ACQUIRE) <
+        iface->settings.max_channels) {
         channel = uct_monarch_srd_channel_open(
                 iface, &request->peer, &hello->path, hello->ctl.limit == 0);
     }
 
     if (channel == NULL) {
-        ucs_diag(
-                "%s: cannot take a connection: %s", base_iface->port.name,
-                fits ? "it is short of memory, or has as many as UCX_MONARCH_E_MAX_CHANNELS allows" :
-                       "the peer's UCX_MONARCH_SEG_SIZE is larger");
-        return (uct_monarch_accept_result_t){.is_full = fits};
+        ucs_diag("%s: cannot take a connection: it is short of memory, or has "
+                 "as many as UCX_MONARCH_E_MAX_CHANNELS allows",
+                 base_iface->port.name);
+        return (uct_monarch_accept_result_t){.is_full = 1};
     }
 
     uct_monarch_ah_hold(&uct_monarch_srd_md(iface)->ahs, hello->path.ah);

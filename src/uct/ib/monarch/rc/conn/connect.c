@@ -120,11 +120,6 @@ static const char *uct_monarch_rc_conn_check(const uct_monarch_rc_conn_t *conn)
 {
     const uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
 
-    if ((conn->super.role != UCT_MONARCH_CONN_PASSIVE) &&
-        (le16toh(conn->offer.segment) < uct_monarch_rc_segment_units(iface))) {
-        return "the peer's UCX_MONARCH_SEG_SIZE is smaller than ours";
-    }
-
     return uct_monarch_rc_tags_agree(iface, &conn->offer) ?
                    NULL :
                    UCT_MONARCH_RC_TAGS_DIFFER;

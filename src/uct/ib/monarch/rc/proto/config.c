@@ -46,8 +46,8 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    UCT_MONARCH_RC_FIELD(passive_probe_interval), UCS_CONFIG_TYPE_TIME},
 
   {"SEG_SIZE", "8256",
-   "Size of a send or receive buffer, and so of the longest active message. It must\n"
-   "not be larger than the peer's.",
+   "Size of a send or receive buffer, and so of the longest active message. A\n"
+   "message that is longer than the peer's fails its connection.",
    UCT_MONARCH_RC_FIELD(seg_size), UCS_CONFIG_TYPE_MEMUNITS},
 
   {"MAX_AM_HDR", "128",
