@@ -242,6 +242,7 @@ ucs_status_t uct_iface_param_am_alignment(const uct_iface_params_t *params,
 
 void *ucs_malloc(size_t size, const char *name);
 void *ucs_calloc(size_t count, size_t size, const char *name);
+void *ucs_realloc(void *pointer, size_t size, const char *name);
 int ucs_posix_memalign(void **pointer_p, size_t alignment, size_t size,
                        const char *name);
 void ucs_free(void *pointer);

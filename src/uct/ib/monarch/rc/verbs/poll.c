@@ -306,12 +306,32 @@ uct_monarch_verbs_deliver(uct_monarch_verbs_iface_t *iface, unsigned count,
     }
 }
 
+/* Returns whether the arrivals can take those of another poll. */
+static int uct_monarch_verbs_reserve_arrivals(uct_monarch_verbs_iface_t *iface)
+{
+    unsigned size = (2 * iface->num_arrivals) + UCT_MONARCH_RC_MAX_POLL;
+    uct_monarch_verbs_arrival_t *arrivals;
+
+    if (iface->num_arrivals + UCT_MONARCH_RC_MAX_POLL <= iface->max_arrivals) {
+        return 1;
+    }
+
+    arrivals = ucs_realloc(iface->arrivals, size * sizeof(*arrivals),
+                           "monarch_v_arrivals");
+    if (arrivals != NULL) {
+        iface->arrivals     = arrivals;
+        iface->max_arrivals = size;
+    }
+
+    return arrivals != NULL;
+}
+
 /* The provider drops a queue pair's completions as it resets or destroys it. */
 void uct_monarch_verbs_save_rx(uct_monarch_rc_iface_t *rc_iface)
 {
     uct_monarch_verbs_iface_t *iface = uct_monarch_verbs_iface(rc_iface);
 
-    while ((iface->num_arrivals <= rc_iface->rx.cq_size) &&
+    while (uct_monarch_verbs_reserve_arrivals(iface) &&
            (uct_monarch_verbs_collect(iface, iface->rx_cq != NULL) > 0)) {
     }
 
@@ -325,10 +345,15 @@ int uct_monarch_verbs_detach_rx(uct_monarch_rc_iface_t *rc_iface,
                                 uct_monarch_rc_qp_t *qp)
 {
     uct_monarch_verbs_iface_t *iface = uct_monarch_verbs_iface(rc_iface);
-    uct_monarch_verbs_arrival_t *arrival, *kept = iface->arrivals;
+    uct_monarch_verbs_arrival_t *arrival, *kept;
     int has_srq = (rc_iface->rx.srq != NULL);
 
     uct_monarch_verbs_save_rx(rc_iface);
+    if (!uct_monarch_verbs_reserve_arrivals(iface)) {
+        return 0;
+    }
+
+    kept = iface->arrivals;
     ucs_carray_for_each(arrival, iface->arrivals, iface->num_arrivals)
     {
         if ((arrival->word >= iface->plain_words) &&
@@ -430,11 +455,8 @@ ucs_status_t uct_monarch_verbs_poll_init(uct_monarch_verbs_iface_t *iface)
                 uct_monarch_verbs_progress_extended;
     }
 
-    iface->arrivals =
-            ucs_malloc((iface->super.rx.cq_size + UCT_MONARCH_RC_MAX_POLL) *
-                               sizeof(*iface->arrivals),
-                       "monarch_v_arrivals");
-    return (iface->arrivals != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
+    return uct_monarch_verbs_reserve_arrivals(iface) ? UCS_OK :
+                                                       UCS_ERR_NO_MEMORY;
 }
 
 ucs_status_t uct_monarch_verbs_arm(uct_monarch_rc_iface_t *rc_iface,

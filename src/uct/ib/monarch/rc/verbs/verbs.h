@@ -48,10 +48,11 @@ typedef struct {
     struct ibv_cq_ex *rx_cq;
     int has_wr_api;
 
-    /* Polled, and not yet delivered. There is room for all that can be posted.
+    /* Polled, and not yet delivered. The array grows only between deliveries.
      */
     uint32_t plain_words; /* below this, a word needs no queue pair */
     unsigned num_arrivals;
+    unsigned max_arrivals;
     uct_monarch_verbs_arrival_t *arrivals;
 
     /* Buffers on their way back to the SRQ; each request links to the next. */
