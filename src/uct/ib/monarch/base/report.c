@@ -204,6 +204,10 @@ void uct_monarch_conn_report(uct_monarch_conn_t *conn)
         __atomic_load_n(&conn->peer_has_left, __ATOMIC_RELAXED)) {
         ucs_string_buffer_appendf(&text, "; the peer had closed its iface");
         kind = UCT_MONARCH_REPORT_EXPECTED;
+    } else if ((status == UCS_ERR_ENDPOINT_TIMEOUT) && conn->is_watched &&
+               (conn->role == UCT_MONARCH_CONN_PAIRED)) {
+        /* A pair hears no goodbye: this is how its user asks about a close. */
+        kind = UCT_MONARCH_REPORT_EXPECTED;
     }
 
     level = uct_monarch_report_note(iface, kind, &text);
