@@ -120,6 +120,34 @@ UCT_TEST(exhaustion, send_buffers_held_by_another_endpoint, ALL)
     first.finish();
 }
 
+/* No completion follows this refusal: the only buffer is the get's own */
+UCT_TEST(exhaustion, send_buffer_refused_in_a_callback, ALL)
+{
+    stream &traffic = open_stream("TX_MAX_BUFS=1").warm_up();
+    entity &sender  = traffic.ep.owner;
+
+    require(sender, GET_BCOPY);
+    require(sender, PUT_ZCOPY);
+    buffer &local        = sender.alloc(2000);
+    remote_memory remote = traffic.target.alloc(2000).remote();
+    operation put(shape(PUT_ZCOPY, 8), local, remote);
+    operation get(shape(GET_BCOPY, 8), local, remote, 8);
+
+    put.comp          = &make<completion>();
+    get.comp          = &make<completion>();
+    put.comp->on_done = [&] { traffic.try_post(shape(AM_BCOPY, 2000)); };
+    CHECK_ACCEPTED(try_post(traffic.ep, put));
+    CHECK_ACCEPTED(try_post(traffic.ep, get));
+    sender.progressing = false;
+    progress_for(0.05);
+    sender.progressing = true;
+    CHECK_OK(put.comp->wait());
+    CHECK_OK(get.comp->wait());
+
+    traffic.post(shape(AM_BCOPY, 2000), 4);
+    traffic.finish();
+}
+
 UCT_TEST(exhaustion, read_depth, RC)
 {
     stream &traffic = open_stream("MAX_RD_ATOMIC=1").warm_up();

@@ -215,7 +215,8 @@ void uct_monarch_rc_signal_all(uct_monarch_rc_iface_t *iface)
         return;
     }
 
-    iface->tx.is_signaled = 1;
+    /* Only a completion clears it, so one has to be on its way. */
+    iface->tx.is_signaled = (iface->tx.cq_available != iface->tx.cq_empty);
     ucs_list_for_each_safe(conn, next, &iface->active, active) {
         if (uct_monarch_rc_conn_is_unsignaled(conn)) {
             uct_monarch_rc_ctrl_post(conn, UCT_MONARCH_RC_CTRL_SIGNAL);
