@@ -46,6 +46,7 @@ monarch_info_SOURCES = \
 	process_page.c \
 	report.c \
 	report.h \
+	resume.c \
 	selection.c \
 	self_test.c \
 	self_test.h \

@@ -72,6 +72,9 @@ int plugin_report(info_t *info);
 /* The first call makes UCX load its modules. Returns NULL if there is none. */
 uct_component_h plugin_find_component(const char *name);
 
+/* Returns what the component's library exports by that name, or NULL. */
+const void *plugin_symbol(uct_component_h component, const char *name);
+
 /* peer.c. Returns the number of failures. */
 
 unsigned peer_report(const info_t *info);

@@ -359,24 +359,42 @@ static size_t operation_next_length(size_t length, const size_t *limits)
     return next;
 }
 
-int operation_try(trial_t *trial, const operation_t *operation,
-                  const size_t *limits)
+static size_t operation_most(const trial_t *trial, const operation_t *operation)
 {
-    size_t most = operation->least, length = operation->least;
+    size_t most = operation->least;
 
     if (operation->most_offset != 0) {
         memcpy(&most, (char *)&trial->loop->attr + operation->most_offset,
                sizeof(most));
-        most = ucs_min(most, TRIAL_MAX_LENGTH);
     }
 
+    return ucs_min(most, TRIAL_MAX_LENGTH);
+}
+
+static int operation_try_length(trial_t *trial, const operation_t *operation,
+                                size_t length)
+{
+    trial_prepare(trial, length, 0);
+    memcpy(trial->expected + TRIAL_GUARD, trial->source, length);
+    return trial_run(trial, operation->post);
+}
+
+int operation_try(trial_t *trial, const operation_t *operation,
+                  const size_t *limits)
+{
+    size_t most = operation_most(trial, operation), length = operation->least;
+
     for (;; length = ucs_min(operation_next_length(length, limits), most)) {
-        trial_prepare(trial, length, 0);
-        memcpy(trial->expected + TRIAL_GUARD, trial->source, length);
-        if (!trial_run(trial, operation->post)) {
+        if (!operation_try_length(trial, operation, length)) {
             return 0;
         } else if (length >= most) {
             return 1;
         }
     }
+}
+
+int operation_try_longest(trial_t *trial, const operation_t *operation)
+{
+    return operation_try_length(trial, operation,
+                                operation_most(trial, operation));
 }

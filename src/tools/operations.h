@@ -33,6 +33,20 @@ int operation_is_advertised(const operation_t *operation,
 int operation_try(trial_t *trial, const operation_t *operation,
                   const size_t *limits);
 
+/* Runs it once, at the longest length. */
+int operation_try_longest(trial_t *trial, const operation_t *operation);
+
+/* resume.c. The endpoint has carried traffic. */
+
+/* Returns NULL, or why this end would not resume. */
+const char *resume_why_not(const trial_t *trial);
+
+/* Returns whether operations of each kind outlive an interruption. */
+int resume_try(trial_t *trial);
+
+/* How often the connection has resumed although nobody here interrupted it. */
+unsigned resume_count_unplanned(const trial_t *trial);
+
 /* tags.c */
 
 ucs_status_t tag_eager_short(trial_t *trial);

@@ -29,12 +29,16 @@ typedef struct {
     uint64_t trials;
     const char *name; /* of the latest operation */
     ucs_string_buffer_t names;
+    int is_listed; /* `names` has all of a round */
 } peer_tally_t;
+
+/* Returns whether all of its trials have passed. */
+typedef int (*peer_stage_t)(peer_t *peer, peer_tally_t *tally);
 
 static int peer_note(peer_tally_t *tally, const char *name, int is_passed)
 {
     tally->name = name;
-    if (is_passed && (tally->trials == 0)) {
+    if (is_passed && !tally->is_listed) {
         ucs_string_buffer_appendf(&tally->names, "%s ", name);
     }
 
@@ -60,23 +64,36 @@ peer_try_all(peer_t *peer, const operation_t *operation, peer_tally_t *tally)
 }
 
 /* Stops at the first failure, after which the connection is of no use. */
-static int peer_lead(peer_t *peer, peer_tally_t *tally)
+static int peer_try_operations(peer_t *peer, peer_tally_t *tally)
+{
+    const atomic_t *atomic;
+    int is_good = peer_try_all(peer, operations, tally) &&
+                  peer_try_all(peer, orderings, tally);
+
+    for (atomic = atomics; is_good && (atomic->name != NULL); ++atomic) {
+        if (atomic_is_advertised(atomic, &peer->pair.loop.attr)) {
+            is_good = peer_note(tally, atomic->name,
+                                atomic_try(&peer->pair.trial, atomic));
+        }
+    }
+
+    return is_good;
+}
+
+static int peer_try_resume(peer_t *peer, peer_tally_t *tally)
+{
+    return peer_note(tally, "resume", resume_try(&peer->pair.trial));
+}
+
+static int peer_lead(peer_t *peer, peer_stage_t stage, peer_tally_t *tally)
 {
     link_verdict_t *verdict = &peer->pair.verdict;
     trial_t *trial          = &peer->pair.trial;
-    const atomic_t *atomic;
     int is_good;
 
     log_forget();
     trial->passed = 0;
-    is_good       = peer_try_all(peer, operations, tally) &&
-              peer_try_all(peer, orderings, tally);
-    for (atomic = atomics; is_good && (atomic->name != NULL); ++atomic) {
-        if (atomic_is_advertised(atomic, &peer->pair.loop.attr)) {
-            is_good = peer_note(tally, atomic->name, atomic_try(trial, atomic));
-        }
-    }
-
+    is_good       = stage(peer, tally);
     *verdict =
             (link_verdict_t){.count = trial->passed, .length = trial->length};
     if (!is_good) {
@@ -90,25 +107,86 @@ static int peer_lead(peer_t *peer, peer_tally_t *tally)
     return pair_conclude(&peer->pair);
 }
 
-/* Each leads in turn. The joiner's clock says whether to go on. */
+/* Each leads in turn. */
+static int
+peer_take_turns(peer_t *peer, peer_stage_t stage, peer_tally_t tallies[2])
+{
+    int turn, is_good = 1;
+
+    for (turn = 0; is_good && (turn < 2); ++turn) {
+        is_good = (turn != peer->joins) ? peer_lead(peer, stage, &tallies[0]) :
+                                          pair_serve(&peer->pair);
+        tallies[turn == peer->joins].trials += peer->pair.verdict.count;
+    }
+
+    return is_good;
+}
+
+static const char *peer_side(const peer_t *peer)
+{
+    return peer->pair.is_peers_verdict ? "at the peer" : "here";
+}
+
+/* Returns whether both ends would resume. If not, the report says why. */
+static int peer_agree_on_resume(peer_t *peer)
+{
+    const char *why = resume_why_not(&peer->pair.trial);
+
+    log_forget();
+    if (why != NULL) {
+        ucs_diag("%s", why);
+    }
+
+    if (pair_agree(&peer->pair, (why != NULL) ? UCS_ERR_UNSUPPORTED : UCS_OK,
+                   "not tried")) {
+        return 1;
+    }
+
+    report_text("no_resume", "%s, %s", peer_side(peer),
+                peer->pair.verdict.problem);
+    return 0;
+}
+
+/* Such a device does as on stock. The test goes on, with a new connection. */
+static int peer_do_without_resume(peer_t *peer)
+{
+    pair_t *pair = &peer->pair;
+
+    report_text("no_resume", "%s, %s", peer_side(peer), pair->verdict.problem);
+    finding_add(FINDING_WARNING, "no-resume", "%s and %s of %s, %s: %s",
+                peer->local->name, peer->remote->name, peer->theirs.host,
+                peer_side(peer), pair->verdict.problem);
+    finding_remedy(
+            "a link flap will fail connections, as on stock; report a bug with all of this output");
+    pair_close(pair);
+    return pair_open(pair, &peer->link, INFO_NAME, INFO_NAME,
+                     peer->local->name);
+}
+
+/* The joiner's clock says whether to go on. */
 static int peer_soak(peer_t *peer, peer_tally_t tallies[2])
 {
     double start = uct_monarch_now(), told = start, now;
     pair_t *pair = &peer->pair;
-    int turn, is_good, is_over;
+    int resumes  = 1, is_over;
 
     do {
-        for (turn = 0, is_good = 1; is_good && (turn < 2); ++turn) {
-            is_good = (turn != peer->joins) ? peer_lead(peer, &tallies[0]) :
-                                              pair_serve(pair);
-            tallies[turn == peer->joins].trials += pair->verdict.count;
-        }
-
-        if (!is_good) {
+        if (!peer_take_turns(peer, peer_try_operations, tallies)) {
             return 0;
         }
 
-        now = uct_monarch_now();
+        resumes = resumes && peer_agree_on_resume(peer);
+        if (resumes && !peer_take_turns(peer, peer_try_resume, tallies)) {
+            resumes = 0;
+            if (tallies[0].is_listed ||
+                (pair->verdict.status != UCS_ERR_ENDPOINT_TIMEOUT) ||
+                !peer_do_without_resume(peer)) {
+                return 0;
+            }
+        }
+
+        tallies[0].is_listed = 1;
+        now                  = uct_monarch_now();
         if (now >= told + PEER_PROGRESS_INTERVAL) {
             told = now;
             report_progress("%.0f of %.0f s, %ju trials passed", now - start,
@@ -120,11 +198,6 @@ static int peer_soak(peer_t *peer, peer_tally_t tallies[2])
     } while (pair_agree(pair, is_over ? UCS_ERR_CANCELED : UCS_OK, "soaking"));
 
     return pair->verdict.status == UCS_ERR_CANCELED;
-}
-
-static const char *peer_side(const peer_t *peer)
-{
-    return peer->pair.is_peers_verdict ? "at the peer" : "here";
 }
 
 static void peer_fail(peer_t *peer)
@@ -200,6 +273,23 @@ static void peer_measure_stock(peer_t *peer)
     report_close();
 }
 
+/* A resume must not hide a bad link. */
+static void peer_report_flaps(const peer_t *peer)
+{
+    unsigned count = resume_count_unplanned(&peer->pair.trial);
+
+    report_number("flaps", count);
+    if (count > 0) {
+        finding_add(
+                FINDING_WARNING, "link-flap",
+                "requests from %s to %s of %s have timed out, and resumed, %u times",
+                peer->local->name, peer->remote->name, peer->theirs.host,
+                count);
+        finding_remedy(
+                "see dmesg on both hosts, and the links' error counters");
+    }
+}
+
 static int peer_check(peer_t *peer)
 {
     peer_tally_t tallies[2] = {{.names = UCS_STRING_BUFFER_INITIALIZER}};
@@ -223,6 +313,10 @@ static int peer_check(peer_t *peer)
         report_text("transport", "%s", peer->local->path);
         is_good = peer_measure(peer);
         report_close();
+    }
+
+    if (is_good) {
+        peer_report_flaps(peer);
     }
 
     return is_good;

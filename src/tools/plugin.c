@@ -43,6 +43,20 @@ uct_component_h plugin_find_component(const char *name)
     return found;
 }
 
+const void *plugin_symbol(uct_component_h component, const char *name)
+{
+    void *handle = dlopen(plugin_file_of(component), RTLD_LAZY | RTLD_NOLOAD);
+    const void *symbol;
+
+    if (handle == NULL) {
+        return NULL;
+    }
+
+    symbol = dlsym(handle, name);
+    dlclose(handle);
+    return symbol;
+}
+
 static int plugin_is_in(const char *directory, char path[PATH_MAX])
 {
     ucs_snprintf_safe(path, PATH_MAX, "%s/" PLUGIN_FILE, directory);

@@ -231,6 +231,10 @@ static ucs_status_t trial_complete(trial_t *trial, trial_post_t post)
 
     posted = trial_post(trial, post);
     status = UCS_STATUS_IS_ERR(posted) ? posted : UCS_OK;
+    if ((status == UCS_OK) && (trial->meanwhile != NULL)) {
+        status = trial->meanwhile(trial);
+    }
+
     while ((status == UCS_OK) && (posted == UCS_INPROGRESS) &&
            (trial->comp.count > 0)) {
         status = loopback_progress(trial->loop);

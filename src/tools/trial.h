@@ -59,6 +59,9 @@ struct trial {
      */
     ucs_status_t (*ask)(trial_t *trial, trial_step_t step);
 
+    /* Unless it is NULL, runs once the operation is posted. */
+    ucs_status_t (*meanwhile)(trial_t *trial);
+
     uint8_t *source;
     uint8_t *target;
     size_t length;
@@ -80,6 +83,7 @@ struct trial {
     uint8_t expected[TRIAL_AREA];
     uint8_t seen[TRIAL_AREA];
     unsigned passed;
+    unsigned interruptions;
     ucs_status_t status; /* of the latest run; UCS_OK if only bytes are wrong */
     char problem[TRIAL_TEXT];
 };

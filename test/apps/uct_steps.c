@@ -12,6 +12,7 @@
  *   set=OPTIONS  changes the model
  *   user=NUMBER  the process becomes that user's
  *   rest         gives the async thread 0.2 s
+ *   spin         makes progress for as long
  *   hang         prints "pid NUMBER", and makes no more progress
  */
 
@@ -209,6 +210,11 @@ static void take_step(const char *step)
         CHECK_EQUAL(setuid(strtol(step + 5, NULL, 10)), 0);
     } else if (!strcmp(step, "rest")) {
         usleep(200000);
+    } else if (!strcmp(step, "spin")) {
+        for (int i = 0; i < 200; ++i) {
+            progress();
+            usleep(1000);
+        }
     } else {
         CHECK(!strcmp(step, "hang"), "there is no step '%s'", step);
         printf("pid %d\n", getpid());

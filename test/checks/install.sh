@@ -33,11 +33,11 @@ tarball_is_complete() {
         <(tar -tf "$scratch"/clone/monarch-*.tar.gz | cut -d / -f 2- | sort) | grep .
 }
 
-# Prints those that UCX does not look up.
+# Prints those that neither UCX nor monarch_info looks up.
 exports_nothing_else() {
     local symbols
     symbols=$(nm --dynamic --defined-only -A "${plugin[@]}") &&
-        ! grep -vE ' ucs_module_global_init$|^$' <<<"$symbols"
+        ! grep -vE ' (ucs_module_global_init|uct_monarch_drill)$|^$' <<<"$symbols"
 }
 
 needs_no_stock_transport() {
@@ -51,7 +51,7 @@ check "make distcheck" distcheck
 check "the tarball lacks nothing" tarball_is_complete
 rm -rf "$scratch/clone"
 
-check "the plugin exports only what UCX needs" exports_nothing_else
+check "the plugin exports only what UCX and monarch_info need" exports_nothing_else
 check "the plugin does not link to libuct_ib" needs_no_stock_transport
 check_installed "the installed plugin carries traffic" "$ucx_prefix" \
     UCX_PLUGIN_PATH="$prefix/lib/ucx"

@@ -33,12 +33,33 @@ first='monarch_info -d mlx5_0' second='monarch_info -d mlx5_1'
 fences='["get_fence_put", "put_fence_put", "am_stream"]'
 check "every operation passes on the one pair that can meet" both_report 0 \
     "passes($fences), (pair.checked | index(\"tag_rndv_zcopy\")),
+        (pair.no_resume | test(\"TM_ENABLE\")),
         ([.peer.pairs[].result] | sort) == [\"passed\", \"unreachable\"]" \
     mlx5,devices=2,link@1=roce "UCX_MONARCH_TM_ENABLE=y "{"$first",monarch_info}
 [[ -z $have_efa ]] ||
     check "an EFA that has only messages" both_report 0 \
-        'passes(["am_stream"]), pair.stock.transport == "srd"' \
+        'passes(["am_stream", "resume"]), pair.stock.transport == "srd"' \
         efa,rdma=none,reorder=1 monarch_info monarch_info
+
+# The counters show that requests were repeated, and that the peer knew them.
+resumes() {
+    on mlx5 counted 'duplicates > 0' peers "$scratch" monarch_info monarch_info &&
+        side_reports joiner 0 "passes($fences + [\"resume\"]), ids == [], pair.flaps == 0"
+}
+check "operations outlive an interruption" resumes
+check "a device that cannot resume" both_report 0 \
+    "passes($fences), ids == [\"no-resume\"]" \
+    mlx5,error_psn=zero monarch_info monarch_info
+check "resume is off on one host" both_report 0 \
+    "passes($fences), ids == [], (pair.no_resume | test(\"RESUME_TIMEOUT\"))" \
+    mlx5 monarch_info 'UCX_MONARCH_RESUME_TIMEOUT=0 monarch_info'
+
+flaps() {
+    on mlx5,fail_wqe=200 peers "$scratch" monarch_info monarch_info &&
+        jq -se '[.[].peer.pairs[].flaps] | add == 1' "$scratch"/{listener,joiner}.json &&
+        grep -F '"link-flap"' "$scratch"/{listener,joiner}.json
+}
+check "a resume does not hide a request that timed out" flaps
 check "a fence that does nothing" both_report 1 'problem | test("get_fence_put .* is 0xee")' \
     mlx5,defer_reads=1 monarch_info 'UCX_MONARCH_FENCE=none monarch_info'
 check "a soak test goes on until a request fails" both_report 1 \

@@ -60,6 +60,12 @@ check "a connection that is not answered" \
     hanging mlx5,outage=long uct_steps monarch_v "${mlx5[@]}" 1 fill hang -- shows 0 '
         conns[0] | .state == "CONNECTING" and .state_age_s > 0'
 
+check "a connection that has resumed, and is interrupted again" \
+    hanging mlx5 UCX_MONARCH_RESUME_TIMEOUT=60m uct_steps monarch "${mlx5[@]}" 1 \
+    send set=fail_wqe=1 send set=outage=long fill spin hang -- shows 0 '
+        conns[0] | .state == "INTERRUPTED" and .resumes == 1 and .outstanding > 0 and
+            (.error | test("network is down"))'
+
 failed=(mlx5 uct_steps monarch "${mlx5[@]}" 2 send 'set=fail_wqe=1,fail_status=rem_op' send fill hang)
 check "the last error" hanging "${failed[@]}" -- shows 0 '
     (.ifaces[0] | .failures == 1 and (.last_error | test("send ended with .remote operation"))),

@@ -28,7 +28,7 @@ lacks() {
 
 # The network is out for longer than any connection waits.
 cut=set=outage=long
-export UCX_MONARCH_CONNECT_TIMEOUT=2s
+export UCX_MONARCH_CONNECT_TIMEOUT=2s UCX_MONARCH_RESUME_TIMEOUT=0
 
 for transport in "${rc_transports[@]}" ${have_efa:+monarch_e}; do
     device=mlx5
@@ -42,6 +42,9 @@ for transport in "${rc_transports[@]}" ${have_efa:+monarch_e}; do
         'failed: .*UCX_MONARCH_ABORT_UNHANDLED' \
         aborts steps $device "$transport" 1 send decline $cut send
 done
+check_prints "50 that try to resume are one warning, and their failure another" \
+    'WARN .* failed: .*no resume: .*UCX_MONARCH_RESUME_TIMEOUT' \
+    with UCX_MONARCH_RESUME_TIMEOUT=200ms says 2 50 steps mlx5 monarch 50 send $cut send
 check "stock says nothing of time-outs" says 0 5 steps mlx5 rc_verbs 5 send $cut send
 check_prints "stock ends the process if one is declined" 'retry counter exceeded' \
     aborts steps mlx5 rc_verbs 1 send decline $cut send

@@ -42,6 +42,8 @@ libmonarch_la_SOURCES = \
 	base/copy.h \
 	base/deadline.c \
 	base/deadline.h \
+	base/drill.c \
+	base/drill.h \
 	base/ep.c \
 	base/ep.h \
 	base/handshake.c \

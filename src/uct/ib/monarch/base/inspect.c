@@ -103,6 +103,7 @@ uct_monarch_inspect_conn(uct_monarch_conn_t *conn, ucs_string_buffer_t *strb)
     }
 
     uct_monarch_inspect_number(strb, "state_age_s", uct_monarch_conn_age(conn));
+    uct_monarch_inspect_number(strb, "resumes", conn->resume.count);
     uct_monarch_inspect_number(strb, "qp", conn->qpn);
     if (conn->peer.port.flags != 0) {
         uct_monarch_inspect_text(
@@ -114,7 +115,8 @@ uct_monarch_inspect_conn(uct_monarch_conn_t *conn, ucs_string_buffer_t *strb)
         uct_monarch_inspect_load(conn, strb);
     }
 
-    if (conn->failure.status != UCS_OK) {
+    if ((conn->failure.status != UCS_OK) ||
+        uct_monarch_conn_is_interrupted(conn)) {
         uct_monarch_inspect_text(strb, "error", conn->failure.cause);
     }
 }
