@@ -97,6 +97,11 @@ private:
             list = short_queues() + " FC_WND_SIZE=8";
         }
 
+        /* Each would need eight queue pairs */
+        if (current().is(RC | TO_IFACE) && (index >= 2)) {
+            list += format(" MAX_QPS=%zu", (2 * index) - 1);
+        }
+
         if (current().is(SRD)) {
             list += " PROBE_INTERVAL=1s CONNECT_TIMEOUT=2s";
             list += (index < 2) ? "" : " DIRECT=no";

@@ -10,6 +10,7 @@
 #include "../gtest/harness/log.h"
 #include "../gtest/harness/model.h"
 #include "../gtest/harness/stream.h"
+#include "../gtest/harness/vfs.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -205,6 +206,11 @@ public:
         review_log();
     }
 
+    int64_t evictions() const
+    {
+        return vfs_number(m_near, "evictions") + vfs_number(m_far, "evictions");
+    }
+
     size_t operations = 0;
     size_t flaps      = 0;
     size_t breaks     = 0;
@@ -252,6 +258,8 @@ private:
                    qps.size() == (current().is(TO_EP) ? 4 : 8)) {
             /* With more, the self-test is running */
             NICSIM_HOOK(fail_qp)(qps[m_random.below(qps.size())].qpn);
+        } else {
+            return;
         }
 
         m_turns_left = m_random.between(1, 30);
@@ -303,10 +311,7 @@ private:
     bool m_has_cause    = false;
 };
 
-} // namespace
-
-/* docs/failures.md has the long mode. */
-UCT_TEST(chaos, flaps, MODEL)
+fabric &play(const char *near_settings, const char *far_settings)
 {
     std::string settings = "RESUME_TIMEOUT=60s";
 
@@ -316,9 +321,10 @@ UCT_TEST(chaos, flaps, MODEL)
                 "srq_shuffle=1,defer_reads=1,old_reads=drop,ud_loss=5,ud_repeat=5,ud_reorder=5");
     }
 
-    entity &near = open_entity(settings);
+    entity &near = open_entity(settings + near_settings);
     entity &far  = open_entity(
-             entity_params(settings + " " + short_queues()).on(other_device()));
+             entity_params(settings + " " + short_queues() + far_settings)
+                     .on(other_device()));
     fabric &game = make<fabric>(near, far);
     model::delta timeouts("timeouts");
 
@@ -329,4 +335,22 @@ UCT_TEST(chaos, flaps, MODEL)
     printf("%zu operations, %zu flaps, %ld time-outs, %zu results lost\n",
            game.operations, game.flaps, timeouts(), game.breaks);
     CHECK_GE(timeouts(), 1);
+    return game;
+}
+
+} // namespace
+
+/* docs/failures.md has the long mode. */
+UCT_TEST(chaos, flaps, MODEL)
+{
+    play("", "");
+}
+
+/* Each side would need four queue pairs */
+UCT_TEST(chaos, flaps_and_evictions, MODEL | RC | TO_IFACE)
+{
+    int64_t evictions = play(" MAX_QPS=2", " MAX_QPS=3").evictions();
+
+    printf("%ld evictions\n", evictions);
+    CHECK_GE(evictions, 10);
 }

@@ -3,6 +3,7 @@
 #include "clock.h"
 #include "base/control.h"
 #include "base/progress.h"
+#include "base/quota.h"
 #include "fuzz.h"
 #include "nicsim.h"
 
@@ -54,7 +55,9 @@ void fuzz_dismiss_async_thread(uct_monarch_iface_t *iface)
 
 void fuzz_tick(uct_monarch_iface_t *iface)
 {
-    if (iface->deadlines != NULL) {
+    if (uct_monarch_quota_next_seated(iface) != NULL) {
+        uct_monarch_iface_expire(iface, uct_monarch_now());
+    } else if (iface->deadlines != NULL) {
         milliseconds = ucs_max(milliseconds,
                                (uint64_t)(iface->deadlines->when * MILLI) + 1);
         uct_monarch_iface_expire(iface, uct_monarch_now());
@@ -84,10 +87,11 @@ void fuzz_end_connections(uct_monarch_iface_t *iface)
         uct_monarch_conn_fail(conn, UCS_ERR_CANCELED, "the input has ended", 0);
     }
 
-    /* One that has to wait has a deadline. */
+    /* One that has to wait has a deadline, or has just got a seat. */
     for (fuzz_run_until_idle(iface); !ucs_list_is_empty(&iface->conns);
          fuzz_run_until_idle(iface)) {
-        REQUIRE(iface->deadlines != NULL);
+        REQUIRE((iface->deadlines != NULL) ||
+                (uct_monarch_quota_next_seated(iface) != NULL));
         fuzz_tick(iface);
     }
 

@@ -9,10 +9,12 @@
  */
 
 #include "rc/conn/handshake.h"
+#include "base/quota.h"
 #include "clock.h"
 #include "iface.h"
 
 #define MAX_PASSIVE  3
+#define MAX_QPS      4
 #define MAX_EPS      4
 #define MAX_CONNS    8
 #define MAX_DATAGRAM 216
@@ -86,6 +88,11 @@ void __wrap_uct_monarch_control_send(uct_monarch_control_t *control,
     if (is_echo(&sent.message, UCT_MONARCH_RC_REPLY)) {
         last_sent.message.id ^= htole64(UCT_MONARCH_RC_ID_ECHO);
         REQUIRE(!memcmp(&sent, &last_sent, length));
+    }
+
+    if ((sent.message.type == UCT_MONARCH_RC_REQUEST) ||
+        (sent.message.type == UCT_MONARCH_RC_PING)) {
+        next_id = ucs_max(next_id, le64toh(sent.message.id) + 1);
     }
 
     last_sent = sent;
@@ -319,8 +326,11 @@ static void connect_to_peer(uct_ep_h *ep_p)
     if (*ep_p == NULL) {
         REQUIRE(!uct_ep_create(&params, ep_p));
         REQUIRE(!uct_ep_check(*ep_p, 0, NULL));
-        REQUIRE(last_sent.message.type == UCT_MONARCH_RC_REQUEST);
-        REQUIRE(le64toh(last_sent.message.id) == next_id++);
+        REQUIRE((uct_monarch_ep(*ep_p)->conn->state ==
+                 UCT_MONARCH_CONN_WAITING) ||
+                (last_sent.message.type == UCT_MONARCH_RC_REQUEST));
+    } else {
+        uct_ep_check(*ep_p, 0, NULL);
     }
 }
 
@@ -366,6 +376,19 @@ static void check_passives(void)
     REQUIRE(count <= MAX_PASSIVE);
 }
 
+/* Only what cannot be evicted, or whose initiator is away, is beyond it. */
+static void check_bound(void)
+{
+    const uct_monarch_quota_t *quota = &iface->quota;
+
+    REQUIRE(quota->num_pinned <= MAX_QPS - UCT_MONARCH_QUOTA_LEAST);
+    REQUIRE(uct_monarch_rc_iface(&iface->super.super)->num_qps <=
+            MAX_QPS + quota->num_pinned +
+                    quota->places[UCT_MONARCH_CONN_PASSIVE]
+                                 [UCT_MONARCH_SEAT_LOST]
+                                         .count);
+}
+
 static void take_step(fuzz_input_t *input)
 {
     unsigned choice = fuzz_byte(input);
@@ -398,6 +421,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while ((input.left > 0) && (ucs_list_length(&iface->conns) < MAX_CONNS)) {
         take_step(&input);
         check_passives();
+        check_bound();
     }
 
     for (i = 0; i < MAX_EPS; ++i) {
@@ -419,6 +443,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     iface = uct_monarch_iface(tl_iface);
     fuzz_dismiss_async_thread(iface);
     uct_monarch_rc_iface(tl_iface)->settings.max_passive_qps = MAX_PASSIVE;
+    iface->quota.params.max_qps                              = MAX_QPS;
+    iface->quota.params.is_strict                            = 1;
 
     /* The self-test would wait for a model that moves only in steps. */
     uct_monarch_rc_iface(tl_iface)->psn_test.result = 1;

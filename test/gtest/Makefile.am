@@ -60,6 +60,7 @@ monarch_gtest_SOURCES = \
 	test_devices.cc \
 	test_efa.cc \
 	test_events.cc \
+	test_eviction.cc \
 	test_failure.cc \
 	test_flush.cc \
 	test_footprint.cc \

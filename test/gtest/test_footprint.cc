@@ -5,6 +5,8 @@
 #include "harness/model.h"
 #include "harness/stream.h"
 
+#include <filesystem>
+
 namespace
 {
 
@@ -181,6 +183,50 @@ UCT_TEST(footprint, ten_thousand_endpoints, MODEL | RC | TO_IFACE)
 
     eps.use(100);
     CHECK_EQ(model::rc_qps().size(), 2 * 100);
+}
+
+UCT_TEST(footprint, evicted_endpoint, MODEL | RC | TO_IFACE)
+{
+    const size_t COUNT = 300;
+
+    set_env("UCX_MONARCH_MAX_QPS", "4");
+    bare_endpoints &eps = open_bare(2 * COUNT);
+    model::set_pace(model::pace::stepped);
+    eps.add(COUNT);
+    eps.use(1);
+    growth used;
+    eps.add(COUNT);
+    eps.use(1);
+    CHECK_LE(used(), COUNT * 512);
+}
+
+UCT_TEST(footprint, ifaces_share_descriptors, MODEL | ONE_MODE)
+{
+    auto count = [] {
+        return std::distance(
+                std::filesystem::directory_iterator("/proc/self/fd"), {});
+    };
+    entity &side              = open_entity();
+    uct_iface_params_t params = {};
+    uct_iface_config_t *config;
+    uct_iface_h second;
+
+    params.field_mask =
+            UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE;
+    params.open_mode            = UCT_IFACE_OPEN_MODE_DEVICE;
+    params.mode.device.tl_name  = current().transport.c_str();
+    params.mode.device.dev_name = current().device.c_str();
+    CHECK_OK(uct_md_iface_config_read(side.md, params.mode.device.tl_name,
+                                      nullptr, nullptr, &config));
+    auto before = count();
+    CHECK_OK(uct_iface_open(side.md, side.worker, &params, config, &second));
+    auto added = count() - before;
+    uct_iface_close(second);
+    uct_config_release(config);
+
+    /* An epoll set, and a completion channel, for which the model needs three
+     */
+    CHECK_LE(added, 4);
 }
 
 UCT_TEST(footprint, steady_stream_finds_receives, MODEL | RC)

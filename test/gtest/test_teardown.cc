@@ -286,9 +286,12 @@ UCT_TEST(control_calls, each_fails_in_turn, MODEL)
 
 UCT_TEST(control_calls, out_of_queue_pairs, MODEL | RC)
 {
-    stream &first  = open_stream().warm_up();
-    entity &sender = first.ep.owner;
-    address peer   = first.target.get_address();
+    stream &first = open_stream().warm_up();
+
+    /* These two have no connection to evict */
+    entity &sender = open_entity(impatient());
+    entity &target = open_entity(impatient());
+    address peer   = target.get_address();
 
     /* With one to spare, it is the target that has none */
     for (int spare = 0; spare <= int(current().is(TO_IFACE)); ++spare) {
@@ -308,5 +311,5 @@ UCT_TEST(control_calls, out_of_queue_pairs, MODEL | RC)
     }
 
     model::set("max_qp=1000");
-    exercise(open_stream(sender, first.target));
+    exercise(open_stream(sender, target));
 }

@@ -62,6 +62,8 @@ libmonarch_la_SOURCES = \
 	base/pool.h \
 	base/progress.c \
 	base/progress.h \
+	base/quota.c \
+	base/quota.h \
 	base/receive.c \
 	base/receive.h \
 	base/report.c \
@@ -70,6 +72,7 @@ libmonarch_la_SOURCES = \
 	base/share.h \
 	base/resume.c \
 	base/resume.h \
+	base/seat.h \
 	base/sync.c \
 	base/sync.h \
 	base/trace.c \
@@ -91,6 +94,8 @@ libmonarch_la_SOURCES = \
 	device/gid.h \
 	device/loopback.c \
 	device/loopback.h \
+	device/notifier.c \
+	device/notifier.h \
 	device/port.c \
 	device/port.h \
 	device/rail.c \
@@ -118,6 +123,8 @@ libmonarch_la_SOURCES = \
 	rc/conn/credits.h \
 	rc/conn/ctrl.c \
 	rc/conn/ctrl.h \
+	rc/conn/evict.c \
+	rc/conn/evict.h \
 	rc/conn/gate.c \
 	rc/conn/gate.h \
 	rc/conn/handshake.c \

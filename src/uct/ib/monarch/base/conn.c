@@ -18,18 +18,26 @@ static const struct {
     const char *name;
     unsigned next; /* the states that may follow */
 } uct_monarch_conn_states[UCT_MONARCH_CONN_STATE_LAST] = {
-        [UCT_MONARCH_CONN_IDLE] = {"IDLE",
-                                   UCS_BIT(UCT_MONARCH_CONN_CONNECTING) |
-                                           UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
+        [UCT_MONARCH_CONN_IDLE] =
+                {"IDLE", UCS_BIT(UCT_MONARCH_CONN_WAITING) |
+                                 UCS_BIT(UCT_MONARCH_CONN_CONNECTING) |
+                                 UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
+        [UCT_MONARCH_CONN_WAITING] =
+                {"WAITING", UCS_BIT(UCT_MONARCH_CONN_CONNECTING) |
+                                    UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
         [UCT_MONARCH_CONN_CONNECTING] =
                 {"CONNECTING", UCS_BIT(UCT_MONARCH_CONN_READY) |
                                        UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
-        [UCT_MONARCH_CONN_READY] = {"READY",
-                                    UCS_BIT(UCT_MONARCH_CONN_INTERRUPTED) |
-                                            UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
+        [UCT_MONARCH_CONN_READY] =
+                {"READY", UCS_BIT(UCT_MONARCH_CONN_DRAINING) |
+                                  UCS_BIT(UCT_MONARCH_CONN_INTERRUPTED) |
+                                  UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
         [UCT_MONARCH_CONN_INTERRUPTED] =
                 {"INTERRUPTED", UCS_BIT(UCT_MONARCH_CONN_READY) |
                                         UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
+        [UCT_MONARCH_CONN_DRAINING] =
+                {"DRAINING", UCS_BIT(UCT_MONARCH_CONN_INTERRUPTED) |
+                                     UCS_BIT(UCT_MONARCH_CONN_STOPPING)},
         [UCT_MONARCH_CONN_STOPPING] = {"STOPPING",
                                        UCS_BIT(UCT_MONARCH_CONN_FAILED)},
         [UCT_MONARCH_CONN_FAILED]   = {"FAILED", 0}};
@@ -115,7 +123,8 @@ void uct_monarch_conn_set_deadline(uct_monarch_conn_t *conn, double when)
 void uct_monarch_conn_post(uct_monarch_conn_t *conn, unsigned events)
 {
     conn->events |= events;
-    if (conn->state == UCT_MONARCH_CONN_IDLE) {
+    if ((conn->state < UCT_MONARCH_CONN_CONNECTING) &&
+        (conn->role != UCT_MONARCH_CONN_ACTIVE)) {
         return;
     }
 
@@ -146,7 +155,7 @@ void uct_monarch_conn_post_failure(uct_monarch_conn_t *conn,
 const char *uct_monarch_conn_why_final(const uct_monarch_conn_t *conn)
 {
     if ((conn->iface->resume.timeout == 0) ||
-        (conn->state == UCT_MONARCH_CONN_IDLE) ||
+        (conn->state < UCT_MONARCH_CONN_CONNECTING) ||
         uct_monarch_conn_has_stopped(conn) || conn->peer_has_left) {
         return "";
     } else if (conn->iface->handshake == NULL) {

@@ -16,8 +16,10 @@
 
 typedef enum {
     UCT_MONARCH_CONN_IDLE,        /* has no queue, and nothing outstanding */
+    UCT_MONARCH_CONN_WAITING,     /* for a seat under the bound */
     UCT_MONARCH_CONN_CONNECTING,  /* awaits the peer's address */
-    UCT_MONARCH_CONN_READY,       /* the only state that posts operations */
+    UCT_MONARCH_CONN_READY,       /* the only state that takes operations */
+    UCT_MONARCH_CONN_DRAINING,    /* finishes them, to be evicted */
     UCT_MONARCH_CONN_INTERRUPTED, /* keeps its operations, and may resume */
     UCT_MONARCH_CONN_STOPPING,    /* the device is finishing its requests */
     UCT_MONARCH_CONN_FAILED,
@@ -39,7 +41,9 @@ enum {
     UCT_MONARCH_CONN_EVENT_GOODBYE = UCS_BIT(5), /* the peer closes its iface */
     UCT_MONARCH_CONN_EVENT_TIMER   = UCS_BIT(6), /* its deadline has come */
     UCT_MONARCH_CONN_EVENT_WATCH   = UCS_BIT(7), /* see `is_watched` */
-    UCT_MONARCH_CONN_EVENT_QUEUE   = UCS_BIT(8), /* a stopped queue has news */
+    UCT_MONARCH_CONN_EVENT_SEAT    = UCS_BIT(12), /* its wait is over */
+    UCT_MONARCH_CONN_EVENT_LEAVE   = UCS_BIT(13), /* its seat is wanted */
+    UCT_MONARCH_CONN_EVENT_QUEUE   = UCS_BIT(8),  /* a stopped queue has news */
     UCT_MONARCH_CONN_EVENT_INTERRUPT = UCS_BIT(9), /* its queue is of no use */
     UCT_MONARCH_CONN_EVENT_RESUME =
             UCS_BIT(10) /* the peer has a word on that */
@@ -49,6 +53,7 @@ typedef struct {
     ucs_status_t status;
     uint8_t is_vague;    /* a failed request may yet tell more */
     uint8_t is_harmless; /* it has hit nothing that the user asked for */
+    uint8_t is_eviction; /* its endpoint goes on, with another connection */
     unsigned code;       /* the vendor's if there is an operation, else errno */
     const char *cause;   /* with the cure, if there is one */
     const char *operation; /* of the request that failed, or NULL */
@@ -70,6 +75,7 @@ struct uct_monarch_conn {
     uct_monarch_peer_t peer;
     uint32_t qpn; /* these two are of the queue pairs that carry its data */
     uint32_t peer_qpn;
+    unsigned evictions; /* of its endpoint's earlier connections */
     uint8_t role;
     uint8_t is_watched;    /* its user has asked to hear of a dead peer */
     uint8_t peer_has_left; /* atomic: it has said that it closes its iface */
@@ -84,6 +90,7 @@ struct uct_monarch_conn {
     ucs_list_link_t mailbox;
     ucs_list_link_t list;
     uct_monarch_deadline_t deadline;
+    uct_monarch_seat_t seat;
 
     /* Under the lock, and written by handshake.c alone */
     struct {
@@ -116,7 +123,10 @@ struct uct_monarch_conn_ops {
     /* Makes an endpoint's idle connection. Returns NULL if memory is short. */
     uct_monarch_conn_t *(*create)(uct_monarch_ep_t *ep);
 
-    /* These two return whether they worked. If not, they have posted why. */
+    /*
+     * These two return whether they worked. If not, they have posted why, or
+     * the connection waits for a seat.
+     */
     int (*open)(uct_monarch_conn_t *conn);    /* gets what a request names */
     int (*connect)(uct_monarch_conn_t *conn); /* acts on the reply */
 
@@ -128,6 +138,9 @@ struct uct_monarch_conn_ops {
 
     /* Takes an interrupted one on. Returns whether it has posted all again. */
     int (*resume)(uct_monarch_conn_t *conn, unsigned events);
+
+    /* Takes the next step of an active one that is asked to leave. */
+    void (*leave)(uct_monarch_conn_t *conn);
 
     /* Stops its requests. Returns whether the device has finished them all. */
     int (*drain)(uct_monarch_conn_t *conn);
@@ -166,7 +179,7 @@ void uct_monarch_conn_cleanup(uct_monarch_conn_t *conn);
 void uct_monarch_conn_set_state(uct_monarch_conn_t *conn,
                                 uct_monarch_conn_state_t state);
 
-/* With the lock. The events of an idle connection wait for its next state. */
+/* With the lock. Events wait while another thread is making the connection. */
 void uct_monarch_conn_post(uct_monarch_conn_t *conn, unsigned events);
 
 /* With the lock. The first failure stands. */
@@ -211,10 +224,19 @@ const char *uct_monarch_conn_role_name(const uct_monarch_conn_t *conn);
 /* From any thread: fails every connection, now and from now on. */
 UCT_MONARCH_COLD void uct_monarch_iface_break(uct_monarch_iface_t *iface);
 
+/* Whether it takes new operations. */
+static UCS_F_ALWAYS_INLINE int
+uct_monarch_conn_is_open(const uct_monarch_conn_t *conn)
+{
+    return conn->state == UCT_MONARCH_CONN_READY;
+}
+
+/* Whether requests can be posted, if only to finish the operations it has. */
 static UCS_F_ALWAYS_INLINE int
 uct_monarch_conn_is_ready(const uct_monarch_conn_t *conn)
 {
-    return conn->state == UCT_MONARCH_CONN_READY;
+    return (conn->state == UCT_MONARCH_CONN_READY) ||
+           (conn->state == UCT_MONARCH_CONN_DRAINING);
 }
 
 static UCS_F_ALWAYS_INLINE int

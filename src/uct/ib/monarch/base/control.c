@@ -4,6 +4,7 @@
 #include "base/conn.h"
 #include "base/outbox.h"
 #include "device/error.h"
+#include "device/notifier.h"
 
 #include <poll.h>
 
@@ -45,6 +46,8 @@ struct uct_monarch_control {
     const uct_monarch_control_ops_t *ops;
     uct_monarch_outbox_t outbox; /* the only field that is under the lock */
     struct ibv_comp_channel *channel; /* NULL if the device has no events */
+    uct_monarch_cq_listener_t listener;
+    pthread_mutex_t event_lock; /* held while an event is served */
     struct ibv_cq *cq;
     struct ibv_qp *qp;
     struct ibv_mr *mr;
@@ -352,17 +355,28 @@ void uct_monarch_control_progress(uct_monarch_control_t *control)
     uct_monarch_iface_unlock(control->iface);
 }
 
-static void
-uct_monarch_control_on_event(int fd, ucs_event_set_types_t events, void *arg)
+static void uct_monarch_control_on_event(uct_monarch_cq_listener_t *listener)
 {
-    uct_monarch_control_t *control = arg;
+    uct_monarch_control_t *control =
+            ucs_container_of(listener, uct_monarch_control_t, listener);
 
     /* Nobody reads a failed queue, so it would raise events without end. */
-    uct_monarch_async_take_events(control->channel);
-    if (control->state == UCT_MONARCH_CONTROL_RUNNING) {
+    pthread_mutex_lock(&control->event_lock);
+    if (control->is_started &&
+        (control->state == UCT_MONARCH_CONTROL_RUNNING)) {
         ibv_req_notify_cq(control->cq, 0);
         uct_monarch_control_progress(control);
     }
+
+    pthread_mutex_unlock(&control->event_lock);
+}
+
+static void uct_monarch_control_on_error(uct_monarch_listener_t *listener,
+                                         enum ibv_event_type event)
+{
+    uct_monarch_iface_break(
+            ucs_container_of(listener, uct_monarch_control_t, listener.errors)
+                    ->iface);
 }
 
 void uct_monarch_control_send(uct_monarch_control_t *control,
@@ -395,16 +409,16 @@ static ucs_status_t uct_monarch_control_add_cq(uct_monarch_control_t *control)
     uct_monarch_device_t *device = control->iface->port.device;
     int size                     = (int)uct_monarch_control_num_slots(control);
 
-    control->channel = ibv_create_comp_channel(device->context);
-    if (control->channel == NULL) {
-        return uct_monarch_call_failed(device, "ibv_create_comp_channel");
-    }
+    control->channel = device->notifier.channel;
+    uct_monarch_listener_publish(&control->listener.errors,
+                                 uct_monarch_control_on_error);
+    __atomic_store_n(&control->listener.on_completion,
+                     uct_monarch_control_on_event, __ATOMIC_RELEASE);
 
     /* Only by this does libefa tell whether the device has events. */
-    control->cq =
-            ibv_create_cq(device->context, size, NULL, control->channel, 0);
+    control->cq = ibv_create_cq(device->context, size, &control->listener,
+                                control->channel, 0);
     if ((control->cq == NULL) && (errno == EOPNOTSUPP)) {
-        ibv_destroy_comp_channel(control->channel);
         control->channel = NULL;
         control->cq      = ibv_create_cq(device->context, size, NULL, NULL, 0);
     }
@@ -464,7 +478,7 @@ static void uct_monarch_control_destroy(uct_monarch_control_t *control)
     uct_monarch_control_drop_posted(control);
     uct_monarch_destroy(device, ibv_dereg_mr, control->mr);
     uct_monarch_destroy(device, ibv_destroy_cq, control->cq);
-    uct_monarch_destroy(device, ibv_destroy_comp_channel, control->channel);
+    pthread_mutex_destroy(&control->event_lock);
     uct_monarch_outbox_cleanup(&control->outbox);
     ucs_free(control->slots);
     ucs_free(control);
@@ -496,6 +510,7 @@ ucs_status_t uct_monarch_control_open(uct_monarch_iface_t *iface,
         return status;
     }
 
+    pthread_mutex_init(&control->event_lock, NULL);
     status = uct_monarch_control_add_queues(control);
     if (status != UCS_OK) {
         uct_monarch_control_destroy(control);
@@ -506,36 +521,29 @@ ucs_status_t uct_monarch_control_open(uct_monarch_iface_t *iface,
     return UCS_OK;
 }
 
-ucs_status_t uct_monarch_control_start(uct_monarch_control_t *control)
+void uct_monarch_control_start(uct_monarch_control_t *control)
 {
-    ucs_status_t status = UCS_OK;
-
-    uct_monarch_iface_lock(control->iface);
+    /* An earlier event has been ignored. */
+    pthread_mutex_lock(&control->event_lock);
     control->is_started = 1;
-    if (control->channel == NULL) {
-        uct_monarch_iface_set_alarm(control->iface, uct_monarch_now());
-    }
-
-    uct_monarch_iface_unlock(control->iface);
     if (control->channel != NULL) {
-        status = uct_monarch_async_add(control->channel->fd,
-                                       uct_monarch_control_on_event, control);
+        ibv_req_notify_cq(control->cq, 0);
     }
 
-    if (status != UCS_OK) {
-        control->is_started = 0;
-    }
+    pthread_mutex_unlock(&control->event_lock);
 
-    return status;
+    if (control->channel == NULL) {
+        uct_monarch_iface_lock(control->iface);
+        uct_monarch_iface_set_alarm(control->iface, uct_monarch_now());
+        uct_monarch_iface_unlock(control->iface);
+    }
 }
 
 void uct_monarch_control_stop(uct_monarch_control_t *control)
 {
-    if (control->is_started && (control->channel != NULL)) {
-        uct_monarch_async_remove(control->channel->fd, &control->iface->lock);
-    }
-
+    pthread_mutex_lock(&control->event_lock);
     control->is_started = 0;
+    pthread_mutex_unlock(&control->event_lock);
 }
 
 void uct_monarch_control_close(uct_monarch_control_t *control)

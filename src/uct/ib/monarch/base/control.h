@@ -50,7 +50,7 @@ ucs_status_t uct_monarch_control_open(uct_monarch_iface_t *iface,
                                       const uct_monarch_control_ops_t *ops);
 
 /* Hands it to the async thread, and takes it back. */
-ucs_status_t uct_monarch_control_start(uct_monarch_control_t *control);
+void uct_monarch_control_start(uct_monarch_control_t *control);
 void uct_monarch_control_stop(uct_monarch_control_t *control);
 
 /* Gives the last messages a moment to leave. */

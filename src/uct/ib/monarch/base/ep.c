@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "base/ep.h"
-#include "base/report.h"
+#include "base/quota.h"
 
 void uct_monarch_ep_init(uct_monarch_ep_t *ep, const uct_ep_params_t *params)
 {
@@ -30,6 +30,7 @@ static void uct_monarch_ep_stop(uct_monarch_ep_t *ep, const char *cause)
     uct_monarch_conn_stop(conn,
                           &(uct_monarch_failure_t){.status = UCS_ERR_CANCELED,
                                                    .cause  = cause});
+    conn->failure.is_eviction = 0;
     if (conn->state == UCT_MONARCH_CONN_STOPPING) {
         conn->iface->conn_ops->drain(conn);
     }
@@ -51,19 +52,6 @@ void uct_monarch_ep_cleanup(uct_monarch_ep_t *ep)
     }
 
     uct_monarch_iface_unlock(iface);
-}
-
-static int uct_monarch_ep_add_conn(uct_monarch_ep_t *ep)
-{
-    if (ep->conn == NULL) {
-        ep->conn = uct_monarch_iface(ep->super.iface)->conn_ops->create(ep);
-    }
-
-    if (ep->conn == NULL) {
-        uct_monarch_iface_report_no_memory(uct_monarch_iface(ep->super.iface));
-    }
-
-    return ep->conn != NULL;
 }
 
 /* Has a failure reported that has been harmless so far. */
@@ -95,7 +83,12 @@ ucs_status_t uct_monarch_ep_use(uct_monarch_ep_t *ep)
         uct_monarch_ep_want_report(ep);
     }
 
-    return uct_monarch_conn_is_ready(ep->conn) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+    if (!uct_monarch_conn_is_open(ep->conn)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    uct_monarch_quota_remind(ep->conn);
+    return UCS_OK;
 }
 
 void uct_monarch_ep_watch(uct_monarch_ep_t *ep)
@@ -135,6 +128,15 @@ ucs_status_t uct_monarch_ep_begin_check(uct_monarch_ep_t *ep, unsigned flags,
 
     if (flags != 0) {
         return UCS_ERR_INVALID_PARAM;
+    }
+
+    /* Keepalives must not make the evicted ones take seats again. */
+    if ((comp == NULL) && (ep->evictions > 0) && (ep->status == UCS_OK) &&
+        uct_monarch_ep_add_conn(ep) &&
+        (ep->conn->state == UCT_MONARCH_CONN_IDLE)) {
+        ep->conn->is_watched = 1;
+        uct_monarch_conn_ping(ep->conn);
+        return UCS_OK;
     }
 
     status = uct_monarch_ep_use(ep);

@@ -1,7 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "base/handshake.h"
+#include "base/quota.h"
 #include "base/report.h"
+
+/* Seconds for which a disconnect is repeated. */
+#define UCT_MONARCH_HANDSHAKE_FAREWELL 10.0
+
+/* Seconds without an answer after which a queue pair is tried instead. */
+#define UCT_MONARCH_HANDSHAKE_DOUBT 2.0
+
+/* Requests that are admitted before other work gets the async thread. */
+#define UCT_MONARCH_HANDSHAKE_BATCH 16
 
 /* Seconds until a resume is repeated: at first, and at last. */
 #define UCT_MONARCH_HANDSHAKE_RESUME_FIRST 0.01
@@ -42,6 +52,13 @@ static const char *const uct_monarch_msg_names[] = {
         [UCT_MONARCH_MSG_PROBE]      = "probe",
         [UCT_MONARCH_MSG_ALIVE]      = "alive",
         [UCT_MONARCH_MSG_DISCONNECT] = "disconnect",
+        [UCT_MONARCH_MSG_CLOSED]     = "closed",
+        [UCT_MONARCH_MSG_BUSY]       = "busy",
+        [UCT_MONARCH_MSG_EXHAUSTED]  = "exhausted",
+        [UCT_MONARCH_MSG_LEAVING]    = "leaving",
+        [UCT_MONARCH_MSG_PONG]       = "pong",
+        [UCT_MONARCH_MSG_LEAVE]      = "leave",
+        [UCT_MONARCH_MSG_PING]       = "ping",
         [UCT_MONARCH_MSG_GOODBYE]    = "goodbye",
         [UCT_MONARCH_MSG_RESUME]     = "resume",
         [UCT_MONARCH_MSG_RESUMED]    = "resumed"};
@@ -132,6 +149,14 @@ static void uct_monarch_handshake_remove(uct_monarch_conn_t *conn)
     handshake->num_accepted -= (conn->role == UCT_MONARCH_CONN_PASSIVE);
 }
 
+static int uct_monarch_handshake_knows_seats(const uct_monarch_iface_t *iface,
+                                             const uct_monarch_peer_t *peer)
+{
+    const uct_monarch_handshake_ops_t *ops = iface->handshake->ops;
+
+    return (ops->knows_seats != NULL) && ops->knows_seats(peer);
+}
+
 void uct_monarch_handshake_tell(const uct_monarch_conn_t *conn,
                                 uct_monarch_msg_type_t type)
 {
@@ -176,27 +201,74 @@ static void uct_monarch_handshake_rest(uct_monarch_conn_t *conn)
     conn->handshake.question    = UCT_MONARCH_MSG_NONE;
     conn->handshake.is_resuming = 0;
     uct_monarch_conn_set_deadline(
-            conn, (conn->role == UCT_MONARCH_CONN_PASSIVE) ?
+            conn, (conn->role != UCT_MONARCH_CONN_PASSIVE) ?
+                          INFINITY :
+                  uct_monarch_quota_is_asked(conn) ?
+                          uct_monarch_now() :
                           (uct_monarch_now() +
-                           conn->iface->handshake->times.probe_interval) :
-                          INFINITY);
+                           conn->iface->handshake->times.probe_interval));
+}
+
+/* Returns whether an active connection has an id now. */
+static int uct_monarch_handshake_name(uct_monarch_conn_t *conn)
+{
+    uct_monarch_handshake_t *handshake = conn->iface->handshake;
+    uint64_t id;
+
+    while (!conn->handshake.is_known) {
+        id = ++handshake->last_id & handshake->ops->id_mask;
+        if ((id != 0) &&
+            (uct_monarch_handshake_add(conn, id) == UCS_KH_PUT_FAILED)) {
+            return 0;
+        }
+    }
+
+    return 1;
 }
 
 void uct_monarch_handshake_begin(uct_monarch_conn_t *conn)
 {
     uct_monarch_handshake_t *handshake = conn->iface->handshake;
-    uint64_t id;
+    double timeout                     = handshake->times.connect_timeout;
 
-    do {
-        id = ++handshake->last_id & handshake->ops->id_mask;
-    } while ((id == 0) ||
-             (uct_monarch_handshake_add(conn, id) == UCS_KH_PUT_KEY_PRESENT));
-
-    if (conn->handshake.is_known) {
-        uct_monarch_handshake_ask(conn, UCT_MONARCH_MSG_REQUEST,
-                                  handshake->ops->first_repeat,
-                                  handshake->times.connect_timeout);
+    if (uct_monarch_handshake_name(conn)) {
+        conn->handshake.was_answered = 0;
+        uct_monarch_handshake_ask(
+                conn, UCT_MONARCH_MSG_REQUEST, handshake->ops->first_repeat,
+                fmax(timeout - conn->ep->waited,
+                     fmin(timeout, UCT_MONARCH_HANDSHAKE_DOUBT)));
     }
+}
+
+float uct_monarch_handshake_waited(const uct_monarch_conn_t *conn)
+{
+    double timeout = conn->iface->handshake->times.connect_timeout;
+    double waited  = conn->ep->waited + uct_monarch_conn_age(conn);
+
+    if (__atomic_load_n(&conn->peer_has_left, __ATOMIC_RELAXED)) {
+        return (float)timeout;
+    } else if (conn->state != UCT_MONARCH_CONN_CONNECTING) {
+        return 0;
+    }
+
+    return (float)(conn->handshake.was_answered ? fmin(waited, timeout / 2) :
+                                                  waited);
+}
+
+int uct_monarch_handshake_ping(uct_monarch_conn_t *conn)
+{
+    if (!uct_monarch_handshake_knows_seats(conn->iface, &conn->peer)) {
+        return 0;
+    }
+
+    if ((conn->handshake.question == UCT_MONARCH_MSG_NONE) &&
+        uct_monarch_handshake_name(conn)) {
+        uct_monarch_handshake_ask(conn, UCT_MONARCH_MSG_PING,
+                                  conn->iface->handshake->ops->first_repeat,
+                                  UCT_MONARCH_HANDSHAKE_DOUBT);
+    }
+
+    return 1;
 }
 
 void uct_monarch_handshake_probe(uct_monarch_conn_t *conn)
@@ -244,18 +316,19 @@ void uct_monarch_handshake_resumed(uct_monarch_conn_t *conn)
     uct_monarch_handshake_rest(conn);
 }
 
-void uct_monarch_handshake_end(uct_monarch_conn_t *conn)
+/* Not to a host that may be gone, if it never answered or ARP would block. */
+static int uct_monarch_handshake_must_tell(const uct_monarch_conn_t *conn)
 {
-    if (!conn->handshake.is_known) {
-        return;
-    }
+    return (conn->role == UCT_MONARCH_CONN_ACTIVE) && (conn->qpn != 0) &&
+           ((conn->failure.status != UCS_ERR_ENDPOINT_TIMEOUT) ||
+            (conn->handshake.was_answered &&
+             !uct_monarch_port_is_roce(&conn->iface->port)));
+}
 
-    /* Not to a host that may be gone, if it never answered or ARP would block.
-     */
-    if ((conn->role == UCT_MONARCH_CONN_ACTIVE) &&
-        ((conn->failure.status != UCS_ERR_ENDPOINT_TIMEOUT) ||
-         (conn->handshake.was_answered &&
-          !uct_monarch_port_is_roce(&conn->iface->port)))) {
+/* Tells the peer, if at all, only once. */
+static void uct_monarch_handshake_drop(uct_monarch_conn_t *conn)
+{
+    if (uct_monarch_handshake_must_tell(conn)) {
         uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_DISCONNECT);
     } else if ((conn->role == UCT_MONARCH_CONN_PAIRED) &&
                (conn->peer.control_qpn != 0) && !conn->peer_has_left &&
@@ -267,13 +340,60 @@ void uct_monarch_handshake_end(uct_monarch_conn_t *conn)
     uct_monarch_handshake_remove(conn);
 }
 
+void uct_monarch_handshake_end(uct_monarch_conn_t *conn)
+{
+    if (!conn->handshake.is_known ||
+        (conn->handshake.question == UCT_MONARCH_MSG_DISCONNECT)) {
+        return;
+    }
+
+    if (uct_monarch_handshake_must_tell(conn) &&
+        uct_monarch_handshake_knows_seats(conn->iface, &conn->peer) &&
+        conn->handshake.was_answered &&
+        !__atomic_load_n(&conn->peer_has_left, __ATOMIC_RELAXED)) {
+        conn->handshake.is_resuming = 0;
+        uct_monarch_handshake_ask(conn, UCT_MONARCH_MSG_DISCONNECT,
+                                  conn->iface->handshake->ops->first_repeat,
+                                  UCT_MONARCH_HANDSHAKE_FAREWELL);
+    } else {
+        uct_monarch_handshake_drop(conn);
+    }
+}
+
+/* Its place is free at once, though its queues take a while to go. */
+static void uct_monarch_handshake_on_gone(uct_monarch_conn_t *conn,
+                                          const uct_monarch_failure_t *failure)
+{
+    uct_monarch_handshake_remove(conn);
+    if (uct_monarch_conn_must_resume(conn)) {
+        uct_monarch_conn_post_final(
+                conn,
+                "the peer has restarted, has closed this connection, or cannot resume");
+    } else {
+        uct_monarch_conn_post_failure(conn, failure);
+    }
+
+    if (conn->role != UCT_MONARCH_CONN_PASSIVE) {
+        uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_QUEUE);
+        return;
+    }
+
+    uct_monarch_quota_stop(conn);
+    if (conn->state == UCT_MONARCH_CONN_WAITING) {
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_STOPPING);
+    }
+}
+
 static void uct_monarch_handshake_give_up(uct_monarch_conn_t *conn,
                                           const uct_monarch_failure_t *failure)
 {
     uct_monarch_msg_type_t question = conn->handshake.question;
 
     uct_monarch_handshake_rest(conn);
-    if (question == UCT_MONARCH_MSG_REQUEST) {
+    if ((question == UCT_MONARCH_MSG_DISCONNECT) ||
+        (question == UCT_MONARCH_MSG_LEAVE)) {
+        uct_monarch_handshake_on_gone(conn, failure);
+    } else if (question == UCT_MONARCH_MSG_REQUEST) {
         uct_monarch_conn_post_failure(conn, failure);
     } else if (question == UCT_MONARCH_MSG_RESUME) {
         uct_monarch_conn_post_final(
@@ -282,6 +402,13 @@ static void uct_monarch_handshake_give_up(uct_monarch_conn_t *conn,
     } else {
         uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_SILENCE);
     }
+}
+
+/* Half of the time, so that whoever waits for the seat can still have it. */
+static float
+uct_monarch_handshake_leave_patience(const uct_monarch_conn_t *conn)
+{
+    return (float)conn->iface->handshake->times.connect_timeout / 2;
 }
 
 /*
@@ -296,11 +423,21 @@ int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now)
                       "the network is down (see UCX_MONARCH_CONNECT_TIMEOUT)"};
     uct_monarch_iface_t *iface = conn->iface;
     float *interval            = &conn->handshake.interval;
+    int is_ending = (conn->handshake.question == UCT_MONARCH_MSG_DISCONNECT);
 
-    if (!conn->handshake.is_known || uct_monarch_conn_has_stopped(conn) ||
-        (conn->failure.status != UCS_OK) ||
-        (uct_monarch_conn_must_resume(conn) && !conn->handshake.is_resuming)) {
+    if (!is_ending &&
+        (!conn->handshake.is_known || (conn->failure.status != UCS_OK) ||
+         (uct_monarch_conn_must_resume(conn) &&
+          !conn->handshake.is_resuming))) {
         return 0;
+    } else if ((conn->role == UCT_MONARCH_CONN_PASSIVE) &&
+               uct_monarch_quota_is_asked(conn) &&
+               !conn->handshake.is_resuming &&
+               (conn->handshake.question != UCT_MONARCH_MSG_LEAVE)) {
+        uct_monarch_handshake_ask(conn, UCT_MONARCH_MSG_LEAVE,
+                                  iface->handshake->ops->first_repeat,
+                                  uct_monarch_handshake_leave_patience(conn));
+        return 1;
     } else if (conn->handshake.question == UCT_MONARCH_MSG_NONE) {
         if (conn->role != UCT_MONARCH_CONN_PASSIVE) {
             return 0;
@@ -329,7 +466,60 @@ int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now)
         uct_monarch_handshake_tell(conn, conn->handshake.question);
     }
 
-    return 1;
+    /* The queue pair can tell much sooner that its initiator has crashed. */
+    if ((conn->handshake.question == UCT_MONARCH_MSG_LEAVE) &&
+        (conn->handshake.patience + UCT_MONARCH_HANDSHAKE_DOUBT <
+         uct_monarch_handshake_leave_patience(conn))) {
+        uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_SILENCE);
+    }
+
+    return !is_ending;
+}
+
+static void uct_monarch_handshake_tell_busy(const uct_monarch_conn_t *conn)
+{
+    uct_monarch_handshake_tell(conn,
+                               uct_monarch_quota_is_shedding(conn->iface) ?
+                                       UCT_MONARCH_MSG_EXHAUSTED :
+                                       UCT_MONARCH_MSG_BUSY);
+}
+
+/* Answers a request, for which the transport has done what it can for now. */
+static void uct_monarch_handshake_answer(uct_monarch_iface_t *iface,
+                                         const uct_monarch_msg_t *request,
+                                         uct_monarch_accept_result_t result,
+                                         int has_closing)
+{
+    uct_monarch_conn_t *conn = result.conn;
+
+    if ((conn != NULL) && (conn->failure.status == UCS_OK)) {
+        uct_monarch_handshake_add(conn, request->id);
+    }
+
+    if ((conn == NULL) || (conn->failure.status != UCS_OK)) {
+        if (conn != NULL) {
+            uct_monarch_handshake_end(conn);
+            uct_monarch_quota_stop(conn);
+            uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_CONNECTING);
+        }
+
+        if (!(result.is_full && has_closing)) {
+            uct_monarch_handshake_decline(
+                    iface, request, UCT_MONARCH_MSG_REJECT, result.reason);
+            uct_monarch_conn_report_refusal(conn);
+        }
+    } else if (result.is_full) {
+        if (conn->state == UCT_MONARCH_CONN_IDLE) {
+            uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_WAITING);
+        }
+
+        uct_monarch_handshake_tell_busy(conn);
+    } else {
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_CONNECTING);
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_READY);
+        uct_monarch_handshake_rest(conn);
+        uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_REPLY);
+    }
 }
 
 /* Lets go of the lock while the driver works. Only this thread accepts. */
@@ -340,7 +530,6 @@ static void uct_monarch_handshake_accept(uct_monarch_iface_t *iface,
     unsigned num_accepted              = handshake->num_accepted;
     int has_closing                    = iface->num_passive > num_accepted;
     uct_monarch_accept_result_t result = {.conn = NULL};
-    uct_monarch_conn_t *conn;
     uct_monarch_ah_t *ah;
 
     /* With no way back, as when ARP fails, the next copy has to do. */
@@ -354,23 +543,53 @@ static void uct_monarch_handshake_accept(uct_monarch_iface_t *iface,
     }
 
     uct_monarch_iface_lock(iface);
-    conn = result.conn;
-    if (conn != NULL) {
-        if (conn->failure.status == UCS_OK) {
-            uct_monarch_handshake_add(conn, request->id);
+    if (ah != NULL) {
+        uct_monarch_handshake_answer(iface, request, result, has_closing);
+    }
+}
+
+void uct_monarch_handshake_admit(uct_monarch_iface_t *iface)
+{
+    uct_monarch_accept_result_t result;
+    uct_monarch_conn_t *conn;
+    uct_monarch_msg_t request;
+    unsigned count;
+
+    for (count = 0; (conn = uct_monarch_quota_next_seated(iface)) != NULL;
+         ++count) {
+        if (count == UCT_MONARCH_HANDSHAKE_BATCH) {
+            uct_monarch_iface_set_alarm(iface, uct_monarch_now());
+            return;
         }
 
-        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_CONNECTING);
+        request = (uct_monarch_msg_t){.type = UCT_MONARCH_MSG_REQUEST,
+                                      .role = conn->role,
+                                      .peer = conn->peer,
+                                      .id   = conn->handshake.id};
+        uct_monarch_iface_unlock(iface);
+        result = iface->handshake->ops->admit(conn);
+        uct_monarch_iface_lock(iface);
+        uct_monarch_handshake_answer(iface, &request, result, 0);
+    }
+}
+
+/* A target that answers is worth waiting for. On our device, we are in its way.
+ */
+static void uct_monarch_handshake_on_busy(uct_monarch_conn_t *conn,
+                                          const uct_monarch_msg_t *msg)
+{
+    uct_monarch_iface_t *iface = conn->iface;
+
+    if (conn->handshake.question != UCT_MONARCH_MSG_REQUEST) {
+        return;
     }
 
-    if ((conn != NULL) && conn->handshake.is_known) {
-        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_READY);
-        uct_monarch_handshake_rest(conn);
-        uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_REPLY);
-    } else if ((ah != NULL) && !(result.is_full && has_closing)) {
-        uct_monarch_handshake_decline(iface, request, UCT_MONARCH_MSG_REJECT,
-                                      result.reason);
-        uct_monarch_conn_report_refusal(conn);
+    conn->handshake.was_answered = 1;
+    conn->handshake.patience     = iface->handshake->times.connect_timeout;
+    if ((msg->type == UCT_MONARCH_MSG_EXHAUSTED) &&
+        uct_monarch_address_is_same_port(&iface->port.address,
+                                         &conn->peer.port)) {
+        uct_monarch_quota_shed(iface);
     }
 }
 
@@ -423,6 +642,7 @@ static void uct_monarch_handshake_on_answer(uct_monarch_conn_t *conn,
             [UCT_MONARCH_MSG_REPLY]   = UCT_MONARCH_MSG_REQUEST,
             [UCT_MONARCH_MSG_REJECT]  = UCT_MONARCH_MSG_REQUEST,
             [UCT_MONARCH_MSG_ALIVE]   = UCT_MONARCH_MSG_PROBE,
+            [UCT_MONARCH_MSG_PONG]    = UCT_MONARCH_MSG_PING,
             [UCT_MONARCH_MSG_RESUMED] = UCT_MONARCH_MSG_RESUME};
 
     if (conn->handshake.question != questions[msg->type]) {
@@ -443,20 +663,6 @@ static void uct_monarch_handshake_on_answer(uct_monarch_conn_t *conn,
     }
 }
 
-/* Its place is free at once, though its queues take a while to go. */
-static void uct_monarch_handshake_on_gone(uct_monarch_conn_t *conn,
-                                          const uct_monarch_failure_t *failure)
-{
-    uct_monarch_handshake_remove(conn);
-    if (uct_monarch_conn_must_resume(conn)) {
-        uct_monarch_conn_post_final(
-                conn,
-                "the peer has restarted, has closed this connection, or cannot resume");
-    } else {
-        uct_monarch_conn_post_failure(conn, failure);
-    }
-}
-
 static void uct_monarch_handshake_dispatch(uct_monarch_conn_t *conn,
                                            const uct_monarch_msg_t *msg)
 {
@@ -472,13 +678,32 @@ static void uct_monarch_handshake_dispatch(uct_monarch_conn_t *conn,
 
     if (msg->type == UCT_MONARCH_MSG_DISCONNECT) {
         uct_monarch_handshake_on_gone(conn, &gone);
+    } else if (msg->type == UCT_MONARCH_MSG_CLOSED) {
+        if (conn->handshake.question == UCT_MONARCH_MSG_DISCONNECT) {
+            uct_monarch_handshake_on_gone(conn, &gone);
+        }
     } else if (msg->type == UCT_MONARCH_MSG_RESUME) {
         uct_monarch_handshake_on_resume(conn, msg);
     } else if (uct_monarch_conn_has_stopped(conn) ||
                (conn->failure.status != UCS_OK)) {
         return;
     } else if (msg->type == UCT_MONARCH_MSG_REQUEST) {
-        uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_REPLY);
+        if (conn->state == UCT_MONARCH_CONN_WAITING) {
+            uct_monarch_handshake_tell_busy(conn);
+        } else {
+            uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_REPLY);
+        }
+    } else if ((msg->type == UCT_MONARCH_MSG_BUSY) ||
+               (msg->type == UCT_MONARCH_MSG_EXHAUSTED)) {
+        uct_monarch_handshake_on_busy(conn, msg);
+    } else if (msg->type == UCT_MONARCH_MSG_LEAVE) {
+        uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_LEAVING);
+        uct_monarch_quota_dismiss(conn);
+    } else if (msg->type == UCT_MONARCH_MSG_LEAVING) {
+        if (conn->handshake.question == UCT_MONARCH_MSG_LEAVE) {
+            conn->handshake.patience =
+                    uct_monarch_handshake_leave_patience(conn);
+        }
     } else if (msg->type == UCT_MONARCH_MSG_PROBE) {
         uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_ALIVE);
         if ((conn->role == UCT_MONARCH_CONN_PASSIVE) &&
@@ -508,15 +733,24 @@ void uct_monarch_handshake_receive(uct_monarch_iface_t *iface,
 
     uct_monarch_iface_lock(iface);
     conn = uct_monarch_handshake_find(iface, msg);
-    if (conn != NULL) {
+    if (msg->type == UCT_MONARCH_MSG_PING) {
+        uct_monarch_handshake_decline(iface, msg, UCT_MONARCH_MSG_PONG, 0);
+    } else if (conn != NULL) {
         uct_monarch_handshake_dispatch(conn, msg);
     } else if (msg->type == UCT_MONARCH_MSG_REQUEST) {
         uct_monarch_handshake_accept(iface, msg);
     } else if ((msg->type == UCT_MONARCH_MSG_REPLY) ||
                (msg->type == UCT_MONARCH_MSG_PROBE) ||
+               (msg->type == UCT_MONARCH_MSG_LEAVE) ||
                (msg->type == UCT_MONARCH_MSG_RESUME)) {
         uct_monarch_handshake_decline(iface, msg, UCT_MONARCH_MSG_DISCONNECT,
                                       0);
+    }
+
+    if ((msg->type == UCT_MONARCH_MSG_DISCONNECT) &&
+        (msg->role == UCT_MONARCH_CONN_PASSIVE) &&
+        uct_monarch_handshake_knows_seats(iface, &msg->peer)) {
+        uct_monarch_handshake_decline(iface, msg, UCT_MONARCH_MSG_CLOSED, 0);
     }
 
     uct_monarch_iface_unlock(iface);
@@ -593,7 +827,7 @@ void uct_monarch_handshake_close(uct_monarch_iface_t *iface)
             uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_GOODBYE);
         }
 
-        uct_monarch_handshake_end(conn);
+        uct_monarch_handshake_drop(conn);
     });
     uct_monarch_iface_unlock(iface);
 

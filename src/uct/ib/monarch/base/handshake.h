@@ -5,10 +5,10 @@
  * the other is still there, and part. RC and SRD differ only in how a message
  * is encoded.
  *
- * A request, a probe and a resume are questions, which are repeated until an
- * answer comes. Nothing else is repeated: each copy of a question gets its
- * answer, and a message for a connection that is gone is answered with a
- * disconnect.
+ * Questions are repeated until an answer comes: a request, a probe, a resume, a
+ * ping, a leave, and an initiator's disconnect. Nothing else is repeated: each
+ * copy of a question gets its answer, and a message for a connection that is
+ * gone is answered with a disconnect.
  */
 
 #ifndef UCT_MONARCH_BASE_HANDSHAKE_H_
@@ -25,9 +25,16 @@ typedef enum {
     UCT_MONARCH_MSG_PROBE,
     UCT_MONARCH_MSG_ALIVE,
     UCT_MONARCH_MSG_DISCONNECT, /* the sender's end is gone */
-    UCT_MONARCH_MSG_GOODBYE,    /* a target, or a paired end, closes */
-    UCT_MONARCH_MSG_RESUME,     /* the sender's end is interrupted */
-    UCT_MONARCH_MSG_RESUMED     /* how it may go on, or that it has to wait */
+    UCT_MONARCH_MSG_CLOSED,     /* answers an initiator's disconnect */
+    UCT_MONARCH_MSG_BUSY,       /* the request waits for a seat */
+    UCT_MONARCH_MSG_EXHAUSTED,  /* the same, since the device has run out */
+    UCT_MONARCH_MSG_LEAVE,      /* the target wants the seat back */
+    UCT_MONARCH_MSG_LEAVING,
+    UCT_MONARCH_MSG_PING, /* a probe from an idle connection */
+    UCT_MONARCH_MSG_PONG,
+    UCT_MONARCH_MSG_GOODBYE, /* a target, or a paired end, closes */
+    UCT_MONARCH_MSG_RESUME,  /* the sender's end is interrupted */
+    UCT_MONARCH_MSG_RESUMED  /* how it may go on, or that it has to wait */
 } uct_monarch_msg_type_t;
 
 typedef struct {
@@ -44,7 +51,8 @@ typedef struct {
 typedef struct {
     uct_monarch_conn_t *conn; /* idle, maybe with a failure; or NULL */
     unsigned reason;          /* for a rejection */
-    int is_full; /* it might succeed once closed connections have gone */
+    int is_full; /* it might succeed later; with no failure, it waits for a seat
+                  */
 } uct_monarch_accept_result_t;
 
 typedef struct {
@@ -57,6 +65,15 @@ typedef struct {
     uct_monarch_accept_result_t (*accept)(uct_monarch_iface_t *iface,
                                           const uct_monarch_msg_t *request,
                                           unsigned num_accepted);
+
+    /* These two are NULL unless the transport has seats. */
+
+    /* On the async thread: the rest of `accept`, for one that has waited. */
+    uct_monarch_accept_result_t (*admit)(uct_monarch_conn_t *conn);
+
+    /* Whether a peer knows the messages about seats, and confirms a disconnect.
+     */
+    int (*knows_seats)(const uct_monarch_peer_t *peer);
 
     /* With the lock: encodes and sends. `conn` is NULL if there is none. */
     void (*send)(uct_monarch_iface_t *iface, const uct_monarch_msg_t *msg,
@@ -127,6 +144,15 @@ void uct_monarch_handshake_resumed(uct_monarch_conn_t *conn);
 /* Sends an answer that nobody has just asked for. */
 void uct_monarch_handshake_tell(const uct_monarch_conn_t *conn,
                                 uct_monarch_msg_type_t type);
+
+/* The same for an idle connection. Returns 0 if the peer would not answer. */
+int uct_monarch_handshake_ping(uct_monarch_conn_t *conn);
+
+/* For the async thread: answers the requests that have got their seats. */
+void uct_monarch_handshake_admit(uct_monarch_iface_t *iface);
+
+/* The part of CONNECT_TIMEOUT that the endpoint's next handshake has lost. */
+float uct_monarch_handshake_waited(const uct_monarch_conn_t *conn);
 
 /* Tells the peer that the connection has ended, unless that has been done. */
 void uct_monarch_handshake_end(uct_monarch_conn_t *conn);

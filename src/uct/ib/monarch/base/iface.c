@@ -4,13 +4,13 @@
 #include "base/handshake.h"
 #include "base/inspect.h"
 #include "base/progress.h"
+#include "base/quota.h"
 #include "device/error.h"
+#include "device/notifier.h"
 #include "ucx/number.h"
 
 #include <fcntl.h>
 #include <limits.h>
-
-#include <sys/eventfd.h>
 
 /* clang-format off */
 ucs_config_field_t uct_monarch_iface_config_table[] = {
@@ -66,17 +66,17 @@ static void uct_monarch_iface_close_events(uct_monarch_iface_t *iface)
         ucs_event_set_cleanup(iface->event_set);
     }
 
-    if (iface->wake_fd >= 0) {
-        close(iface->wake_fd);
-    }
-
     uct_monarch_destroy(iface->port.device, ibv_destroy_comp_channel,
                         iface->channel);
 }
 
 static ucs_status_t uct_monarch_iface_open_events(uct_monarch_iface_t *iface)
 {
-    ucs_status_t status;
+    ucs_status_t status = uct_monarch_notifier_open(iface->port.device);
+
+    if (status != UCS_OK) {
+        return status;
+    }
 
     iface->channel = ibv_create_comp_channel(iface->port.device->context);
     if (iface->channel == NULL) {
@@ -84,9 +84,7 @@ static ucs_status_t uct_monarch_iface_open_events(uct_monarch_iface_t *iface)
                                        "ibv_create_comp_channel");
     }
 
-    iface->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if ((iface->wake_fd < 0) ||
-        fcntl(iface->channel->fd, F_SETFL, O_NONBLOCK)) {
+    if (fcntl(iface->channel->fd, F_SETFL, O_NONBLOCK)) {
         status = uct_monarch_call_failed(iface->port.device,
                                          "making the event descriptor");
     } else {
@@ -94,8 +92,9 @@ static ucs_status_t uct_monarch_iface_open_events(uct_monarch_iface_t *iface)
     }
 
     if (status == UCS_OK) {
-        status = ucs_event_set_add(iface->event_set, iface->wake_fd,
-                                   UCS_EVENT_SET_EVREAD, NULL);
+        status = ucs_event_set_add(iface->event_set,
+                                   iface->port.device->notifier.ready_fd, 0,
+                                   NULL);
     }
 
     if (status == UCS_OK) {
@@ -203,6 +202,7 @@ uct_monarch_iface_init(uct_monarch_iface_t *iface, const uct_iface_ops_t *ops,
                      sizeof(iface->inspect.transport));
     uct_monarch_iface_set_resume(iface, config->resume_timeout);
     pthread_mutex_init(&iface->lock, NULL);
+    uct_monarch_quota_init(&iface->quota);
     ucs_list_head_init(&iface->conns);
     ucs_list_head_init(&iface->mailbox);
     ucs_list_head_init(&iface->eps);
@@ -237,9 +237,11 @@ ucs_status_t uct_monarch_iface_start(uct_monarch_iface_t *iface)
                                                  uct_monarch_iface_on_alarm);
 
     uct_monarch_inspect_add(iface);
-    return ((status == UCS_OK) && (iface->control != NULL)) ?
-                   uct_monarch_control_start(iface->control) :
-                   status;
+    if ((status == UCS_OK) && (iface->control != NULL)) {
+        uct_monarch_control_start(iface->control);
+    }
+
+    return status;
 }
 
 void uct_monarch_iface_stop(uct_monarch_iface_t *iface)
@@ -438,10 +440,9 @@ void uct_monarch_iface_drain_events(uct_monarch_iface_t *iface,
                                                struct ibv_cq *cq))
 {
     struct ibv_cq *cq;
-    eventfd_t count;
     void *context;
 
-    eventfd_read(iface->wake_fd, &count);
+    uct_monarch_iface_set_readable(iface, 0);
     while (ibv_get_cq_event(iface->channel, &cq, &context) == 0) {
         ibv_ack_cq_events(cq, 1);
         if (cb != NULL) {
@@ -459,6 +460,8 @@ void uct_monarch_iface_vfs_refresh(uct_monarch_iface_t *iface)
     uct_monarch_vfs_add(iface, "failures", &iface->counters.failures,
                         UCS_VFS_TYPE_SIZET);
     uct_monarch_vfs_add(iface, "grants", &iface->counters.grants,
+                        UCS_VFS_TYPE_SIZET);
+    uct_monarch_vfs_add(iface, "evictions", &iface->counters.evictions,
                         UCS_VFS_TYPE_SIZET);
     uct_monarch_vfs_add(iface, "dropped", &iface->counters.dropped,
                         UCS_VFS_TYPE_SIZET);

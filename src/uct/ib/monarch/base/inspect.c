@@ -55,6 +55,7 @@ uct_monarch_inspect_iface(uct_monarch_iface_t *iface, ucs_string_buffer_t *strb)
                              uct_monarch_iface_needs_attention(iface));
     uct_monarch_inspect_number(strb, "endpoints", ucs_list_length(&iface->eps));
     uct_monarch_inspect_number(strb, "failures", iface->counters.failures);
+    uct_monarch_inspect_number(strb, "evictions", iface->counters.evictions);
     if (*iface->report.text != '\0') {
         uct_monarch_inspect_text(strb, "last_error", iface->report.text);
         uct_monarch_inspect_number(strb, "last_error_age_s",
@@ -112,6 +113,7 @@ uct_monarch_inspect_conn(uct_monarch_conn_t *conn, ucs_string_buffer_t *strb)
     }
 
     if (conn->ep != NULL) {
+        uct_monarch_inspect_number(strb, "evictions", conn->evictions);
         uct_monarch_inspect_load(conn, strb);
     }
 

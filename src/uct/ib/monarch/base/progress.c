@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "base/handshake.h"
+#include "base/quota.h"
 #include "base/report.h"
 #include "base/resume.h"
 
@@ -20,6 +21,24 @@ uct_monarch_conn_enter(uct_monarch_conn_t *conn, uct_monarch_conn_state_t state)
     uct_monarch_iface_unlock(conn->iface);
 }
 
+int uct_monarch_ep_add_conn(uct_monarch_ep_t *ep)
+{
+    uct_monarch_iface_t *iface = uct_monarch_iface(ep->super.iface);
+
+    if (ep->conn != NULL) {
+        return 1;
+    }
+
+    ep->conn = iface->conn_ops->create(ep);
+    if (ep->conn == NULL) {
+        uct_monarch_iface_report_no_memory(iface);
+        return 0;
+    }
+
+    ep->conn->evictions = ep->evictions;
+    return 1;
+}
+
 void uct_monarch_conn_start(uct_monarch_conn_t *conn)
 {
     int is_open = conn->iface->conn_ops->open(conn);
@@ -29,8 +48,70 @@ void uct_monarch_conn_start(uct_monarch_conn_t *conn)
         uct_monarch_handshake_begin(conn);
     }
 
-    uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_CONNECTING);
+    if (is_open || (conn->failure.status != UCS_OK)) {
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_CONNECTING);
+    } else if (conn->state == UCT_MONARCH_CONN_IDLE) {
+        uct_monarch_conn_set_state(conn, UCT_MONARCH_CONN_WAITING);
+    }
+
     uct_monarch_iface_unlock(conn->iface);
+}
+
+void uct_monarch_conn_ping(uct_monarch_conn_t *conn)
+{
+    int is_sent;
+
+    uct_monarch_iface_lock(conn->iface);
+    is_sent = uct_monarch_handshake_ping(conn);
+    uct_monarch_iface_unlock(conn->iface);
+    if (!is_sent) {
+        uct_monarch_conn_start(conn);
+    }
+}
+
+/* An endpoint that is watched, or has requests, needs the next one at once. */
+static void uct_monarch_conn_part(uct_monarch_conn_t *conn)
+{
+    uct_monarch_iface_t *iface = conn->iface;
+    uct_monarch_ep_t *ep       = conn->ep;
+    int has_pending            = uct_monarch_ep_has_pending(ep);
+
+    ep->conn = NULL;
+    ++ep->evictions;
+    if ((has_pending || conn->is_watched) && !uct_monarch_ep_add_conn(ep)) {
+        ep->conn      = conn;
+        conn->failure = (uct_monarch_failure_t){.status = UCS_ERR_NO_MEMORY,
+                                                .cause  = "out of memory"};
+        return;
+    }
+
+    uct_monarch_iface_lock(iface);
+    conn->ep = NULL;
+    ++iface->counters.evictions;
+    uct_monarch_iface_unlock(iface);
+    if (ep->conn == NULL) {
+        return;
+    }
+
+    ep->conn->is_watched = conn->is_watched;
+    if (has_pending) {
+        uct_monarch_conn_start(ep->conn);
+    } else {
+        uct_monarch_conn_set_timer(ep->conn, iface->keepalive_interval);
+    }
+}
+
+void uct_monarch_conn_evict(uct_monarch_conn_t *conn)
+{
+    static const uct_monarch_failure_t eviction = {.status = UCS_ERR_CANCELED,
+                                                   .cause  = "it was evicted"};
+
+    uct_monarch_iface_lock(conn->iface);
+    conn->ep->waited = uct_monarch_handshake_waited(conn);
+    uct_monarch_iface_unlock(conn->iface);
+
+    uct_monarch_conn_stop(conn, &eviction);
+    uct_monarch_conn_part(conn);
 }
 
 static void uct_monarch_conn_connect(uct_monarch_conn_t *conn)
@@ -102,6 +183,7 @@ static int uct_monarch_conn_must_report(const uct_monarch_conn_t *conn)
 static int uct_monarch_conn_finish(uct_monarch_conn_t *conn)
 {
     const uct_monarch_conn_ops_t *ops = conn->iface->conn_ops;
+    int is_over;
 
     if (conn->state == UCT_MONARCH_CONN_STOPPING) {
         if (!ops->drain(conn)) {
@@ -114,6 +196,10 @@ static int uct_monarch_conn_finish(uct_monarch_conn_t *conn)
 
     /* Any callback may destroy the endpoint. */
     ops->complete(conn);
+    if (conn->failure.is_eviction && (conn->ep != NULL)) {
+        uct_monarch_conn_part(conn);
+    }
+
     if (uct_monarch_conn_must_report(conn)) {
         uct_monarch_conn_report(conn);
     }
@@ -122,11 +208,44 @@ static int uct_monarch_conn_finish(uct_monarch_conn_t *conn)
         return 0;
     }
 
-    if (conn->ep == NULL) {
+    /* A paired one keeps its queue pair for as long as its endpoint. */
+    uct_monarch_iface_lock(conn->iface);
+    if ((conn->ep == NULL) || (conn->role != UCT_MONARCH_CONN_PAIRED)) {
+        uct_monarch_quota_release(conn);
+    }
+
+    is_over = (conn->ep == NULL) && !conn->handshake.is_known;
+    uct_monarch_iface_unlock(conn->iface);
+    if (is_over) {
         ops->destroy(conn);
     }
 
     return 1;
+}
+
+/* Silence is not death, so a connection of its own has to find that out. */
+static void
+uct_monarch_conn_serve_idle(uct_monarch_conn_t *conn, unsigned events)
+{
+    if (events & UCT_MONARCH_CONN_EVENT_SILENCE) {
+        uct_monarch_conn_start(conn);
+    } else if (events & UCT_MONARCH_CONN_EVENT_ALIVE) {
+        uct_monarch_conn_set_timer(conn, conn->iface->keepalive_interval);
+    } else if (events & UCT_MONARCH_CONN_EVENT_TIMER) {
+        uct_monarch_conn_ping(conn);
+    }
+}
+
+/* Completions and operations remind it too, but time passes without any. */
+static void uct_monarch_conn_leave(uct_monarch_conn_t *conn)
+{
+    conn->iface->conn_ops->leave(conn);
+    uct_monarch_iface_lock(conn->iface);
+    if (!uct_monarch_conn_has_stopped(conn)) {
+        uct_monarch_quota_look_again(conn);
+    }
+
+    uct_monarch_iface_unlock(conn->iface);
 }
 
 /* Takes an interrupted connection as far as it can go. Returns 0 if it waits.
@@ -155,7 +274,7 @@ static void uct_monarch_conn_serve(uct_monarch_conn_t *conn)
 {
     uct_monarch_iface_t *iface = conn->iface;
     unsigned events            = conn->events;
-    int is_waiting             = 0;
+    int is_waiting             = 0, is_live;
 
     /* The peer of a paired one may be sending before this end is ready. */
     conn->events &= (conn->state == UCT_MONARCH_CONN_CONNECTING) ?
@@ -173,13 +292,15 @@ static void uct_monarch_conn_serve(uct_monarch_conn_t *conn)
 
     /* The async thread destroys the address handle that it may give up. */
     if (uct_monarch_conn_has_stopped(conn)) {
+        uct_monarch_quota_stop(conn);
         uct_monarch_iface_set_alarm(iface, uct_monarch_now() +
                                                    UCT_MONARCH_AH_LIFETIME);
         uct_monarch_resume_end(conn);
     }
 
+    is_live = !uct_monarch_conn_has_stopped(conn);
     uct_monarch_iface_unlock(iface);
-    if (uct_monarch_conn_has_stopped(conn)) {
+    if (!is_live) {
         is_waiting = !uct_monarch_conn_finish(conn);
     } else if (uct_monarch_conn_is_interrupted(conn)) {
         is_waiting = !uct_monarch_conn_resume(conn, events) &&
@@ -192,8 +313,20 @@ static void uct_monarch_conn_serve(uct_monarch_conn_t *conn)
         if (conn->ep != NULL) {
             uct_monarch_pending_schedule(conn->ep);
         }
+    } else if (conn->state == UCT_MONARCH_CONN_IDLE) {
+        uct_monarch_conn_serve_idle(conn, events);
+    } else if (conn->state == UCT_MONARCH_CONN_WAITING) {
+        if (events & UCT_MONARCH_CONN_EVENT_SEAT) {
+            uct_monarch_conn_start(conn);
+        }
     } else if (events & UCT_MONARCH_CONN_EVENT_REPLY) {
         uct_monarch_conn_connect(conn);
+    }
+
+    if (is_live && (conn->role == UCT_MONARCH_CONN_ACTIVE) &&
+        uct_monarch_quota_is_asked(conn) &&
+        (conn->state < UCT_MONARCH_CONN_INTERRUPTED)) {
+        uct_monarch_conn_leave(conn);
     }
 
     uct_monarch_iface_lock(iface);
@@ -248,6 +381,8 @@ void uct_monarch_iface_expire(uct_monarch_iface_t *iface, double now)
     unsigned count = 0;
 
     uct_monarch_iface_lock(iface);
+    uct_monarch_quota_expire(iface, now);
+    uct_monarch_handshake_admit(iface);
     while ((count < UCT_MONARCH_CONN_BATCH) &&
            ((conn = uct_monarch_iface_next_due(iface, now)) != NULL)) {
         if (uct_monarch_conn_is_neglected(conn) && !has_tried) {

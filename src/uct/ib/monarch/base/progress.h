@@ -7,11 +7,23 @@
 
 #include "base/conn.h"
 
-/* Begins the handshake of an idle connection. */
+/* Gives an endpoint an idle connection, unless it has one. Returns 0 if not. */
+int uct_monarch_ep_add_conn(uct_monarch_ep_t *ep);
+
+/* Begins the handshake of an idle connection, or its wait for a seat. */
 void uct_monarch_conn_start(uct_monarch_conn_t *conn);
 
 /* Finishes connecting if the reply has come. It runs no callback. */
 void uct_monarch_conn_check_reply(uct_monarch_conn_t *conn);
+
+/* Asks an idle connection's peer whether it is there, if it can with no QP. */
+void uct_monarch_conn_ping(uct_monarch_conn_t *conn);
+
+/*
+ * Ends an active connection that has nothing outstanding. Its endpoint is idle
+ * again, and connects anew when it is used.
+ */
+void uct_monarch_conn_evict(uct_monarch_conn_t *conn);
 
 /* Asks for a TIMER event, unless an answer or an earlier one is due. */
 void uct_monarch_conn_set_timer(uct_monarch_conn_t *conn, double seconds);

@@ -4,13 +4,19 @@
 
 #include <linux/membarrier.h>
 #include <sched.h>
-#include <sys/eventfd.h>
 #include <sys/syscall.h>
 
 enum {
     UCT_MONARCH_ON_UNLOCK_WAKE  = UCS_BIT(0),
     UCT_MONARCH_ON_UNLOCK_ALARM = UCS_BIT(1)
 };
+
+/* The set has a descriptor that is always readable, and mostly ignores it. */
+void uct_monarch_iface_set_readable(uct_monarch_iface_t *iface, int is_readable)
+{
+    ucs_event_set_mod(iface->event_set, iface->port.device->notifier.ready_fd,
+                      is_readable ? UCS_EVENT_SET_EVREAD : 0, NULL);
+}
 
 void uct_monarch_iface_unlock(uct_monarch_iface_t *iface)
 {
@@ -19,7 +25,7 @@ void uct_monarch_iface_unlock(uct_monarch_iface_t *iface)
     iface->on_unlock = 0;
     pthread_mutex_unlock(&iface->lock);
     if (calls & UCT_MONARCH_ON_UNLOCK_WAKE) {
-        eventfd_write(iface->wake_fd, 1);
+        uct_monarch_iface_set_readable(iface, 1);
     }
 
     if (calls & UCT_MONARCH_ON_UNLOCK_ALARM) {

@@ -15,6 +15,10 @@ static inline void uct_monarch_iface_lock(uct_monarch_iface_t *iface)
 /* Then makes the system calls that the next two have asked for. */
 void uct_monarch_iface_unlock(uct_monarch_iface_t *iface);
 
+/* Sets the event descriptor's state, apart from completions. */
+void uct_monarch_iface_set_readable(uct_monarch_iface_t *iface,
+                                    int is_readable);
+
 /* With the lock: asks for a progress call, and wakes a sleeping user. */
 void uct_monarch_iface_wake(uct_monarch_iface_t *iface);
 

@@ -14,6 +14,7 @@
 #include "base/alarm.h"
 #include "base/deadline.h"
 #include "base/receive.h"
+#include "base/seat.h"
 #include "base/share.h"
 #include "device/port.h"
 
@@ -36,12 +37,15 @@ typedef struct {
 typedef struct {
     uct_ep_t super;
     ucs_queue_head_t pending;
-    ucs_list_link_t turn;     /* in the scheduler's list, or linked to itself */
-    ucs_list_link_t list;     /* in the iface's list; under the lock */
-    uct_monarch_conn_t *conn; /* NULL before its first use */
-    ucs_status_t status;      /* once the user knows that it has ended */
-    uint8_t is_canceled;      /* by a flush */
+    ucs_list_link_t turn; /* in the scheduler's list, or linked to itself */
+    ucs_list_link_t list; /* in the iface's list; under the lock */
+    uct_monarch_conn_t
+            *conn;       /* NULL before its first use, and after an eviction */
+    ucs_status_t status; /* once the user knows that it has ended */
+    uint8_t is_canceled; /* by a flush */
     uint8_t path_index;
+    unsigned evictions;
+    float waited; /* seconds, in handshakes that were evicted unfinished */
 } uct_monarch_ep_t;
 
 typedef struct {
@@ -85,8 +89,7 @@ struct uct_monarch_iface {
     uct_monarch_handshake_t *handshake; /* only endpoint to endpoint */
     uct_monarch_watcher_t watcher;
     struct ibv_comp_channel *channel;
-    int wake_fd;
-    ucs_sys_event_set_t *event_set; /* of the channel and wake_fd */
+    ucs_sys_event_set_t *event_set; /* the event descriptor */
 
     uct_monarch_trace_t *trace;      /* NULL unless it traces */
     const uct_iface_ops_t *untraced; /* for an operation that uses another */
@@ -96,6 +99,7 @@ struct uct_monarch_iface {
         size_t failures;
         size_t grants;
         size_t dropped;
+        size_t evictions;
     } counters;
 
     /* report.c's. All but the first are under the lock. */
@@ -134,6 +138,7 @@ struct uct_monarch_iface {
     ucs_list_link_t mailbox; /* connections that have events */
     uct_monarch_deadline_t *deadlines;
     uct_monarch_alarm_t alarm;
+    uct_monarch_quota_t quota;
     unsigned num_passive; /* connections, with those that are ending */
     unsigned on_unlock;   /* system calls that wait for the lock to be free */
     int is_armed;         /* the user may be asleep */

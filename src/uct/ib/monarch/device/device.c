@@ -81,7 +81,7 @@ uct_monarch_device_event_listener(const struct ibv_async_event *event)
 }
 
 /* The descriptor of a device that was removed stays readable for ever. */
-static void uct_monarch_async_drained(int fd)
+void uct_monarch_async_drained(int fd)
 {
     if (errno == EIO) {
         ucs_async_modify_handler(fd, UCS_EVENT_SET_EDGE_TRIGGERED);
@@ -115,18 +115,6 @@ uct_monarch_device_on_event(int fd, ucs_event_set_types_t events, void *arg)
     }
 
     uct_monarch_async_drained(fd);
-}
-
-void uct_monarch_async_take_events(struct ibv_comp_channel *channel)
-{
-    struct ibv_cq *cq;
-    void *context;
-
-    while (ibv_get_cq_event(channel, &cq, &context) == 0) {
-        ibv_ack_cq_events(cq, 1);
-    }
-
-    uct_monarch_async_drained(channel->fd);
 }
 
 ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg)

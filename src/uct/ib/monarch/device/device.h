@@ -68,6 +68,11 @@ typedef struct {
     int said_memlock; /* the locked-memory message was logged */
     pthread_mutex_t lock;
     ucs_list_link_t watchers;
+
+    struct {
+        struct ibv_comp_channel *channel; /* the async thread serves it */
+        int ready_fd;                     /* is always readable */
+    } notifier;
 } uct_monarch_device_t;
 
 /* Why a device is passed over. */
@@ -122,8 +127,8 @@ uct_monarch_device_is_inherited(const uct_monarch_device_t *device)
 /* Makes a descriptor non-blocking and serves it on the async thread. */
 ucs_status_t uct_monarch_async_add(int fd, ucs_async_event_cb_t cb, void *arg);
 
-/* For the handler of a channel's descriptor: reads and acknowledges all. */
-void uct_monarch_async_take_events(struct ibv_comp_channel *channel);
+/* For a handler whose descriptor had nothing to read, with its errno. */
+void uct_monarch_async_drained(int fd);
 
 /*
  * Returns once the handler, which takes `lock`, has run for the last time.

@@ -2,6 +2,7 @@
 
 #include "md/md.h"
 #include "device/error.h"
+#include "device/notifier.h"
 #include "md/region.h"
 
 /* clang-format off */
@@ -105,6 +106,7 @@ void uct_monarch_md_release(uct_monarch_md_t *md)
 
     uct_monarch_ah_cache_cleanup(&md->ahs);
     uct_monarch_destroy(&md->device, ibv_dealloc_pd, md->pd);
+    uct_monarch_notifier_close(&md->device);
     uct_monarch_device_close(&md->device);
     ucs_free(md);
 }

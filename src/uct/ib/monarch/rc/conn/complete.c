@@ -33,12 +33,40 @@ void uct_monarch_rc_handle_failure(uct_monarch_rc_conn_t *conn,
     }
 }
 
+/* Whether only an eviction's own request has met silence, so nothing is lost.
+ */
+static int
+uct_monarch_rc_drain_is_unanswered(const uct_monarch_rc_conn_t *conn,
+                                   const uct_monarch_rc_error_t *error)
+{
+    const uct_monarch_rc_op_t *last = uct_monarch_rc_op_of(conn->ops.head);
+
+    while ((last != NULL) && (last->end != error->end)) {
+        last = uct_monarch_rc_op_of(last->super.link.next);
+    }
+
+    return conn->has_drain_request && (error->end == conn->drain_end) &&
+           (error->status == IBV_WC_RETRY_EXC_ERR) && (last == NULL) &&
+           (conn->txq.pi == error->end) && !conn->super.is_watched &&
+           uct_monarch_queue_is_empty(&conn->deferred);
+}
+
 void uct_monarch_rc_send_failed(uct_monarch_rc_conn_t *conn,
                                 const uct_monarch_rc_error_t *error)
 {
     uct_monarch_failure_t *failure = &conn->super.failure;
     uct_monarch_rc_iface_t *iface  = uct_monarch_rc_conn_iface(conn);
     int is_first                   = !conn->txq.has_error;
+
+    if (is_first && uct_monarch_rc_drain_is_unanswered(conn, error)) {
+        uct_monarch_conn_stop(
+                &conn->super,
+                &(uct_monarch_failure_t){
+                        .status      = UCS_ERR_CANCELED,
+                        .is_eviction = 1,
+                        .operation   = "flush",
+                        .cause       = "it was evicted, with no answer"});
+    }
 
     uct_monarch_rc_handle_failure(conn,
                                   uct_monarch_rc_opcode_names[error->opcode],
@@ -73,7 +101,7 @@ void uct_monarch_rc_send_failed(uct_monarch_rc_conn_t *conn,
 
 void uct_monarch_rc_conn_retired(uct_monarch_rc_conn_t *conn)
 {
-    if (uct_monarch_conn_is_ready(&conn->super)) {
+    if (uct_monarch_conn_is_open(&conn->super)) {
         uct_monarch_rc_conn_schedule(conn);
     } else if (uct_monarch_conn_is_interrupted(&conn->super) ?
                        uct_monarch_rc_txq_is_flushed(&conn->txq) :

@@ -4,6 +4,7 @@
 #include "rc/conn/close.h"
 #include "rc/conn/connect.h"
 #include "rc/conn/credits.h"
+#include "rc/conn/evict.h"
 #include "rc/conn/gate.h"
 #include "rc/conn/resume.h"
 
@@ -105,11 +106,12 @@ static void uct_monarch_rc_conn_free(uct_monarch_conn_t *conn)
 
 const uct_monarch_conn_ops_t uct_monarch_rc_conn_ops = {
         .create      = uct_monarch_rc_conn_create_for,
-        .open        = uct_monarch_rc_conn_open,
+        .open        = uct_monarch_rc_conn_take_seat,
         .connect     = uct_monarch_rc_conn_on_reply,
         .serve       = uct_monarch_rc_conn_serve,
         .why_final   = uct_monarch_rc_conn_why_final,
         .resume      = uct_monarch_rc_conn_resume,
+        .leave       = uct_monarch_rc_conn_leave,
         .drain       = uct_monarch_rc_conn_drain,
         .complete    = uct_monarch_rc_conn_complete,
         .release     = uct_monarch_rc_conn_release,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "rc/conn/connect.h"
+#include "base/quota.h"
 #include "device/error.h"
 #include "rc/conn/credits.h"
 #include "rc/conn/options.h"
@@ -74,11 +75,28 @@ static int uct_monarch_rc_conn_add_qps(uct_monarch_rc_conn_t *conn)
     return uct_monarch_rc_qp_open(&conn->super, NULL, 0, &conn->tm_qp);
 }
 
+/* Others may hold the device's queue pairs. mlx5's firmware says either. */
+static int uct_monarch_rc_conn_waits_for_qp(uct_monarch_conn_t *conn, int error)
+{
+    int is_waiting;
+
+    uct_monarch_iface_lock(conn->iface);
+    is_waiting = ((error == ENOMEM) || (error == EAGAIN)) &&
+                 (uct_monarch_rc_conn(conn)->txq.qp == NULL) &&
+                 uct_monarch_quota_refused(conn);
+    uct_monarch_iface_unlock(conn->iface);
+    return is_waiting;
+}
+
 int uct_monarch_rc_conn_open(uct_monarch_conn_t *conn)
 {
     int error = uct_monarch_iface_is_broken(conn->iface) ?
                         EIO :
                         uct_monarch_rc_conn_add_qps(uct_monarch_rc_conn(conn));
+
+    if ((error != 0) && uct_monarch_rc_conn_waits_for_qp(conn, error)) {
+        return 0;
+    }
 
     return (error == 0) ||
            uct_monarch_conn_fail(

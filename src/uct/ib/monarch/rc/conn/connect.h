@@ -19,7 +19,8 @@ uct_monarch_rc_conn_create(uct_monarch_rc_iface_t *iface,
                            uct_monarch_conn_role_t role,
                            const uct_monarch_peer_t *peer, unsigned path_index);
 
-/* Makes its queue pairs. */
+/* Makes its queue pairs. If the device has none, it may wait for its seat
+ * again. */
 int uct_monarch_rc_conn_open(uct_monarch_conn_t *conn);
 
 /* Fills in what its peer has to know of them. */

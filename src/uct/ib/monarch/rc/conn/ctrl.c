@@ -84,6 +84,18 @@ static void uct_monarch_rc_post_fence(uct_monarch_rc_conn_t *conn)
     uct_monarch_rc_conn_schedule(conn);
 }
 
+static void uct_monarch_rc_post_drain(uct_monarch_rc_conn_t *conn)
+{
+    if (uct_monarch_rc_conn_needs_read(conn)) {
+        uct_monarch_rc_post_flush_read(conn);
+    } else {
+        uct_monarch_rc_post_empty(conn, 0);
+    }
+
+    conn->has_drain_request = 1;
+    conn->drain_end         = conn->txq.pi;
+}
+
 static int
 uct_monarch_rc_ctrl_take(uct_monarch_rc_conn_t *conn, unsigned request)
 {
@@ -103,6 +115,8 @@ static void uct_monarch_rc_ctrl_post_next(uct_monarch_rc_conn_t *conn)
         uct_monarch_rc_post_empty(conn, 1);
     } else if (uct_monarch_rc_ctrl_take(conn, UCT_MONARCH_RC_CTRL_FENCE)) {
         uct_monarch_rc_post_fence(conn);
+    } else if (uct_monarch_rc_ctrl_take(conn, UCT_MONARCH_RC_CTRL_DRAIN)) {
+        uct_monarch_rc_post_drain(conn);
     } else if ((op != NULL) && uct_monarch_conn_is_ready(&conn->super)) {
         if (op->type->post(conn, op)) {
             uct_monarch_queue_pull(&conn->deferred);

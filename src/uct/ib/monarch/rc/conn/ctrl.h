@@ -14,6 +14,8 @@
 enum {
     UCT_MONARCH_RC_CTRL_GRANT = UCS_BIT(0),
     UCT_MONARCH_RC_CTRL_PROBE = UCS_BIT(1), /* fails unless the peer is there */
+    UCT_MONARCH_RC_CTRL_DRAIN =
+            UCS_BIT(6), /* a remote flush, for an eviction */
     UCT_MONARCH_RC_CTRL_SIGNAL =
             UCS_BIT(2), /* makes the last request complete */
     UCT_MONARCH_RC_CTRL_FENCE =

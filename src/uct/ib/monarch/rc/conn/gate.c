@@ -2,6 +2,7 @@
 
 #include "rc/conn/gate.h"
 #include "base/ep.h"
+#include "base/quota.h"
 #include "rc/queue/batch.h"
 #include "rc/conn/pair.h"
 
@@ -10,7 +11,7 @@ static int uct_monarch_rc_conn_is_held(uct_monarch_rc_conn_t *conn)
 {
     conn->is_fencing &= (uint16_t)(conn->fence_end - conn->txq.ci - 1) <
                         uct_monarch_rc_txq_used(&conn->txq);
-    return !uct_monarch_conn_is_ready(&conn->super) || conn->is_fencing ||
+    return !uct_monarch_conn_is_open(&conn->super) || conn->is_fencing ||
            (conn->holds > 0) ||
            (conn->ctrl_pending & UCT_MONARCH_RC_CTRL_FENCE);
 }
@@ -120,6 +121,10 @@ uct_monarch_rc_ep_verdict(uct_monarch_ep_t *ep, int was_refused)
     uct_monarch_rc_conn_t *conn   = uct_monarch_rc_conn(ep->conn);
 
     uct_monarch_rc_update_gate(ep->conn);
+    if (!uct_monarch_ep_has_pending(ep)) {
+        uct_monarch_quota_remind(ep->conn);
+    }
+
     if (uct_monarch_rc_conn_is_held(conn) ||
         (conn->txq.available < conn->list_units)) {
         return UCT_MONARCH_EP_IS_BLOCKED;

@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "device/error.h"
 #include "rc/conn/connect.h"
+#include "rc/conn/evict.h"
 #include "rc/conn/options.h"
 #include "rc/conn/pair.h"
 #include "rc/conn/resume.h"
@@ -93,6 +94,13 @@ static void uct_monarch_rc_handshake_send(uct_monarch_iface_t *iface,
             [UCT_MONARCH_MSG_REJECT]     = UCT_MONARCH_RC_REJECT,
             [UCT_MONARCH_MSG_PROBE]      = UCT_MONARCH_RC_REPLY,
             [UCT_MONARCH_MSG_DISCONNECT] = UCT_MONARCH_RC_DISCONNECT,
+            [UCT_MONARCH_MSG_CLOSED]     = UCT_MONARCH_RC_CLOSED,
+            [UCT_MONARCH_MSG_BUSY]       = UCT_MONARCH_RC_BUSY,
+            [UCT_MONARCH_MSG_EXHAUSTED]  = UCT_MONARCH_RC_EXHAUSTED,
+            [UCT_MONARCH_MSG_LEAVE]      = UCT_MONARCH_RC_LEAVE,
+            [UCT_MONARCH_MSG_LEAVING]    = UCT_MONARCH_RC_LEAVING,
+            [UCT_MONARCH_MSG_PING]       = UCT_MONARCH_RC_PING,
+            [UCT_MONARCH_MSG_PONG]       = UCT_MONARCH_RC_PONG,
             [UCT_MONARCH_MSG_GOODBYE]    = UCT_MONARCH_RC_GOODBYE,
             [UCT_MONARCH_MSG_RESUME]     = UCT_MONARCH_RC_RESUME,
             [UCT_MONARCH_MSG_RESUMED]    = UCT_MONARCH_RC_RESUMED};
@@ -134,6 +142,9 @@ static const char *uct_monarch_rc_rejection(unsigned reason)
                "UCX_MONARCH_MAX_PASSIVE_QPS allows";
     case UCT_MONARCH_RC_REJECT_TAGS:
         return UCT_MONARCH_RC_TAGS_DIFFER;
+    case UCT_MONARCH_RC_REJECT_PINNED:
+        return "the peer has reached its UCX_MONARCH_MAX_QPS with connections "
+               "that cannot be evicted";
     default:
         return "the peer could not make a queue pair (see its max_qp in "
                "'ibv_devinfo -v', and its 'ulimit -l')";
@@ -169,6 +180,13 @@ static void uct_monarch_rc_handshake_arrived(uct_monarch_iface_t *iface,
             [UCT_MONARCH_RC_REPLY]      = UCT_MONARCH_MSG_REPLY,
             [UCT_MONARCH_RC_REJECT]     = UCT_MONARCH_MSG_REJECT,
             [UCT_MONARCH_RC_DISCONNECT] = UCT_MONARCH_MSG_DISCONNECT,
+            [UCT_MONARCH_RC_CLOSED]     = UCT_MONARCH_MSG_CLOSED,
+            [UCT_MONARCH_RC_BUSY]       = UCT_MONARCH_MSG_BUSY,
+            [UCT_MONARCH_RC_EXHAUSTED]  = UCT_MONARCH_MSG_EXHAUSTED,
+            [UCT_MONARCH_RC_LEAVE]      = UCT_MONARCH_MSG_LEAVE,
+            [UCT_MONARCH_RC_LEAVING]    = UCT_MONARCH_MSG_LEAVING,
+            [UCT_MONARCH_RC_PING]       = UCT_MONARCH_MSG_PING,
+            [UCT_MONARCH_RC_PONG]       = UCT_MONARCH_MSG_PONG,
             [UCT_MONARCH_RC_GOODBYE]    = UCT_MONARCH_MSG_GOODBYE,
             [UCT_MONARCH_RC_RESUME]     = UCT_MONARCH_MSG_RESUME,
             [UCT_MONARCH_RC_RESUMED]    = UCT_MONARCH_MSG_RESUMED};
@@ -247,6 +265,22 @@ uct_monarch_rc_handshake_no_path(uct_monarch_iface_t *iface, const void *data,
 }
 
 static uct_monarch_accept_result_t
+uct_monarch_rc_admit(uct_monarch_conn_t *conn)
+{
+    uct_monarch_accept_result_t result = {.conn = conn};
+
+    result.is_full = !uct_monarch_rc_conn_take_seat(conn) ||
+                     !uct_monarch_rc_conn_connect(uct_monarch_rc_conn(conn));
+
+    uct_monarch_iface_lock(conn->iface);
+    result.reason = (conn->failure.status == UCS_ERR_EXCEEDS_LIMIT) ?
+                            UCT_MONARCH_RC_REJECT_PINNED :
+                            UCT_MONARCH_RC_REJECT_DEVICE;
+    uct_monarch_iface_unlock(conn->iface);
+    return result;
+}
+
+static uct_monarch_accept_result_t
 uct_monarch_rc_accept(uct_monarch_iface_t *base_iface,
                       const uct_monarch_msg_t *request, unsigned num_accepted)
 {
@@ -272,11 +306,9 @@ uct_monarch_rc_accept(uct_monarch_iface_t *base_iface,
     conn = uct_monarch_rc_conn_create(iface, UCT_MONARCH_CONN_PASSIVE,
                                       &request->peer, message->detail);
     if (conn != NULL) {
-        conn->offer    = message->offer;
-        conn->options  = options;
-        result.conn    = &conn->super;
-        result.is_full = !uct_monarch_rc_conn_open(&conn->super) ||
-                         !uct_monarch_rc_conn_connect(conn);
+        conn->offer   = message->offer;
+        conn->options = options;
+        result        = uct_monarch_rc_admit(&conn->super);
     }
 
     return result;
@@ -327,6 +359,8 @@ const uct_monarch_handshake_ops_t uct_monarch_rc_handshake_ops = {
         .last_repeat  = 0.5,
         .id_mask      = UCT_MONARCH_RC_ID_ECHO - 1,
         .accept       = uct_monarch_rc_accept,
+        .admit        = uct_monarch_rc_admit,
+        .knows_seats  = uct_monarch_rc_knows_seats,
         .send         = uct_monarch_rc_handshake_send,
         .keep_answer  = uct_monarch_rc_keep_answer,
         .keep_resume  = uct_monarch_rc_keep_resume};
@@ -341,12 +375,12 @@ ucs_status_t uct_monarch_rc_handshake_open(uct_monarch_rc_iface_t *iface)
                                    UCT_MONARCH_RC_MISSED_PROBES};
     ucs_status_t status;
 
-    if (settings->connect == UCT_MONARCH_RC_CONNECT_EP) {
-        return UCS_OK;
-    }
-
-    status = uct_monarch_handshake_open(&iface->super,
-                                        &uct_monarch_rc_handshake_ops, &times);
+    status = (settings->connect == UCT_MONARCH_RC_CONNECT_EP) ?
+                     UCS_OK :
+                     uct_monarch_handshake_open(&iface->super,
+                                                &uct_monarch_rc_handshake_ops,
+                                                &times);
+    uct_monarch_rc_set_quota(iface);
     if (status != UCS_ERR_UNSUPPORTED) {
         return status;
     }

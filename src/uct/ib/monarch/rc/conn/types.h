@@ -79,6 +79,12 @@ struct uct_monarch_rc_conn {
     uint16_t fence_end; /* if `is_fencing`: the requests before this one */
     uint8_t is_fencing;
 
+    /* Eviction's: the send queue's counter at the last look, and after the
+     * request that drains it */
+    uint16_t pi_seen;
+    uint16_t drain_end;
+    uint8_t has_drain_request;
+
     /* The data path's */
     uct_monarch_rc_fc_t fc;
     uint8_t is_dirty;     /* has written since the last remote flush */

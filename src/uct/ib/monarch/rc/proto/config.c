@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 #include "rc/proto/config.h"
+#include "base/quota.h"
 #include "rc/proto/wire.h"
 
 #include <limits.h>
@@ -35,6 +36,13 @@ ucs_config_field_t uct_monarch_rc_config_table[] = {
    "How long to repeat an unanswered handshake before the endpoint fails. The time\n"
    "for which this process is suspended does not count.",
    UCT_MONARCH_RC_FIELD(connect_timeout), UCS_CONFIG_TYPE_TIME},
+
+  {"MAX_QPS", "auto",
+   "Most queue pairs for the connections of an iface, those it makes and those it\n"
+   "accepts together. Beyond it, idle connections give theirs up and reconnect on\n"
+   "their next use. 'auto' is an eighth of the device's limit, but at least 256, and\n"
+   "never refuses a connection that cannot be evicted.",
+   UCT_MONARCH_RC_FIELD(max_qps), UCS_CONFIG_TYPE_ULUNITS},
 
   {"MAX_PASSIVE_QPS", "65536",
    "Most connections that an iface accepts. Further ones are rejected.",
@@ -245,6 +253,8 @@ ucs_status_t uct_monarch_rc_settings_check(uct_monarch_rc_settings_t *s,
                     {"TX_MIN_SGE", s->tx_min_sge, 1, UCT_MONARCH_RC_MAX_IOV},
                     {"TX_QUEUE_LEN", s->tx_queue_len, 4, max_queue},
                     {"TX_MAX_WR", ucs_min(s->tx_max_wr, INT_MAX), 1, INT_MAX},
+                    {"MAX_QPS", ucs_min(s->max_qps, INT_MAX),
+                     UCT_MONARCH_QUOTA_LEAST, INT_MAX},
                     {"TX_CQ_LEN", s->tx_cq_len, 16, attr->max_cqe},
                     {"TX_CQ_MODERATION", s->tx_cq_moderation, 0, INT_MAX},
                     {"TX_MAX_POLL", s->tx_max_poll, 1, UCT_MONARCH_RC_MAX_POLL},

@@ -62,6 +62,7 @@ typedef struct {
     size_t ece;
     unsigned connect;
     double connect_timeout;
+    size_t max_qps;
     unsigned max_passive_qps;
     double passive_probe_interval;
     int split_reads;

@@ -118,6 +118,15 @@ int uct_monarch_rc_unpack_message(uct_monarch_rc_message_t *message,
     case UCT_MONARCH_RC_RESUMED:
         return (message->detail <= UCT_MONARCH_CONN_PAIRED) &&
                (message->resume.verdict <= UCT_MONARCH_RC_VERDICT_GONE);
+    case UCT_MONARCH_RC_CLOSED:
+    case UCT_MONARCH_RC_BUSY:
+    case UCT_MONARCH_RC_EXHAUSTED:
+    case UCT_MONARCH_RC_LEAVE:
+    case UCT_MONARCH_RC_PONG:
+        return message->detail == UCT_MONARCH_CONN_ACTIVE;
+    case UCT_MONARCH_RC_LEAVING:
+    case UCT_MONARCH_RC_PING:
+        return message->detail == UCT_MONARCH_CONN_PASSIVE;
     default:
         return 0;
     }

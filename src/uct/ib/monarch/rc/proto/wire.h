@@ -84,13 +84,23 @@ typedef enum {
     UCT_MONARCH_RC_GOODBYE, /* the target closes its iface, or a paired end */
     UCT_MONARCH_RC_RESUME,
     UCT_MONARCH_RC_RESUMED,
+
+    /* Only to a peer that knows seats */
+    UCT_MONARCH_RC_CLOSED,
+    UCT_MONARCH_RC_BUSY,
+    UCT_MONARCH_RC_EXHAUSTED,
+    UCT_MONARCH_RC_LEAVE,
+    UCT_MONARCH_RC_LEAVING,
+    UCT_MONARCH_RC_PING,
+    UCT_MONARCH_RC_PONG,
     UCT_MONARCH_RC_MESSAGE_LAST
 } uct_monarch_rc_message_type_t;
 
 typedef enum {
     UCT_MONARCH_RC_REJECT_LIMIT = 1,
     UCT_MONARCH_RC_REJECT_DEVICE,
-    UCT_MONARCH_RC_REJECT_TAGS
+    UCT_MONARCH_RC_REJECT_TAGS,
+    UCT_MONARCH_RC_REJECT_PINNED
 } uct_monarch_rc_reject_t;
 
 /*
@@ -137,6 +147,12 @@ typedef struct {
         uct_monarch_rc_resume_body_t resume;
     };
 } UCS_S_PACKED uct_monarch_rc_message_t;
+
+/* The first release does not, and its addresses state no order either. */
+static inline int uct_monarch_rc_knows_seats(const uct_monarch_peer_t *peer)
+{
+    return uct_monarch_address_order(&peer->port) != UCT_MONARCH_ORDER_UNSTATED;
+}
 
 /* Of a datagram of this type. */
 static inline size_t uct_monarch_rc_message_length(unsigned type)

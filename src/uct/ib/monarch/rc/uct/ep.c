@@ -35,7 +35,7 @@ static ucs_status_t uct_monarch_rc_ep_open_paired(uct_monarch_rc_ep_t *ep)
     }
 
     ep->super.conn = conn;
-    if (!uct_monarch_rc_conn_open(conn)) {
+    if (!iface->conn_ops->open(conn)) {
         status         = uct_monarch_rc_ep_refuse(ep);
         ep->super.conn = NULL;
         conn->ep       = NULL;

@@ -18,8 +18,9 @@ static const char *uct_monarch_rc_ep_state(const uct_monarch_ep_t *ep)
 {
     if (ep->status != UCS_OK) {
         return ep->is_canceled ? "canceled" : "failed";
-    } else if (ep->conn == NULL) {
-        return "unused";
+    } else if ((ep->conn == NULL) ||
+               (ep->conn->state == UCT_MONARCH_CONN_IDLE)) {
+        return (ep->evictions > 0) ? "evicted" : "unused";
     } else if (uct_monarch_conn_has_stopped(ep->conn)) {
         return "failing";
     }
