@@ -98,10 +98,26 @@ void cost_timers_advance(int64_t nanoseconds);
 int64_t cost_timers_ticks(void);
 int64_t cost_async_time(void);
 
+/* footprint.c */
+
+typedef struct {
+    int64_t bytes;
+    int64_t pinned;
+    int64_t calls;
+    int64_t qps;
+    int64_t nanoseconds;
+} cost_usage_t;
+
+cost_usage_t cost_usage(void);
+
+/* Prints what has been added since `before`, and sets that to now. */
+void cost_print_stage(const char *stage, cost_usage_t *before);
+
 /* The cases, by the prefix of their operation. */
 void cost_uct(const cost_case_t *test);
 void cost_ucp(const cost_case_t *test);
 void cost_footprint(const cost_case_t *test);
+void cost_scale(const cost_case_t *test);
 void cost_register(const cost_case_t *test);
 void cost_stream(const cost_case_t *test, const char *operation);
 void cost_pattern(const cost_case_t *test, const char *pattern);

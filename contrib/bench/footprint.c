@@ -14,14 +14,6 @@
 #include <string.h>
 #include <time.h>
 
-typedef struct {
-    int64_t bytes;
-    int64_t pinned;
-    int64_t calls;
-    int64_t qps;
-    int64_t nanoseconds;
-} cost_usage_t;
-
 /*
  * Anonymous mappings that can be written, which leaves out the heap. They count
  * whether or not they were touched: a device would pin what the model does not.
@@ -50,7 +42,7 @@ static int64_t cost_mapped_bytes(void)
     return total;
 }
 
-static cost_usage_t cost_usage(void)
+cost_usage_t cost_usage(void)
 {
     struct timespec now;
 
@@ -64,7 +56,7 @@ static cost_usage_t cost_usage(void)
             .nanoseconds = (now.tv_sec * 1000000000) + now.tv_nsec};
 }
 
-static void cost_print_stage(const char *stage, cost_usage_t *before)
+void cost_print_stage(const char *stage, cost_usage_t *before)
 {
     cost_usage_t now = cost_usage();
 

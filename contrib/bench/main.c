@@ -287,6 +287,8 @@ int main(int argc, char **argv)
         cost_parse(&test);
         if (!strcmp(test.operation, "footprint")) {
             cost_footprint(&test);
+        } else if (!strcmp(test.operation, "scale")) {
+            cost_scale(&test);
         } else if (!strcmp(test.operation, "register")) {
             cost_register(&test);
         } else if (!strncmp(test.operation, "stream_", 7)) {

@@ -84,6 +84,8 @@ PERFTESTS = ["tag_bw", "ucp_put_bw"]
 # Of the endpoints, `total` send a message.
 FEW = Case("footprint", 8, 1, endpoints=1000, total=100)
 ALL_USED = FEW._replace(total=1000)
+HALF = FEW._replace(endpoints=500, total=500)
+FOOTPRINTS = [FEW, HALF, ALL_USED]
 
 # What CI watches, and by how much a ratio may exceed its record.
 WATCHED = [*HEADLINE, SINGLES[0], SINGLES[3], SIZES[0], *OTHERS, LIST]

@@ -144,11 +144,14 @@ def patterns(pairs: list[plan.Pair], runs: Runs[Case, Pattern], names: list[str]
 
 
 def footprint(counts: dict[Case, dict[str, int]]) -> dict[str, float]:
-    few, used = counts[plan.FEW], counts[plan.ALL_USED]
+    few = counts[plan.FEW]
+    half, used = (counts[case]["create_bytes"] + counts[case]["use_bytes"]
+                  for case in (plan.HALF, plan.ALL_USED))
     return {
         "Endpoint that has not sent, KiB": few["create_bytes"] / plan.FEW.endpoints / 1024,
-        "Connection with both ends, KiB":
-            (used["create_bytes"] + used["use_bytes"]) / plan.ALL_USED.endpoints / 1024,
+        "Connection with both ends, KiB": used / plan.ALL_USED.endpoints / 1024,
+        "The same beyond the first 500, KiB":
+            (used - half) / (plan.ALL_USED.endpoints - plan.HALF.endpoints) / 1024,
         "Idle iface, MiB": few["iface_bytes"] / 2**20,
         "Of that pinned, MiB": few["iface_pinned"] / 2**20,
     }
