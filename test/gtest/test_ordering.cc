@@ -159,6 +159,105 @@ UCT_TEST(order, holds_when_the_queue_is_full, MODEL | RC)
     }
 }
 
+/* UCP queues what finds no connection yet, and then fences the iface. */
+UCT_TEST(order, holds_for_pending_requests, MODEL | RC | TO_IFACE)
+{
+    model::set("ooo=rw,ar_forced=1");
+    for (bool is_flag_queued : {false, true}) {
+        for (order_by way : {EP_FENCE, IFACE_FENCE, NOTHING}) {
+            note context(format("way %d, queued %d", way, is_flag_queued));
+            stream &traffic = open_stream();
+            buffer &local   = traffic.ep.owner.alloc(16);
+            buffer &remote  = traffic.target.alloc(16);
+            operation data(shape(PUT_SHORT), local, remote.remote());
+            operation flag(shape(PUT_SHORT), local, remote.remote(), 8);
+            auto &put_data = make<pending_request>(
+                    [&] { return try_post(traffic.ep, data); });
+            auto &put_flag = make<pending_request>(
+                    [&] { return try_post(traffic.ep, flag); });
+
+            local.word(0) = local.word(1) = 1;
+            model::set_pace(model::pace::frozen);
+            model::set("delay_writes=hold,defer_reads=1");
+            CHECK_OK(put_data.add_to(traffic.ep));
+            keep_order(traffic.ep, way);
+            if (is_flag_queued) {
+                CHECK_OK(put_flag.add_to(traffic.ep));
+            }
+
+            model::set_pace(model::pace::stepped);
+            WAIT_FOR(put_data.done);
+            if (!is_flag_queued) {
+                post(traffic.ep, flag);
+            }
+
+            WAIT_FOR(put_flag.done || !is_flag_queued);
+            settle();
+            CHECK_EQ(remote.word(1) > remote.word(0), way == NOTHING);
+            flush(traffic.ep);
+            model::set("delay_writes=0");
+            settle();
+            CHECK_EQ(remote.word(0) + remote.word(1), 2);
+            release_owned();
+        }
+    }
+}
+
+UCT_TEST(fence, follows_pending_requests, TO_IFACE)
+{
+    for (order_by way : {EP_FENCE, IFACE_FENCE}) {
+        stream &traffic       = open_stream();
+        buffer &local         = traffic.ep.owner.alloc(8 * 16);
+        buffer &remote        = traffic.target.alloc(8);
+        pending_request *last = nullptr;
+
+        require(traffic.ep.owner, shape(PUT_ZCOPY));
+        model::reorder_if_present();
+        for (size_t i = 0; i < 16; ++i) {
+            operation op(shape((i % 2) ? GET_ZCOPY : PUT_ZCOPY), local,
+                         remote.remote());
+
+            op.iov[0].buffer = &local.word(i);
+            local.word(i)    = i;
+            last             = &make<pending_request>([&traffic, op] {
+                ucs_status_t status = try_post(traffic.ep, op);
+
+                return (status == UCS_INPROGRESS) ? UCS_OK : status;
+            });
+            CHECK_OK(last->add_to(traffic.ep));
+            keep_order(traffic.ep, way);
+        }
+
+        WAIT_FOR(last->done);
+        flush(traffic.ep);
+        for (size_t i = 1; i < 16; i += 2) {
+            CHECK_EQ(local.word(i), i - 1);
+        }
+        release_owned();
+    }
+}
+
+UCT_TEST(order, of_a_flush_costs_a_read_only_with_relaxed_keys,
+         MODEL | RC | TO_IFACE)
+{
+    require_relaxed_keys();
+    model::set("ooo=rw,ar_forced=1");
+    for (bool is_relaxed : {false, true}) {
+        stream &traffic =
+                open_between("", is_relaxed ? "PCI_RELAXED_ORDERING=y" :
+                                              "PCI_RELAXED_ORDERING=n");
+        model::delta reads("wqes_read");
+
+        for (order_by way : {EP_FLUSH, IFACE_FLUSH}) {
+            traffic.post(shape(PUT_SHORT));
+            keep_order(traffic.ep, way);
+        }
+        CHECK_EQ(reads(), is_relaxed ? 2 : 0);
+        traffic.finish();
+        release_owned();
+    }
+}
+
 UCT_TEST(order, costs_one_read_and_only_where_it_must, MODEL | RC)
 {
     for (bool may_reorder : {false, true}) {

@@ -8,9 +8,22 @@
 /* Turns in one progress call, so that receiving goes on meanwhile. */
 #define UCT_MONARCH_PENDING_TURNS 256
 
+/* The transport's part of a request. */
+typedef struct {
+    ucs_queue_elem_t link;
+    unsigned fences; /* the scheduler's, when it was queued */
+} uct_monarch_pending_priv_t;
+
+static uct_monarch_pending_priv_t *
+uct_monarch_pending_priv(uct_pending_req_t *req)
+{
+    UCS_STATIC_ASSERT(sizeof(uct_monarch_pending_priv_t) <= sizeof(req->priv));
+    return (void *)req->priv;
+}
+
 static ucs_queue_elem_t *uct_monarch_pending_link(uct_pending_req_t *req)
 {
-    return (void *)req->priv;
+    return &uct_monarch_pending_priv(req)->link;
 }
 
 static uct_pending_req_t *uct_monarch_pending_req(ucs_queue_elem_t *link)
@@ -30,6 +43,8 @@ static void uct_monarch_pending_count(uct_monarch_ep_t *ep, int change)
 
 void uct_monarch_pending_push(uct_monarch_ep_t *ep, uct_pending_req_t *req)
 {
+    uct_monarch_pending_priv(req)->fences =
+            uct_monarch_ep_scheduler(ep)->fences;
     uct_monarch_pending_count(ep, 1);
     uct_monarch_queue_push(&ep->pending, uct_monarch_pending_link(req));
 }
@@ -69,6 +84,16 @@ void uct_monarch_ep_set_status(uct_monarch_ep_t *ep, ucs_status_t status)
     }
 }
 
+/* The fences that come before whatever the endpoint sends next. */
+static unsigned uct_monarch_pending_next_fences(const uct_monarch_ep_t *ep)
+{
+    return uct_monarch_ep_has_pending(ep) ?
+                   uct_monarch_pending_priv(
+                           uct_monarch_pending_req(ep->pending.head))
+                           ->fences :
+                   uct_monarch_ep_scheduler(ep)->fences;
+}
+
 /* Returns whether a request was refused. `ep` is gone if it is not current. */
 static int uct_monarch_pending_take_turn(uct_monarch_scheduler_t *scheduler,
                                          uct_monarch_ep_t *ep,
@@ -77,7 +102,7 @@ static int uct_monarch_pending_take_turn(uct_monarch_scheduler_t *scheduler,
 {
     uct_pending_req_t *req;
     ucs_status_t status;
-    unsigned i;
+    unsigned i, fences;
 
     for (i = 0;
          (i < UCT_MONARCH_PENDING_QUANTUM) && uct_monarch_ep_has_pending(ep);
@@ -89,6 +114,7 @@ static int uct_monarch_pending_take_turn(uct_monarch_scheduler_t *scheduler,
         /* A request that returns OK may have been freed, or queued anew. */
         req = uct_monarch_pending_req(uct_monarch_queue_pull(&ep->pending));
         uct_monarch_pending_count(ep, -1);
+        fences = uct_monarch_pending_priv(req)->fences;
         status = req->func(req);
         *count_p += !UCS_STATUS_IS_ERR(status);
         if (scheduler->current != ep) {
@@ -96,12 +122,15 @@ static int uct_monarch_pending_take_turn(uct_monarch_scheduler_t *scheduler,
         }
 
         if (status != UCS_OK) {
+            uct_monarch_pending_priv(req)->fences = fences;
             uct_monarch_pending_count(ep, 1);
             uct_monarch_queue_push_head(&ep->pending,
                                         uct_monarch_pending_link(req));
             if (status != UCS_INPROGRESS) {
                 return 1;
             }
+        } else if (fences != uct_monarch_pending_next_fences(ep)) {
+            uct_ep_fence(&ep->super, 0);
         }
     }
 

@@ -69,4 +69,18 @@ static inline int uct_monarch_pending_blocks(const uct_monarch_ep_t *ep)
            (uct_monarch_ep_scheduler(ep)->current != ep);
 }
 
+/* An iface's fence: it also follows each request that is queued now. */
+static inline void uct_monarch_pending_fence_all(uct_iface_h iface)
+{
+    ++uct_monarch_iface(iface)->scheduler.fences;
+}
+
+/* The same for an endpoint's. It may order other endpoints' requests too. */
+static inline void uct_monarch_pending_fence(const uct_monarch_ep_t *ep)
+{
+    if (ucs_unlikely(uct_monarch_pending_blocks(ep))) {
+        uct_monarch_pending_fence_all(ep->super.iface);
+    }
+}
+
 #endif

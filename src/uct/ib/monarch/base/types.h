@@ -52,6 +52,7 @@ typedef struct {
     ucs_list_link_t ready;
     uct_monarch_ep_t *current; /* its requests are being run */
     unsigned num_waiting; /* endpoints that have requests, and have not ended */
+    unsigned fences;      /* that requests may have been queued across */
 } uct_monarch_scheduler_t;
 
 /*

@@ -133,6 +133,7 @@ ucs_status_t uct_monarch_srd_ep_fence(uct_ep_h tl_ep, unsigned flags)
     uct_monarch_srd_ep_t *ep = uct_monarch_srd_ep(tl_ep);
 
     uct_monarch_srd_end_burst(uct_monarch_srd_ep_iface(ep));
+    uct_monarch_pending_fence(&ep->super);
     ep->is_fenced = 1;
     uct_monarch_srd_ep_update_gate(ep);
     return UCS_OK;
@@ -144,6 +145,7 @@ ucs_status_t uct_monarch_srd_iface_fence(uct_iface_h tl_iface, unsigned flags)
     int left = iface->tx.idle_available - iface->tx.available;
     uct_monarch_srd_op_t **op;
 
+    uct_monarch_pending_fence_all(tl_iface);
     for (op = iface->tx.ops; left > 0; ++op) {
         if ((*op)->ep != &iface->no_ep) {
             uct_monarch_srd_ep_fence(&(*op)->ep->super.super, flags);

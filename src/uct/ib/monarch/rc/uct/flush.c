@@ -44,14 +44,14 @@ uct_monarch_rc_flush_await(uct_monarch_rc_conn_t *conn, uct_completion_t *comp)
     return UCS_INPROGRESS;
 }
 
-/* Where writes are unordered, a flush must keep later ones behind it too. */
+/* With relaxed keys, a later write could overtake even a completed one. */
 static ucs_status_t
 uct_monarch_rc_flush_remote(uct_monarch_rc_ep_t *ep, unsigned flags)
 {
     uct_monarch_rc_conn_t *conn = uct_monarch_rc_ep_conn(ep);
     ucs_status_t status;
 
-    if (!((flags & UCT_FLUSH_FLAG_REMOTE) || conn->is_unordered) ||
+    if (!((flags & UCT_FLUSH_FLAG_REMOTE) || conn->is_relaxed) ||
         !uct_monarch_rc_conn_needs_read(conn)) {
         return UCS_OK;
     }
@@ -178,6 +178,7 @@ ucs_status_t uct_monarch_rc_ep_fence(uct_ep_h tl_ep, unsigned flags)
 
     /* What follows a fence tends to be a flag that somebody waits for. */
     uct_monarch_rc_end_burst(uct_monarch_rc_iface(tl_ep->iface));
+    uct_monarch_pending_fence(&uct_monarch_rc_ep(tl_ep)->super);
     if ((conn != NULL) && conn->is_reader) {
         uct_monarch_rc_conn_fence(conn);
     }
@@ -190,6 +191,7 @@ ucs_status_t uct_monarch_rc_iface_fence(uct_iface_h tl_iface, unsigned flags)
     uct_monarch_rc_conn_t *conn, *next;
 
     uct_monarch_rc_end_burst(uct_monarch_rc_iface(tl_iface));
+    uct_monarch_pending_fence_all(tl_iface);
     ucs_list_for_each_safe(conn, next, &uct_monarch_rc_iface(tl_iface)->readers,
                            readers) {
         uct_monarch_rc_conn_fence(conn);
