@@ -629,7 +629,7 @@ UCT_TEST(efa, bad_settings_are_named, EFA)
 {
     model::set("generation=0");
     for (std::string setting :
-         {"SEG_SIZE=8929", "TX_QUEUE_LEN=3", "TX_MAX_WR=0", "TX_MAX_POLL=0",
+         {"SEG_SIZE=255", "TX_QUEUE_LEN=3", "TX_MAX_WR=0", "TX_MAX_POLL=0",
           "RX_QUEUE_LEN=3", "RX_MAX_POLL=0", "FC_WND_SIZE=1025",
           "RNR_RETRY_COUNT=8", "MAX_CHANNELS=65536", "CONNECT_TIMEOUT=0",
           "PROBE_INTERVAL=0", "PROBE_TIMEOUT=0", "DIRECT=yes"}) {

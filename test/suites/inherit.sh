@@ -48,6 +48,8 @@ max_bcopy() {
 for tls in srd monarch_e monarch; do
     check_prints "$tls: UCX_SRD_ wins over UCX_IB_, and UCX_RC_ is not read" ' (19|20)[0-9]{2}$| 2K' \
         max_bcopy "$tls" efa UCX_IB_SEG_SIZE=4k UCX_RC_SEG_SIZE=1k UCX_SRD_SEG_SIZE=2k
+    check_prints "$tls: a segment beyond the device's is cut" ' [0-9]{4}$' \
+        without_warnings max_bcopy "$tls" efa UCX_IB_SEG_SIZE=64k
 done
 domain_cost() {
     on mlx5 "$@" ucx_info -d | grep -A 4 'Component: monarch' | grep register:
@@ -66,8 +68,8 @@ done
 check "several at once, beside two that need each other" gives 'gid=3 sl=0 class=162' 2 \
     "${two[@]}" UCX_IB_GID_INDEX=9 UCX_IB_SL=16 UCX_RC_FC_SOFT_THRESH=0.2 \
     UCX_RC_FC_HARD_THRESH=0.1 ucp_paths
-check_prints "one on EFA" 'ignores UCX_SRD_SEG_SIZE=64k .*256\.\.' \
-    on efa UCX_TLS=monarch UCX_SRD_SEG_SIZE=64k ucp_paths
+check_prints "one on EFA" 'ignores UCX_SRD_SEG_SIZE=100 .*256\.\.' \
+    on efa UCX_TLS=monarch UCX_SRD_SEG_SIZE=100 ucp_paths
 check_fails "our own bad value is still an error" 'ERROR +UCX_MONARCH_SL=16 is outside' \
     on "${two[@]}" UCX_MONARCH_SL=16 ucp_paths
 

@@ -18,7 +18,7 @@ static ucs_config_field_t uct_monarch_srd_common_table[] = {
   {"SEG_SIZE", "auto",
    "Size of a send or receive buffer, and so of the longest active message. A\n"
    "message that is longer than the peer's fails its connection. 'auto' is the\n"
-   "device's longest message.",
+   "device's longest message, and so is any larger size.",
    UCT_MONARCH_SRD_FIELD(seg_size), UCS_CONFIG_TYPE_MEMUNITS},
 
   {"TX_QUEUE_LEN", "1024",
@@ -100,10 +100,8 @@ ucs_status_t uct_monarch_srd_settings_check(uct_monarch_srd_settings_t *s,
     size_t max_segment = ucs_min(port->attr.max_msg_sz, UINT16_MAX);
     unsigned max_queue = attr->max_cqe / 2;
 
-    if (s->seg_size == UCS_MEMUNITS_AUTO) {
-        s->seg_size = max_segment;
-    }
-
+    /* As on stock. 'auto' is larger than any size. */
+    s->seg_size = ucs_min(s->seg_size, max_segment);
     if (uct_monarch_out_of_range("SEG_SIZE", s->seg_size, 256, max_segment) ||
         uct_monarch_out_of_range("TX_QUEUE_LEN", s->tx_queue_len, 4,
                                  UCT_MONARCH_SRD_MAX_QUEUE) ||
