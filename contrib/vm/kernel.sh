@@ -9,7 +9,7 @@
 # Debian 12's default kernel, 6.1, has an older Soft-RoCE than this one.
 kernel_packages=(linux-image-6.12-amd64 linux-image-amd64)
 kernel_modules=(virtio_pci virtio_console 9pnet_virtio 9p overlay crc32_generic
-    rdma_rxe ib_uverbs rdma_ucm dummy veth sch_netem)
+    rdma_rxe ib_uverbs rdma_ucm dummy veth sch_netem sch_ingress cls_u32 act_gact)
 
 guest_tools=(qemu-system-x86_64:qemu-system-x86 busybox:busybox-static
     cpio:cpio depmod:kmod xz:xz-utils ip:iproute2 rdma:iproute2 tc:iproute2)

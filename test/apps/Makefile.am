@@ -33,6 +33,11 @@ mpi_check_CPPFLAGS = $(MPI_CPPFLAGS)
 mpi_check_LDADD    = $(MPI_LIBS)
 mpi_check_SOURCES  = check.h mpi_check.c
 
+check_PROGRAMS   += mpi_flap
+mpi_flap_CPPFLAGS = $(MPI_CPPFLAGS)
+mpi_flap_LDADD    = $(MPI_LIBS)
+mpi_flap_SOURCES  = check.h mpi_flap.c
+
 mpi_passive_CPPFLAGS = $(MPI_CPPFLAGS)
 mpi_passive_LDADD    = $(MPI_LIBS)
 mpi_passive_SOURCES  = check.h mpi_passive.c

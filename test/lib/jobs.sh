@@ -27,6 +27,12 @@ without_warnings() {
     "$@" && (($(warnings) == 0))
 }
 
+# resumes COMMAND...: it succeeds, a connection has resumed, and none has failed.
+resumes() {
+    "$@" && grep -q 'UCX  WARN .* resumed after' "$output" &&
+        ! grep -E 'UCX +(WARN|ERROR)' "$output" | grep -vE 'is interrupted|resumed after'
+}
+
 # aborts COMMAND...: with no core file, and no time spent on a backtrace.
 aborts() {
     local status=0

@@ -32,19 +32,45 @@ check "a long outage" job guest monarch "$gave_up" \
     "${pair[@]}" --error-limit 12 --cut 'netem loss 100%' --mend netem broken
 
 # shellcheck disable=SC2016
-wait_for_ports='until [ "$(rdma link | grep -c ACTIVE)" = 2 ]; do sleep 0.1; done'
-check "the link goes down and comes back" job guest monarch 'link_downed > 0' \
-    "${pair[@]}" --error-limit 12 --cut 'ip link set net0 down' \
-    --mend "ip link set net0 up; $wait_for_ports" broken
+link_up='ip link set net0 up; until [ "$(rdma link | grep -c ACTIVE)" = 2 ]; do sleep 0.1; done'
+
+# With MONARCH_LONG=1 each flap lasts 30 s, and meets the default retries.
+seconds=30
+patient=(UCX_MONARCH_RESUME_TIMEOUT=120)
+[[ -n ${MONARCH_LONG-} ]] || seconds=3 patient+=(UCX_MONARCH_TIMEOUT=100ms)
+case_limit=120
+
+# check_ucp_flap NAME CUT MEND
+check_ucp_flap() {
+    check "UCP outlives $1" resumes job guest monarch "$gave_up" "${patient[@]}" \
+        "${pair[@]}" --outage "$seconds" --cut "$2" --mend "$3" outage
+}
+
+check_mpi_flap() {
+    if [[ -z $mpi_prefix ]]; then
+        skip "Open MPI outlives $1" "configured without Open MPI"
+        return
+    fi
+    check "Open MPI outlives $1" resumes job guest monarch "$gave_up" "${patient[@]:1}" \
+        RANK_DEVICES='rxe0:1 rxe1:1' launch mpi 2 mpi_flap 8 \
+        "$2; (sleep $seconds; $3) >/dev/null 2>&1 &"
+}
+
+check_ucp_flap "the loss of acknowledgements" 'lose-acks on' 'lose-acks off'
+check_mpi_flap "a link that goes down" 'ip link set net0 down' "$link_up"
+if [[ -n ${MONARCH_LONG-} ]]; then
+    check_ucp_flap "total loss" 'netem loss 100%' netem
+    check_ucp_flap "a link that goes down" 'ip link set net0 down' "$link_up"
+    check_mpi_flap "total loss" 'netem loss 100%' netem
+    check_mpi_flap "the loss of acknowledgements" 'lose-acks on' 'lose-acks off'
+fi
 
 # An address of another subnet takes the entry that ours had.
-gid=/sys/class/infiniband/rxe0/ports/1/gids
-check "the GID moves to another index" job guest monarch 'link_downed > 0' \
-    "${pair[@]}" --error-limit 12 \
-    --cut 'ip link set net0 down; ip address flush dev net0' \
-    --mend "ip link set net0 up; $wait_for_ports
-            ip address add 198.51.100.1/24 dev net0; sleep 0.5
-            ip address add 192.0.2.1/24 dev net0; sleep 0.5
-            ip address del 198.51.100.1/24 dev net0; sleep 0.5
-            ! grep -q c000:0201 $gid/1" broken
+check_ucp_flap "a GID that moves to another index" \
+    'ip link set net0 down; ip address flush dev net0' \
+    "$link_up
+     ip address add 198.51.100.1/24 dev net0; sleep 0.5
+     ip address add 192.0.2.1/24 dev net0; sleep 0.5
+     ip address del 198.51.100.1/24 dev net0; sleep 0.5
+     ! grep -q c000:0201 /sys/class/infiniband/rxe0/ports/1/gids/1"
 finish

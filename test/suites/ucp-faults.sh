@@ -5,7 +5,7 @@
 # shellcheck source=test/lib/jobs.sh
 . "$(dirname "$0")/../lib/jobs.sh"
 
-fault=(UCX_KEEPALIVE_INTERVAL=50ms UCX_NET_DEVICES='mlx5_0:1,lo'
+fault=(UCX_MONARCH_RESUME_TIMEOUT=50ms UCX_KEEPALIVE_INTERVAL=50ms UCX_NET_DEVICES='mlx5_0:1,lo'
     ucp_check --max-size 100000 --error-limit 12)
 
 for transport in "${rc_transports[@]}"; do
@@ -28,5 +28,5 @@ for transport in "${rc_transports[@]}"; do
 done
 check_job "a short outage loses and repeats nothing" mlx5 monarch \
     'cqes_error == 0 && wqes_send > 64' "${fault[@]}" \
-    --cut 'nicsim-set outage=1' --mend 'nicsim-set outage=0' outage
+    --outage 2 --cut 'nicsim-set outage=1' --mend 'nicsim-set outage=0' outage
 finish

@@ -20,7 +20,7 @@ void trade_message(peer_t *peer, size_t size);
 
 /* memory.c */
 case_func_t case_rma, case_order, case_list, case_passive, case_atomics32,
-        case_atomics64;
+        case_atomics64, case_failover;
 
 /* faults.c */
 case_func_t case_kill_busy, case_kill_idle, case_outage, case_broken;

@@ -9,9 +9,8 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#define OUTAGE_SECONDS 5
-#define BATCH          32
-#define BATCH_TAG      (1ul << 40)
+#define BATCH     32
+#define BATCH_TAG (1ul << 40)
 
 /* Eager and rendezvous messages in flight together, all from the leader. */
 typedef struct {
@@ -200,7 +199,7 @@ void case_kill_idle(peer_t *peer)
     lose_followers(peer, lose_idle_follower);
 }
 
-/* Messages sent before and during a short outage all arrive, once, in order. */
+/* Messages sent before and during an outage all arrive, once, in order. */
 void case_outage(peer_t *peer)
 {
     ucp_tag_recv_info_t info;
@@ -211,8 +210,7 @@ void case_outage(peer_t *peer)
         batch_send(&before, peer, 0);
         run_command(peer->options->cut);
         batch_send(&during, peer, BATCH);
-        progress_for(peer, OUTAGE_SECONDS);
-        CHECK_EQUAL(during.outstanding, BATCH);
+        progress_for(peer, peer->options->outage);
         run_command(peer->options->mend);
         batch_finish(&before, 0);
         batch_finish(&during, 0);

@@ -42,11 +42,15 @@ static const case_t cases[] = {
          "every atomic operation, 32 bits"},
         {"atomics64", case_atomics64, UCP_FEATURE_AMO64, false,
          "every atomic operation, 64 bits"},
+#if UCP_API_VERSION >= UCP_VERSION(1, 22)
+        {"failover", case_failover, UCP_FEATURE_RMA, true,
+         "in UCP's failover mode, a rail is cut for good"},
+#endif
         {"kill-busy", case_kill_busy, TAG, true,
          "in each round a peer is killed during sends"},
         {"kill-idle", case_kill_idle, TAG, true,
          "in each round an idle peer is killed"},
-        {"outage", case_outage, TAG, true, "the network is cut for 5 s"},
+        {"outage", case_outage, TAG, true, "the network is cut for a while"},
         {"broken", case_broken, TAG, true,
          "it is cut until there is an error, then mended"},
         {NULL, NULL, 0, false, NULL}};
@@ -62,8 +66,9 @@ __attribute__((noreturn)) static void usage(void)
           "  --library NAME          each process prints the paths of the\n"
           "                          libraries it has loaded that contain NAME\n"
           "  --cut, --mend COMMAND   what breaks and mends the network\n"
+          "  --outage SECONDS        between the two (5)\n"
           "  --error-limit SECONDS   how soon a failure must be reported\n"
-          "Cases, of which the last four run alone:\n",
+          "Cases, of which the last five run alone:\n",
           stderr);
     for (const case_t *entry = cases; entry->name != NULL; ++entry) {
         fprintf(stderr, "  %-10s %s\n", entry->name, entry->help);
@@ -93,15 +98,18 @@ static char **parse_options(int argc, char **argv, options_t *options)
             {"library", required_argument, NULL, 'l'},
             {"cut", required_argument, NULL, 'c'},
             {"mend", required_argument, NULL, 'm'},
+            {"outage", required_argument, NULL, 'o'},
             {"error-limit", required_argument, NULL, 'e'},
             {NULL, 0, NULL, 0}};
     char **word = check_alloc(sizeof(*word) * ((2 * argc) + 1));
     int letter;
 
     /* UCX reads some variables as it is loaded, before main could set them. */
-    *options = (options_t){
-            .follower_argv = word, .max_size = CHECK_MAX_SIZE, .rounds = 20};
-    *word++ = "env";
+    *options = (options_t){.follower_argv = word,
+                           .max_size      = CHECK_MAX_SIZE,
+                           .rounds        = 20,
+                           .outage        = 5};
+    *word++  = "env";
     while ((letter = getopt_long(argc, argv, "", known, NULL)) != -1) {
         switch (letter) {
         case 's':
@@ -128,6 +136,9 @@ static char **parse_options(int argc, char **argv, options_t *options)
             break;
         case 'm':
             options->mend = optarg;
+            break;
+        case 'o':
+            options->outage = check_parse_number(optarg);
             break;
         case 'e':
             options->error_limit = check_parse_number(optarg);
@@ -173,6 +184,7 @@ static void open_for_cases(peer_t *peer, options_t *options, char **names)
         }
         features |= entry->features;
         options->peer_failure |= entry->is_fault;
+        options->failover |= (strcmp(entry->name, "failover") == 0);
     }
     peer_open(peer, features, thread_mode);
 }

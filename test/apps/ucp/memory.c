@@ -311,3 +311,30 @@ void case_atomics64(peer_t *peer)
 {
     check_atomics(peer, sizeof(uint64_t));
 }
+
+/* Each round writes and reads the window, and the leader cuts after the first.
+ */
+void case_failover(peer_t *peer)
+{
+    const size_t size = peer->options->max_size;
+    window_t window;
+
+    window_open(&window, peer, size);
+    for (size_t round = 0; peer->is_leader && (round < peer->options->rounds);
+         ++round) {
+        CHECK((round != 1) || (system(peer->options->cut) == 0),
+              "--cut failed");
+        check_fill(peer->out, size, round);
+        check_clear(peer->in, size);
+        CHECK_DONE(peer, ucp_put_nbx(peer->ep, peer->out, size, window.remote,
+                                     window.rkey, &peer_no_param));
+        window_flush(&window);
+        CHECK_DONE(peer, ucp_get_nbx(peer->ep, peer->in, size, window.remote,
+                                     window.rkey, &peer_no_param));
+        CHECK_MESSAGE(peer->in, size, round);
+    }
+
+    peer_barrier(peer);
+    CHECK_EQUAL(peer->errors, 0);
+    window_close(&window);
+}

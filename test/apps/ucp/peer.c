@@ -127,6 +127,11 @@ static void peer_create_ep(peer_t *peer, ucp_ep_params_t *params)
         params->err_handler.cb  = peer_on_error;
         params->err_handler.arg = peer;
     }
+#if UCP_API_VERSION >= UCP_VERSION(1, 22)
+    if (peer->options->failover) {
+        params->err_mode = UCP_ERR_HANDLING_MODE_FAILOVER;
+    }
+#endif
 
     peer->errors = 0;
     CHECK_UCS(ucp_ep_create(peer->worker, params, &peer->ep));

@@ -25,9 +25,11 @@ typedef struct {
     size_t max_size;
     size_t rounds;
     bool peer_failure;    /* endpoints report errors */
+    bool failover;        /* and move to another rail first */
     const char *server;   /* IPv4 address for a client-server connection */
     const char *cut;      /* shell commands that break the network */
     const char *mend;     /* and mend it */
+    unsigned outage;      /* seconds between the two */
     unsigned error_limit; /* seconds within which a failure must be reported */
 } options_t;
 
