@@ -447,7 +447,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     iface->quota.params.is_strict                            = 1;
 
     /* The self-test would wait for a model that moves only in steps. */
-    uct_monarch_rc_iface(tl_iface)->psn_test.result = 1;
+    uct_monarch_rc_iface(tl_iface)->psn_test.result =
+            UCT_MONARCH_RC_PSN_REPEATS;
     uct_iface_get_device_address(tl_iface, (void *)&peer_device_addr);
     uct_iface_get_address(tl_iface, (void *)&peer_iface_addr);
     REQUIRE(!uct_monarch_rc_unpack_peer(&self, NULL, (void *)&peer_device_addr,

@@ -31,8 +31,8 @@ for transport in "${rc_transports[@]}"; do
 done
 [[ -z $have_efa ]] || check_flaps efa monarch_e
 
-check "a client and its server outlive an outage" resumes job mlx5 monarch \
-    'timeouts > 0' ucp_check --server 127.0.0.1 --max-size 100000 --outage 1 \
+check "a client and its server outlive an outage" resumes job mlx5 monarch,tcp \
+    'timeouts > 0' UCX_NET_DEVICES=mlx5_0:1,lo ucp_check --server 127.0.0.1 --max-size 100000 --outage 1 \
     --cut 'nicsim-set outage=long' --mend 'nicsim-set outage=0' outage
 
 stock_fails() {

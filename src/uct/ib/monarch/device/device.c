@@ -257,7 +257,8 @@ uct_monarch_device_open(uct_monarch_device_t *device, const char *name)
     if (device->attr.vendor_id == UCT_MONARCH_VENDOR_SOFT_ROCE) {
         device->quirks = UCT_MONARCH_QUIRK_LONG_READ |
                          UCT_MONARCH_QUIRK_EMPTY_WRITE |
-                         UCT_MONARCH_QUIRK_FENCE | UCT_MONARCH_QUIRK_LAST_WQE;
+                         UCT_MONARCH_QUIRK_FENCE | UCT_MONARCH_QUIRK_LAST_WQE |
+                         UCT_MONARCH_QUIRK_REPEAT;
     }
 
     uct_monarch_device_locate(device);

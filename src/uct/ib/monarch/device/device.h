@@ -51,7 +51,9 @@ enum {
     /* A fenced request that it repeats waits for later reads: for ever. */
     UCT_MONARCH_QUIRK_FENCE = UCS_BIT(2),
     /* It may not report a stopped queue pair's last receive. */
-    UCT_MONARCH_QUIRK_LAST_WQE = UCS_BIT(3)
+    UCT_MONARCH_QUIRK_LAST_WQE = UCS_BIT(3),
+    /* The answer to a repeated write can end a later read, without its data. */
+    UCT_MONARCH_QUIRK_REPEAT = UCS_BIT(4)
 };
 
 typedef struct {

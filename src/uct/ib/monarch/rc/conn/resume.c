@@ -32,11 +32,18 @@ const char *uct_monarch_rc_conn_why_final(const uct_monarch_conn_t *base_conn)
         return "UCX_MONARCH_TX_MIN_INLINE is above the MTU";
     } else if (!uct_monarch_port_reaches_itself(&iface->super.port)) {
         return "a limited member of a partition cannot run its self-test";
-    } else if (iface->psn_test.result < 0) {
+    } else if (iface->psn_test.result == UCT_MONARCH_RC_PSN_NOTHING) {
         return "the device's sequence numbers have failed the self-test";
     }
 
     return NULL;
+}
+
+/* With the lock */
+static int uct_monarch_rc_needs_cuts(const uct_monarch_rc_conn_t *conn)
+{
+    return uct_monarch_rc_conn_iface(conn)->psn_test.result ==
+           UCT_MONARCH_RC_PSN_CUT;
 }
 
 /*
@@ -53,6 +60,7 @@ void uct_monarch_rc_conn_on_question(uct_monarch_rc_conn_t *conn,
             .is_vague = 1,
             .cause    = "the peer's requests have timed out"};
     int survives = !uct_monarch_conn_must_resume(&conn->super) &&
+                   !uct_monarch_rc_needs_cuts(conn) &&
                    (gid_index == conn->gid_index) &&
                    ((conn->super.role == UCT_MONARCH_CONN_PASSIVE) ||
                     (uct_monarch_rc_txq_psn(&conn->txq) ==
@@ -129,7 +137,7 @@ static void uct_monarch_rc_resume_ask(uct_monarch_rc_conn_t *conn)
     needs_cut = uct_monarch_resume_is_fruitless(
             &conn->super, (journal.safe == UINT64_MAX) ? 0 : 0.5);
     uct_monarch_iface_lock(conn->super.iface);
-    conn->resume.needs_cut = needs_cut;
+    conn->resume.needs_cut |= needs_cut;
     uct_monarch_iface_unlock(conn->super.iface);
     uct_monarch_resume_ask(&conn->super,
                            journal.has_user_ops && (conn->super.ep != NULL));
@@ -250,6 +258,7 @@ int uct_monarch_rc_conn_resume(uct_monarch_conn_t *base_conn, unsigned events)
 
     uct_monarch_iface_lock(base_conn->iface);
     must_stop = uct_monarch_rc_resume_begin(&conn->resume);
+    conn->resume.needs_cut |= uct_monarch_rc_needs_cuts(conn);
     uct_monarch_rc_resume_review(&conn->resume);
     known = conn->resume;
     uct_monarch_iface_unlock(base_conn->iface);

@@ -101,45 +101,54 @@ static int uct_monarch_psn_test_shows(const uct_monarch_psn_test_t *test,
            (memory->reply == (has_atomics ? earlier : 0));
 }
 
-static int
-uct_monarch_psn_test_steps(uct_monarch_psn_test_t *test, int *passed_p)
+static int uct_monarch_psn_test_steps(uct_monarch_psn_test_t *test,
+                                      uct_monarch_rc_psn_result_t *result_p)
 {
+    const uint32_t first    = UCT_MONARCH_PSN_TEST_FIRST;
     struct ibv_qp_attr stop = {.qp_state = IBV_QPS_ERR};
-    uint32_t cut            = 0;
-    int error;
+    uint64_t earlier;
+    uint32_t cut = 0;
+    int error, repeats;
 
     memset(test->memory->source, 1, sizeof(test->memory->source));
-    if ((error = uct_monarch_psn_test_connect(test, test->responder,
-                                              UCT_MONARCH_PSN_TEST_FIRST)) ||
-        (error = uct_monarch_psn_test_connect(test, test->requester,
-                                              UCT_MONARCH_PSN_TEST_FIRST)) ||
-        (error = uct_monarch_psn_test_send(test))) {
-        return error;
-    }
-
-    *passed_p = uct_monarch_psn_test_shows(test, 1, 0);
-    if ((error = uct_monarch_psn_test_connect(test, test->requester,
-                                              UCT_MONARCH_PSN_TEST_FIRST)) ||
+    if ((error = uct_monarch_psn_test_connect(test, test->responder, first)) ||
+        (error = uct_monarch_psn_test_connect(test, test->requester, first)) ||
+        (error = uct_monarch_psn_test_send(test)) ||
+        (error = uct_monarch_psn_test_connect(test, test->requester, first)) ||
         (error = uct_monarch_psn_test_send(test)) ||
         (error = ibv_modify_qp(test->responder, &stop, IBV_QP_STATE)) ||
         (error = uct_monarch_rc_verbs_cut(test->responder, &cut))) {
         return error;
     }
 
-    *passed_p &= uct_monarch_psn_test_shows(test, 0, 0) &&
-                 (cut == UCT_MONARCH_PSN_TEST_NEXT);
-    if (!*passed_p ||
-        (error = uct_monarch_psn_test_connect(test, test->responder, cut)) ||
-        (error = uct_monarch_psn_test_send(test))) {
+    repeats = uct_monarch_psn_test_shows(test, 0, 0);
+    earlier = test->memory->counter;
+    ucs_debug(
+            "%s: after a repeat, the target has %d, the counter %lu and the reply 0x%lx; the cut is 0x%x",
+            test->iface->super.port.name, test->memory->target[0], earlier,
+            test->memory->reply, cut);
+    if (cut != UCT_MONARCH_PSN_TEST_NEXT) {
+        *result_p = UCT_MONARCH_RC_PSN_NOTHING;
+        return 0;
+    } else if ((error = uct_monarch_psn_test_connect(test, test->responder,
+                                                     cut)) ||
+               (error = uct_monarch_psn_test_connect(test, test->requester,
+                                                     cut)) ||
+               (error = uct_monarch_psn_test_send(test))) {
         return error;
     }
 
-    *passed_p = uct_monarch_psn_test_shows(test, 1, 1);
+    *result_p = !uct_monarch_psn_test_shows(test, 1, earlier) ?
+                        UCT_MONARCH_RC_PSN_NOTHING :
+                (repeats && !uct_monarch_rc_has_quirk(
+                                    test->iface, UCT_MONARCH_QUIRK_REPEAT)) ?
+                        UCT_MONARCH_RC_PSN_REPEATS :
+                        UCT_MONARCH_RC_PSN_CUT;
     return 0;
 }
 
-static int
-uct_monarch_psn_test_run(uct_monarch_rc_iface_t *iface, int *passed_p)
+static int uct_monarch_psn_test_run(uct_monarch_rc_iface_t *iface,
+                                    uct_monarch_rc_psn_result_t *result_p)
 {
     uct_monarch_port_t *port    = &iface->super.port;
     const uct_monarch_md_t *md  = uct_monarch_iface_md(&iface->super);
@@ -167,7 +176,7 @@ uct_monarch_psn_test_run(uct_monarch_rc_iface_t *iface, int *passed_p)
                                      &test.params.path) != NULL) {
         error = ENETDOWN;
     } else {
-        error = uct_monarch_psn_test_steps(&test, passed_p);
+        error = uct_monarch_psn_test_steps(&test, result_p);
     }
 
     uct_monarch_destroy(port->device, ibv_destroy_qp, test.responder);
@@ -180,21 +189,26 @@ uct_monarch_psn_test_run(uct_monarch_rc_iface_t *iface, int *passed_p)
 
 int uct_monarch_rc_psn_test(uct_monarch_rc_iface_t *iface)
 {
-    double start = uct_monarch_now();
-    int passed   = 0, error;
+    static const char *const findings[] = {
+            [UCT_MONARCH_RC_PSN_UNTESTED] = "has no result: ",
+            [UCT_MONARCH_RC_PSN_NOTHING]  = "has failed",
+            [UCT_MONARCH_RC_PSN_CUT] =
+                    "has passed for cuts, but not for repeats",
+            [UCT_MONARCH_RC_PSN_REPEATS] = "has passed"};
+    uct_monarch_rc_psn_result_t result = iface->psn_test.result;
+    double start                       = uct_monarch_now();
+    int error;
 
-    if ((iface->psn_test.result != 0) || (start < iface->psn_test.not_before)) {
-        return iface->psn_test.result != 0;
+    if ((result != UCT_MONARCH_RC_PSN_UNTESTED) ||
+        (start < iface->psn_test.not_before)) {
+        return result != UCT_MONARCH_RC_PSN_UNTESTED;
     }
 
-    error = uct_monarch_psn_test_run(iface, &passed);
+    error = uct_monarch_psn_test_run(iface, &result);
     ucs_diag("%s: the self-test of resume %s%s", iface->super.port.name,
-             (error != 0) ? "has no result: " :
-             passed       ? "passed" :
-                            "failed",
-             (error != 0) ? strerror(error) : "");
+             findings[result], (error != 0) ? strerror(error) : "");
     uct_monarch_iface_lock(&iface->super);
-    iface->psn_test.result = (error != 0) ? 0 : passed ? 1 : -1;
+    iface->psn_test.result = result;
     iface->psn_test.not_before =
             start + ((uct_monarch_now() - start) / UCT_MONARCH_PSN_TEST_SHARE);
     uct_monarch_iface_unlock(&iface->super);

@@ -100,6 +100,14 @@ typedef struct {
     size_t count;
 } uct_monarch_rc_list_t;
 
+/* What a resume can rely on, of the device's sequence numbers. */
+typedef enum {
+    UCT_MONARCH_RC_PSN_UNTESTED,
+    UCT_MONARCH_RC_PSN_NOTHING,
+    UCT_MONARCH_RC_PSN_CUT,
+    UCT_MONARCH_RC_PSN_REPEATS /* with their old numbers, and the cut too */
+} uct_monarch_rc_psn_result_t;
+
 /* How a path sends: one of the instances of rc/uct/template.h. */
 typedef struct {
     void (*set_ops)(uct_iface_ops_t *ops);
@@ -245,7 +253,7 @@ struct uct_monarch_rc_iface {
 
     /* Written by the async thread, under the lock */
     struct {
-        int result; /* 0 until it is known, then 1 or -1 */
+        uct_monarch_rc_psn_result_t result;
         double not_before;
     } psn_test;
 
