@@ -84,8 +84,7 @@ void case_rma(peer_t *peer)
     window_close(&window);
 }
 
-/* The leader puts data, a fence and a flag, while the follower polls the two.
- */
+/* The leader puts data, a fence and a flag; the follower polls the two. */
 void case_order(peer_t *peer)
 {
     volatile uint64_t *words;
@@ -97,9 +96,8 @@ void case_order(peer_t *peer)
     words    = window.local;
     words[0] = words[1] = 0;
 
-    /* A weak fence of UCP's does not cover what waits for the connection. */
-    CHECK_DONE(peer, ucp_get_nbx(peer->ep, &seen, sizeof(seen), window.remote,
-                                 window.rkey, &peer_no_param));
+    /* UCP's weak fence does not cover what waits for its own wire-up. */
+    window_flush(&window);
     for (uint64_t round = 1; round <= peer->options->rounds; ++round) {
         peer_barrier(peer);
         if (peer->is_leader) {
@@ -125,7 +123,6 @@ void case_order(peer_t *peer)
     window_close(&window);
 }
 
-/* The follower is blocked on the socket; run first, it has never progressed. */
 #if UCP_API_VERSION >= UCP_VERSION(1, 22)
 void case_list(peer_t *peer)
 {
@@ -190,6 +187,7 @@ void case_list(peer_t *peer)
 }
 #endif
 
+/* The follower is blocked on the socket; run first, it has never progressed. */
 void case_passive(peer_t *peer)
 {
     const size_t max_size = peer->options->max_size;

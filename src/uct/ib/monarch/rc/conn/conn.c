@@ -66,7 +66,10 @@ uct_monarch_rc_conn_serve(uct_monarch_conn_t *base_conn, unsigned events)
     }
 
     /* A peer that has closed its iface has not failed. */
-    if ((events & UCT_MONARCH_CONN_EVENT_GOODBYE) && !conn->fc.is_starved) {
+    if (__atomic_load_n(&base_conn->peer_has_left, __ATOMIC_RELAXED) &&
+        (events &
+         (UCT_MONARCH_CONN_EVENT_GOODBYE | UCT_MONARCH_CONN_EVENT_READY)) &&
+        !conn->fc.is_starved) {
         base_conn->is_watched = 0;
     }
 

@@ -39,7 +39,7 @@ void uct_monarch_rc_update_gate(uct_monarch_conn_t *base_conn)
 
         /* A put leaves no note for a fence, so each fence closes the gate. */
         if (conn->is_unordered) {
-            uct_monarch_rc_conn_iface(conn)->has_unordered |= conn->is_relaxed;
+            uct_monarch_rc_conn_iface(conn)->has_relaxed |= conn->is_relaxed;
             uct_monarch_rc_note_read(uct_monarch_rc_conn_iface(conn), conn);
         }
     }

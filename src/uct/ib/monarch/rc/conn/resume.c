@@ -8,6 +8,7 @@
 #include "rc/conn/credits.h"
 #include "rc/conn/ctrl.h"
 #include "rc/conn/journal.h"
+#include "rc/conn/options.h"
 #include "rc/queue/batch.h"
 
 /* Seconds that a device which does not tell gets to finish its last packet. */
@@ -20,7 +21,7 @@ const char *uct_monarch_rc_conn_why_final(const uct_monarch_conn_t *base_conn)
 
     if (iface->tags != NULL) {
         return "tag offload sends requests of its own (see UCX_MONARCH_TM_ENABLE)";
-    } else if (conn->may_reorder) {
+    } else if (uct_monarch_rc_conn_may_reorder(conn)) {
         return "the NIC may place packets out of order (see UCX_MONARCH_AR_ENABLE)";
     } else if ((base_conn->role == UCT_MONARCH_CONN_PAIRED) ?
                        (base_conn->peer.control_qpn == 0) :

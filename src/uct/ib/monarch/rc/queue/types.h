@@ -243,7 +243,7 @@ struct uct_monarch_rc_iface {
     uint32_t flush_key;
     uint32_t cookie;
     struct ibv_ece ece; /* to offer; its vendor is 0 if the device has none */
-    int has_unordered;  /* a connection that is, or was */
+    int has_relaxed;    /* a connection that is, or was */
     int has_atomics;
     int refused_atomic;  /* and has said why */
     int has_masked;      /* the masked atomics of a ConnectX */

@@ -120,7 +120,7 @@ ucs_status_t uct_monarch_rc_iface_flush(uct_iface_h tl_iface, unsigned flags,
         return UCS_ERR_UNSUPPORTED;
     }
 
-    if ((flags & UCT_FLUSH_FLAG_REMOTE) || iface->has_unordered) {
+    if ((flags & UCT_FLUSH_FLAG_REMOTE) || iface->has_relaxed) {
         flags |= UCT_FLUSH_FLAG_REMOTE;
         ucs_list_splice_tail(&iface->active, &iface->dirty);
         ucs_list_head_init(&iface->dirty);
