@@ -302,8 +302,14 @@ static void test_atomics(void)
     free(counters);
 }
 
+static const char *only = ""; /* the start of the names of the tests to run */
+
 static void run(const char *name, void (*test)(void))
 {
+    if (strncmp(name, only, strlen(only)) != 0) {
+        return;
+    }
+
     test();
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0) {
@@ -317,10 +323,11 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    CHECK((ranks >= 2) && (argc <= 3),
-          "usage: mpirun -np 2 (or more) mpi_check [MAX_SIZE [ROUNDS]]");
+    CHECK((ranks >= 2) && (argc <= 4),
+          "usage: mpirun -np 2 (or more) mpi_check [MAX_SIZE [ROUNDS [TEST]]]");
     max_size = (argc > 1) ? check_parse_number(argv[1]) : max_size;
     rounds   = (argc > 2) ? (int)check_parse_number(argv[2]) : rounds;
+    only     = (argc > 3) ? argv[3] : only;
     left     = (rank + ranks - 1) % ranks;
     right    = (rank + 1) % ranks;
     out      = check_alloc((max_size + CHECK_GUARD) * ranks);

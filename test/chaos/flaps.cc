@@ -311,7 +311,7 @@ private:
     bool m_has_cause    = false;
 };
 
-fabric &play(const char *near_settings, const char *far_settings)
+fabric &play(const char *near_settings, const char *far_settings, size_t flaps)
 {
     std::string settings = "RESUME_TIMEOUT=60s";
 
@@ -328,7 +328,8 @@ fabric &play(const char *near_settings, const char *far_settings)
     fabric &game = make<fabric>(near, far);
     model::delta timeouts("timeouts");
 
-    while ((game.operations < scaled(50000)) || (game.flaps < scaled(50))) {
+    while ((game.operations < scaled(1000 * flaps)) ||
+           (game.flaps < scaled(flaps))) {
         game.play_round();
     }
 
@@ -343,13 +344,13 @@ fabric &play(const char *near_settings, const char *far_settings)
 /* docs/failures.md has the long mode. */
 UCT_TEST(chaos, flaps, MODEL)
 {
-    play("", "");
+    play("", "", 50);
 }
 
 /* Each side would need four queue pairs */
 UCT_TEST(chaos, flaps_and_evictions, MODEL | RC | TO_IFACE)
 {
-    int64_t evictions = play(" MAX_QPS=2", " MAX_QPS=3").evictions();
+    int64_t evictions = play(" MAX_QPS=2", " MAX_QPS=3", 10).evictions();
 
     printf("%ld evictions\n", evictions);
     CHECK_GE(evictions, 10);

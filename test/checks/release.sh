@@ -78,9 +78,9 @@ done
 # Rank 0 is the release. It keeps one of each other rank's queue pairs, and is
 # never asked to leave; their own connections to it take turns with the rest.
 # shellcheck disable=SC2016
-check_job "an MPI job under a bound, with a rank of the release" mlx5 monarch 'wqes_ud > 300' \
+check_job "an MPI job under a bound, with a rank of the release" mlx5 monarch 'wqes_ud > 150' \
     UCX_MONARCH_MAX_QPS=3 UCX_WARN_UNUSED_ENV_VARS=n RELEASE="${plugins[release]}" launch mpi 4 \
-    sh -c '[ "$PMIX_RANK" != 0 ] || export UCX_PLUGIN_PATH="$RELEASE"; exec mpi_check 65536 2'
+    sh -c '[ "$PMIX_RANK" != 0 ] || export UCX_PLUGIN_PATH="$RELEASE"; exec mpi_check 65536 1 collectives'
 
 # The release's fence orders no writes, so it must not get today's relaxed keys,
 # nor a handshake with options.

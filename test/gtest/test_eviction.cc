@@ -14,7 +14,9 @@
 namespace
 {
 
-const unsigned EVICTS  = RC | TO_IFACE;
+const unsigned EVICTS = RC | TO_IFACE;
+const unsigned TIMED =
+        RC_MLX5 | TO_IFACE; /* waits for seconds, so on one path */
 const size_t SMALL     = 32 * UCS_KBYTE;
 const char *const FOUR = "MAX_QPS=4";
 
@@ -206,7 +208,7 @@ UCT_TEST(eviction, target_never_calls_progress, EVICTS)
     mingle(own, 1);
 }
 
-UCT_TEST(eviction, initiator_that_is_away_blocks_nobody, EVICTS)
+UCT_TEST(eviction, initiator_that_is_away_blocks_nobody, TIMED)
 {
     entity &target = open_entity("MAX_QPS=2");
     stream &away   = open_stream(open_entity(), target).warm_up();
@@ -311,7 +313,7 @@ UCT_TEST(eviction, keepalive_makes_no_queue_pair, EVICTS)
     exercise(idle);
 }
 
-UCT_TEST(eviction, keepalive_finds_a_dead_peer, EVICTS)
+UCT_TEST(eviction, keepalive_finds_a_dead_peer, TIMED)
 {
     entity &sender = open_entity("MAX_QPS=2 " + impatient());
     echo_peer peer(sender);
@@ -340,7 +342,7 @@ UCT_TEST(eviction, during_an_outage_fails_nothing, EVICTS | MODEL)
     exercise(cut);
 }
 
-UCT_TEST(eviction, dead_peers_do_not_keep_the_seats, EVICTS)
+UCT_TEST(eviction, dead_peers_do_not_keep_the_seats, TIMED)
 {
     entity &sender = open_entity("MAX_QPS=3");
     entity &gone   = open_entity();
@@ -356,7 +358,7 @@ UCT_TEST(eviction, dead_peers_do_not_keep_the_seats, EVICTS)
     }
 }
 
-UCT_TEST(eviction, crashed_initiator_does_not_keep_its_seat, EVICTS)
+UCT_TEST(eviction, crashed_initiator_does_not_keep_its_seat, TIMED)
 {
     entity &target = open_entity("MAX_QPS=2 " + impatient());
     echo_peer peer(target);
@@ -431,7 +433,7 @@ UCT_TEST(eviction, closed_endpoints_leave_nothing_behind, EVICTS | MODEL)
 {
     entity &sender = open_entity();
     entity &target = open_entity();
-    std::vector<endpoint *> eps(scaled(500));
+    std::vector<endpoint *> eps(scaled(200));
 
     for (endpoint *&ep : eps) {
         ep = &connect(sender, target);

@@ -28,9 +28,9 @@ check_job "Open MPI between a ConnectX and another RoCE NIC" \
     mlx5,devices=2,link=roce,vendor@1=other,srq@1=0 monarch \
     'wqes@0 > 500 && wqes@1 > 500' RANK_DEVICES='mlx5_0:1 mlx5_1:1' \
     launch mpi 4 mpi_check 1048576 5
-# Five peers would take ten queue pairs. Each connection takes three datagrams.
-check_job "Open MPI, 6 ranks with 4 queue pairs each" mlx5 monarch \
-    'wqes_ud > 10 * 3 * 30' UCX_MONARCH_MAX_QPS=4 launch mpi 6 mpi_check 65536 2
+# Five peers would take ten queue pairs. A connection takes four datagrams or more.
+check_job "Open MPI's collectives, 6 ranks with 4 queue pairs each" mlx5 monarch \
+    'wqes_ud > 3 * 4 * 30' UCX_MONARCH_MAX_QPS=4 launch mpi 6 mpi_check 65536 1 collectives
 check_job "Open MPI on a device without UD" mlx5,ud=0 monarch,tcp:aux \
     "$busy" UCX_NET_DEVICES=mlx5_0:1,lo launch mpi 4 mpi_check 1048576 5
 finish

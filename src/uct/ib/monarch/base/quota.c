@@ -440,6 +440,9 @@ static void uct_monarch_quota_end_stall(uct_monarch_iface_t *iface, double now)
            ((conn = uct_monarch_quota_first(quota, role,
                                             UCT_MONARCH_SEAT_LATE)) != NULL) &&
            (conn->seat.since <= long_ago)) {
+        uct_monarch_conn_log(
+                UCS_LOG_LEVEL_DIAG, conn,
+                "stays beyond UCX_MONARCH_MAX_QPS, since its initiator does not leave");
         uct_monarch_quota_move(conn, UCT_MONARCH_SEAT_LOST);
     }
 }
