@@ -52,7 +52,8 @@ check_both_ways() {
         check "$1: $leader with $follower" without_warnings \
             mixed "$leader" "$follower" "$2" "$3" "$granted && $one_sided && $4" \
             "${@:5}" --rounds 12 tag am rma atomics64
-        check "$1: $leader outlives $follower" \
+        # With the release a failure stays final, so the long time-out goes unused.
+        UCX_MONARCH_RESUME_TIMEOUT=100 check "$1: $leader outlives $follower" \
             mixed "$leader" "$follower" "$2" "$3" 'cqes_error > 0' \
             "${@:5}" --rounds 1 --error-limit 12 kill-busy
     done
