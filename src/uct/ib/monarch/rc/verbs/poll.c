@@ -44,21 +44,31 @@ static UCS_F_NOINLINE unsigned
 uct_monarch_verbs_take_sends(uct_monarch_verbs_iface_t *iface)
 {
     struct ibv_cq_ex *cq = iface->tx_cq;
-    unsigned count       = 0;
+    unsigned left        = iface->super.settings.tx_max_poll;
+    int has_next;
+    uint64_t id;
 
     do {
-        if (ucs_likely(cq->status == IBV_WC_SUCCESS)) {
-            uct_monarch_verbs_sent(&iface->super, cq->wr_id);
-        } else {
+        if (ucs_unlikely(cq->status != IBV_WC_SUCCESS)) {
             uct_monarch_verbs_send_failed(&iface->super, cq->wr_id, cq->status,
                                           ibv_wc_read_vendor_err(cq));
+            has_next = (--left > 0) && (ibv_next_poll(cq) == 0);
+            continue;
         }
-    } while ((++count < iface->super.settings.tx_max_poll) &&
-             (ibv_next_poll(cq) == 0));
+
+        /* A success says all that earlier ones of its queue pair do. */
+        do {
+            id       = cq->wr_id;
+            has_next = (--left > 0) && (ibv_next_poll(cq) == 0);
+        } while (has_next && (cq->status == IBV_WC_SUCCESS) &&
+                 !((cq->wr_id ^ id) >> UCT_MONARCH_VERBS_ID_QPN_SHIFT));
+
+        uct_monarch_verbs_sent(&iface->super, id);
+    } while (has_next);
 
     ibv_end_poll(cq);
     uct_monarch_rc_polled(&iface->super);
-    return count;
+    return iface->super.settings.tx_max_poll - left;
 }
 
 static UCS_F_NOINLINE unsigned
