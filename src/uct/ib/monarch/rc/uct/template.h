@@ -15,10 +15,11 @@
  *   uct_monarch_rc_wqe_units    its size in the send queue
  *   uct_monarch_rc_wqe_end      what `pi` will be after it
  *   uct_monarch_rc_wqe_post     advances `pi`, and rings or joins the batch;
- * for a request of buffers, returns their length uct_monarch_rc_wqe_add the
- * same, into a batch that it need not join uct_monarch_rc_batch_ring   hands
- * the batch to the NIC UCT_MONARCH_RC_WQE_SIGNAL   the flag that asks for a
- * completion UCT_MONARCH_RC_WQE_MIXES    whether buffers may follow inline data
+ *                               returns the length of a request's buffers
+ *   uct_monarch_rc_wqe_add      the same, into a batch that it need not join
+ *   uct_monarch_rc_batch_ring   hands the batch to the NIC
+ *   UCT_MONARCH_RC_WQE_SIGNAL   the flag that asks for a completion
+ *   UCT_MONARCH_RC_WQE_MIXES    whether buffers may follow inline data
  *   UCT_MONARCH_RC_NOW          whether the *_now functions are inlined
  *   UCT_MONARCH_RC_WQE_SMALL    inline bytes that are sure to take one unit
  *
