@@ -282,7 +282,7 @@ static void peer_report_flaps(const peer_t *peer)
     if (count > 0) {
         finding_add(
                 FINDING_WARNING, "link-flap",
-                "requests from %s to %s of %s have timed out, and resumed, %u times",
+                "requests from %s to %s of %s have timed out, and then resumed (flaps: %u)",
                 peer->local->name, peer->remote->name, peer->theirs.host,
                 count);
         finding_remedy(

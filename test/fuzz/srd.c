@@ -84,8 +84,11 @@ void __wrap_uct_monarch_control_send(uct_monarch_control_t *control,
                                      const uct_monarch_peer_t *to,
                                      const void *message, size_t length)
 {
-    REQUIRE(length == sizeof(last_sent));
-    memcpy(&last_sent, message, length);
+    memcpy(&last_sent, message, sizeof(last_sent));
+    REQUIRE((length == sizeof(last_sent)) ||
+            ((length == sizeof(uct_monarch_srd_long_ctl_t)) &&
+             ((last_sent.type == UCT_MONARCH_SRD_HELLO) ||
+              (last_sent.type == UCT_MONARCH_SRD_WELCOME))));
     REQUIRE(last_sent.target_cookie == to->cookie);
     next_ep_id += (last_sent.type == UCT_MONARCH_SRD_HELLO) &&
                   (last_sent.ep_id == next_ep_id);
@@ -193,15 +196,17 @@ static int may_answer(unsigned type, unsigned answer)
 
 static void deliver_ctl(fuzz_input_t *input)
 {
-    unsigned choice           = fuzz_byte(input);
-    uct_monarch_srd_ctl_t ctl = good_ctl(choice % 11, (choice / 11) % 4);
-    unsigned channels         = iface->num_channels;
-    unsigned promised         = iface->super.receiver.ledger.promised;
-    size_t sent               = sends;
-    size_t length             = sizeof(ctl);
-    void *message             = make_copy(input, &ctl, &length);
-    int is_valid =
-            (length == sizeof(ctl)) && (ctl.version == UCT_MONARCH_SRD_VERSION);
+    unsigned choice                  = fuzz_byte(input);
+    uct_monarch_srd_long_ctl_t whole = {
+            good_ctl(choice % 11, (choice / 11) % 4), {7, "peer"}};
+    unsigned channels = iface->num_channels;
+    unsigned promised = iface->super.receiver.ledger.promised;
+    size_t sent       = sends;
+    size_t length     = (choice >= 132) ? sizeof(whole) : sizeof(whole.super);
+    void *message     = make_copy(input, &whole, &length);
+    const uct_monarch_srd_ctl_t ctl = whole.super;
+    int is_valid = ((length == sizeof(ctl)) || (length == sizeof(whole))) &&
+                   (ctl.version == UCT_MONARCH_SRD_VERSION);
 
     uct_monarch_srd_handshake_ops.control.arrived(&iface->super, message,
                                                   length);

@@ -50,6 +50,8 @@ for transport in monarch_v ${have_mlx5:+monarch_x} ${have_efa:+monarch_e}; do
             [conns[] | [.state, .role, .credits]] == [range(2) | [\"READY\", \"active\", 0]],
             (conns[] | .outstanding > 0 and .unchanged_s > 0),
             conns[0].peer == .ifaces[1].address,
+            ([.ifaces[].connections[] | [.peer_pid, .peer_host]] | unique) ==
+                [[.pid, (.host | split(\".\")[0][:27])]],
             ([conns[].peer_qp] | sort) == ([.ifaces[1].connections[].qp] | sort)"
 done
 check "more connections than one answer holds" \
@@ -65,6 +67,11 @@ check "a connection that has resumed, and is interrupted again" \
     send set=fail_wqe=1 send set=outage=long fill spin hang -- shows 0 '
         conns[0] | .state == "INTERRUPTED" and .resumes == 1 and .outstanding > 0 and
             (.error | test("network is down"))'
+
+check "endpoints that take turns under a bound" \
+    hanging mlx5 UCX_MONARCH_MAX_QPS=4 uct_steps monarch "${mlx5[@]}" 8 send send fill hang -- \
+    shows 0 '(.ifaces[0] | .endpoints == 8 and .evictions >= 5),
+        any(conns[]; .evictions > 0), any(conns[]; .state == "WAITING")'
 
 failed=(mlx5 uct_steps monarch "${mlx5[@]}" 2 send 'set=fail_wqe=1,fail_status=rem_op' send fill hang)
 check "the last error" hanging "${failed[@]}" -- shows 0 '
@@ -99,6 +106,17 @@ if ((EUID == 0)); then
         hanging mlx5 uct_steps monarch "${mlx5[@]}" 1 send user=1001 hang -- only_owner_and_root
 else
     skip "only the owner and root are answered" "it takes root to be other users"
+fi
+
+# shellcheck disable=SC2016
+renamed=(unshare --uts sh -c 'printf "a\033[2J\"%%s\377-far-too-long-for-a-message.org" \
+    >/proc/sys/kernel/hostname && exec "$@"' -)
+if "${renamed[@]}" true 2>/dev/null; then
+    check "a peer's host name stays text" \
+        hanging mlx5 "${renamed[@]}" uct_steps monarch "${mlx5[@]}" 1 send hang -- shows 0 \
+        '.ifaces[].connections[].peer_host == "a??2J??s?-far-too-long-for-"'
+else
+    skip "a peer's host name stays text" "this user may not name a host of its own"
 fi
 
 leaves_nothing() {

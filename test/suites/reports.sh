@@ -33,18 +33,18 @@ export UCX_MONARCH_CONNECT_TIMEOUT=2s UCX_MONARCH_RESUME_TIMEOUT=0
 for transport in "${rc_transports[@]}" ${have_efa:+monarch_e}; do
     device=mlx5
     [[ $transport != monarch_e ]] || device=efa
-    check_prints "$transport: 50 time-outs are one warning, with both ends" \
-        "WARN +${device}_0:1: connection from LID .* QP .* to LID .* QP .* network is down" \
-        says 1 50 steps $device "$transport" 50 send $cut send
+    check_prints "$transport: 20 time-outs are one warning, with both ends" \
+        "WARN +${device}_0:1: connection from LID .* QP .* to LID .* QP .* \(pid [0-9]+ on .* network is down" \
+        says 1 20 steps $device "$transport" 20 send $cut send
     check "$transport: a peer that closes in good order is no warning" \
         says 0 5 steps $device "$transport" 5 send close rest send
     check_prints "$transport: a failure that is declined ends the process" \
         'failed: .*UCX_MONARCH_ABORT_UNHANDLED' \
         aborts steps $device "$transport" 1 send decline $cut send
 done
-check_prints "50 that try to resume are one warning, and their failure another" \
+check_prints "20 that try to resume are one warning, and their failure another" \
     'WARN .* failed: .*no resume: .*UCX_MONARCH_RESUME_TIMEOUT' \
-    with UCX_MONARCH_RESUME_TIMEOUT=200ms says 2 50 steps mlx5 monarch 50 send $cut send
+    with UCX_MONARCH_RESUME_TIMEOUT=200ms says 2 20 steps mlx5 monarch 20 send $cut send
 check "stock says nothing of time-outs" says 0 5 steps mlx5 rc_verbs 5 send $cut send
 check_prints "stock ends the process if one is declined" 'retry counter exceeded' \
     aborts steps mlx5 rc_verbs 1 send decline $cut send

@@ -54,6 +54,8 @@ libmonarch_la_SOURCES = \
 	base/inspect.h \
 	base/ledger.c \
 	base/ledger.h \
+	base/origin.c \
+	base/origin.h \
 	base/outbox.c \
 	base/outbox.h \
 	base/pending.c \

@@ -11,8 +11,10 @@
 #ifndef UCT_MONARCH_BASE_CONN_H_
 #define UCT_MONARCH_BASE_CONN_H_
 
+#include "base/origin.h"
 #include "base/pending.h"
 #include "base/sync.h"
+#include "ucx/log.h"
 
 typedef enum {
     UCT_MONARCH_CONN_IDLE,        /* has no queue, and nothing outstanding */
@@ -110,6 +112,9 @@ struct uct_monarch_conn {
         uint16_t attempts; /* since a request last got through */
         uint8_t is_announced;
     } resume;
+
+    /* The peer's. Written under the lock, before the connection is ready. */
+    uct_monarch_origin_t origin;
 
     /* Under the lock: since when inspect.c has found the same load */
     struct {
@@ -281,7 +286,8 @@ static inline double uct_monarch_conn_age(const uct_monarch_conn_t *conn)
 
 /* Each line has the connection's address, by which a reader can follow it. */
 #define uct_monarch_conn_log(_level, _conn, _format, ...) \
-    ucs_log(_level, "%s: conn %p: " _format, (_conn)->iface->port.name, \
-            (const void *)(_conn), ##__VA_ARGS__)
+    uct_monarch_log(_level, "%s: conn %p: " _format, \
+                    (_conn)->iface->port.name, (const void *)(_conn), \
+                    ##__VA_ARGS__)
 
 #endif

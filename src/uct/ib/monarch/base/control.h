@@ -11,7 +11,7 @@
 
 #include "base/types.h"
 
-#define UCT_MONARCH_CONTROL_MAX_MESSAGE 96
+#define UCT_MONARCH_CONTROL_MAX_MESSAGE 112
 
 /* The async thread calls these, without the lock. */
 typedef struct {

@@ -543,6 +543,10 @@ static void uct_monarch_handshake_accept(uct_monarch_iface_t *iface,
     }
 
     uct_monarch_iface_lock(iface);
+    if (result.conn != NULL) {
+        uct_monarch_origin_take(&result.conn->origin, &request->origin);
+    }
+
     if (ah != NULL) {
         uct_monarch_handshake_answer(iface, request, result, has_closing);
     }
@@ -651,6 +655,10 @@ static void uct_monarch_handshake_on_answer(uct_monarch_conn_t *conn,
 
     uct_monarch_handshake_rest(conn);
     conn->handshake.was_answered = 1;
+    if (msg->type == UCT_MONARCH_MSG_REPLY) {
+        uct_monarch_origin_take(&conn->origin, &msg->origin);
+    }
+
     if (msg->type == UCT_MONARCH_MSG_REJECT) {
         uct_monarch_conn_post_failure(
                 conn, &(uct_monarch_failure_t){.status = UCS_ERR_REJECTED,

@@ -45,6 +45,7 @@ typedef struct {
     const void *body;  /* the transport's, of a message that has arrived */
     unsigned reason;   /* the transport's, of a rejection that is sent */
     const char *cause; /* of a rejection that has arrived */
+    uct_monarch_origin_t origin; /* of a request or reply that has arrived */
 } uct_monarch_msg_t;
 
 /* What a target has to say to a request. */

@@ -112,6 +112,11 @@ uct_monarch_inspect_conn(uct_monarch_conn_t *conn, ucs_string_buffer_t *strb)
         uct_monarch_inspect_number(strb, "peer_qp", conn->peer_qpn);
     }
 
+    if (conn->origin.pid != 0) {
+        uct_monarch_inspect_text(strb, "peer_host", conn->origin.host);
+        uct_monarch_inspect_number(strb, "peer_pid", le32toh(conn->origin.pid));
+    }
+
     if (conn->ep != NULL) {
         uct_monarch_inspect_number(strb, "evictions", conn->evictions);
         uct_monarch_inspect_load(conn, strb);

@@ -28,12 +28,19 @@ static int uct_monarch_failure_errno(const uct_monarch_failure_t *failure)
     return (failure->operation == NULL) ? failure->code : 0;
 }
 
-static const char *uct_monarch_peer_place(const uct_monarch_iface_t *iface,
-                                          const uct_monarch_peer_t *peer)
+/* `origin` is NULL, or has no pid, unless the handshake has told it. */
+static void uct_monarch_describe_place(const uct_monarch_iface_t *iface,
+                                       const uct_monarch_peer_t *peer,
+                                       const uct_monarch_origin_t *origin,
+                                       ucs_string_buffer_t *strb)
 {
-    return uct_monarch_address_is_same_port(&iface->port.address, &peer->port) ?
-                   " on this host" :
-                   "";
+    if ((origin != NULL) && (origin->pid != 0)) {
+        ucs_string_buffer_appendf(strb, " (pid %u on %s)", le32toh(origin->pid),
+                                  origin->host);
+    } else if (uct_monarch_address_is_same_port(&iface->port.address,
+                                                &peer->port)) {
+        ucs_string_buffer_appendf(strb, " (on this host)");
+    }
 }
 
 static void uct_monarch_describe_failure(const uct_monarch_failure_t *failure,
@@ -83,8 +90,8 @@ void uct_monarch_conn_describe(const uct_monarch_conn_t *conn,
     if (conn->peer.port.flags != 0) {
         ucs_string_buffer_appendf(strb, " to ");
         uct_monarch_describe_end(&conn->peer.port, conn->peer_qpn, strb);
-        ucs_string_buffer_appendf(
-                strb, "%s", uct_monarch_peer_place(conn->iface, &conn->peer));
+        uct_monarch_describe_place(conn->iface, &conn->peer, &conn->origin,
+                                   strb);
     }
 
     ucs_string_buffer_appendf(strb, (conn->failure.status == UCS_OK) ?
@@ -235,6 +242,7 @@ void uct_monarch_conn_report(uct_monarch_conn_t *conn)
 
 static void uct_monarch_iface_report(uct_monarch_iface_t *iface,
                                      const uct_monarch_peer_t *peer,
+                                     const uct_monarch_origin_t *origin,
                                      const uct_monarch_failure_t *failure)
 {
     UCS_STRING_BUFFER_ONSTACK(text, UCT_MONARCH_REPORT_TEXT);
@@ -244,9 +252,10 @@ static void uct_monarch_iface_report(uct_monarch_iface_t *iface,
     ucs_string_buffer_appendf(&text, "%s: cannot make a connection",
                               iface->port.name);
     if (peer != NULL) {
-        ucs_string_buffer_appendf(&text, " with %s%s",
-                                  uct_monarch_address_str(&peer->port, address),
-                                  uct_monarch_peer_place(iface, peer));
+        ucs_string_buffer_appendf(
+                &text, " with %s",
+                uct_monarch_address_str(&peer->port, address));
+        uct_monarch_describe_place(iface, peer, origin, &text);
     }
 
     ucs_string_buffer_appendf(&text, ": ");
@@ -259,7 +268,7 @@ static void uct_monarch_iface_report(uct_monarch_iface_t *iface,
 void uct_monarch_iface_report_no_memory(uct_monarch_iface_t *iface)
 {
     uct_monarch_iface_report(
-            iface, NULL,
+            iface, NULL, NULL,
             &(uct_monarch_failure_t){.status = UCS_ERR_NO_MEMORY,
                                      .cause  = "out of memory"});
 }
@@ -277,7 +286,7 @@ void uct_monarch_iface_report_no_path(uct_monarch_iface_t *iface,
     const uct_monarch_failure_t failure = uct_monarch_failure_no_path(error);
 
     if (uct_monarch_errno_is_shortage(error)) {
-        uct_monarch_iface_report(iface, peer, &failure);
+        uct_monarch_iface_report(iface, peer, NULL, &failure);
     }
 }
 
@@ -285,6 +294,7 @@ void uct_monarch_conn_report_refusal(const uct_monarch_conn_t *conn)
 {
     uct_monarch_failure_t failure;
     uct_monarch_iface_t *iface;
+    uct_monarch_origin_t origin;
     uct_monarch_peer_t peer;
 
     if ((conn == NULL) || (uct_monarch_report_kind(&conn->failure) !=
@@ -295,8 +305,9 @@ void uct_monarch_conn_report_refusal(const uct_monarch_conn_t *conn)
     /* The owner may free it from now on. */
     iface   = conn->iface;
     peer    = conn->peer;
+    origin  = conn->origin;
     failure = conn->failure;
     uct_monarch_iface_unlock(iface);
-    uct_monarch_iface_report(iface, &peer, &failure);
+    uct_monarch_iface_report(iface, &peer, &origin, &failure);
     uct_monarch_iface_lock(iface);
 }

@@ -33,6 +33,15 @@ static int uct_monarch_srd_is_from_ep(const uct_monarch_srd_ctl_t *ctl)
     return ctl->type < UCT_MONARCH_SRD_WELCOME;
 }
 
+static int uct_monarch_srd_tells_origin(const uct_monarch_msg_t *msg,
+                                        const uct_monarch_conn_t *conn)
+{
+    return (msg->type == UCT_MONARCH_MSG_REQUEST) ?
+                   uct_monarch_srd_conn_ep(conn)->peer_resumes :
+                   ((msg->type == UCT_MONARCH_MSG_REPLY) &&
+                    (conn->origin.pid != 0));
+}
+
 static void uct_monarch_srd_handshake_send(uct_monarch_iface_t *base_iface,
                                            const uct_monarch_msg_t *msg,
                                            const uct_monarch_conn_t *conn)
@@ -78,8 +87,16 @@ static void uct_monarch_srd_handshake_send(uct_monarch_iface_t *base_iface,
 
     memcpy(ctl.source_gid, base_iface->port.address.gid,
            sizeof(ctl.source_gid));
-    uct_monarch_control_send(base_iface->control, &msg->peer, &ctl,
-                             sizeof(ctl));
+    if (uct_monarch_srd_tells_origin(msg, conn)) {
+        const uct_monarch_srd_long_ctl_t whole = {ctl,
+                                                  uct_monarch_origin_here()};
+
+        uct_monarch_control_send(base_iface->control, &msg->peer, &whole,
+                                 sizeof(whole));
+    } else {
+        uct_monarch_control_send(base_iface->control, &msg->peer, &ctl,
+                                 sizeof(ctl));
+    }
 }
 
 /* For an earlier owner of this queue pair's number, or for a broken iface. */
@@ -114,6 +131,15 @@ static int uct_monarch_srd_get_path(uct_monarch_iface_t *iface,
     return ah != NULL;
 }
 
+static int
+uct_monarch_srd_ctl_is_whole(const uct_monarch_srd_ctl_t *ctl, size_t length)
+{
+    return (length == sizeof(*ctl)) ||
+           ((length == sizeof(uct_monarch_srd_long_ctl_t)) &&
+            ((ctl->type == UCT_MONARCH_SRD_HELLO) ||
+             (ctl->type == UCT_MONARCH_SRD_WELCOME)));
+}
+
 static void uct_monarch_srd_handshake_arrived(uct_monarch_iface_t *base_iface,
                                               const void *data, size_t length)
 {
@@ -123,7 +149,8 @@ static void uct_monarch_srd_handshake_arrived(uct_monarch_iface_t *base_iface,
     uct_monarch_srd_body_t body;
     uct_monarch_msg_t msg;
 
-    if ((length != sizeof(*ctl)) || (ctl->version != UCT_MONARCH_SRD_VERSION) ||
+    if (!uct_monarch_srd_ctl_is_whole(ctl, length) ||
+        (ctl->version != UCT_MONARCH_SRD_VERSION) ||
         (ctl->type >= ucs_static_array_size(uct_monarch_srd_msg_types))) {
         return;
     }
@@ -140,6 +167,10 @@ static void uct_monarch_srd_handshake_arrived(uct_monarch_iface_t *base_iface,
                     (ctl->segment < iface->settings.seg_size) ?
                                  "the peer's UCX_MONARCH_SEG_SIZE is smaller, or it takes no more connections" :
                                  "the peer takes no more connections (see UCX_MONARCH_E_MAX_CHANNELS)"};
+    if (length > sizeof(*ctl)) {
+        msg.origin = ((const uct_monarch_srd_long_ctl_t *)data)->origin;
+    }
+
     if ((ctl->target_cookie != iface->cookie) ||
         uct_monarch_iface_is_broken(base_iface)) {
         uct_monarch_srd_decline(base_iface, &msg);
@@ -276,7 +307,7 @@ uct_monarch_srd_control_path(uct_monarch_iface_t *iface,
 const uct_monarch_handshake_ops_t uct_monarch_srd_handshake_ops = {
         .control      = {.num_sends    = 512,
                          .num_receives = 192,
-                         .slot_size    = sizeof(uct_monarch_srd_ctl_t),
+                         .slot_size    = sizeof(uct_monarch_srd_long_ctl_t),
                          .qkey         = UCT_MONARCH_SRD_CONTROL_QKEY,
                          .create_qp    = uct_monarch_srd_control_create,
                          .get_path     = uct_monarch_srd_control_path,

@@ -5,6 +5,7 @@
 #ifndef UCT_MONARCH_SRD_WIRE_H_
 #define UCT_MONARCH_SRD_WIRE_H_
 
+#include "base/origin.h"
 #include "base/types.h"
 
 /* Far from RC's versions, since `monarch` can be either. */
@@ -69,6 +70,12 @@ typedef struct {
     uint16_t qpn;
     uint16_t segment;
 } UCS_S_PACKED uct_monarch_srd_ctl_t;
+
+/* A hello or a welcome, unless the peer is of the first release. */
+typedef struct {
+    uct_monarch_srd_ctl_t super;
+    uct_monarch_origin_t origin;
+} UCS_S_PACKED uct_monarch_srd_long_ctl_t;
 
 /* Of a port's address, only the GID tells one EFA from another. */
 static inline uct_monarch_peer_t

@@ -32,19 +32,18 @@ static void uct_monarch_rc_send_message(uct_monarch_iface_t *iface,
                                         const uct_monarch_rc_conn_t *conn)
 {
     uct_monarch_rc_long_message_t whole = {*message};
+    size_t length                       = sizeof(*message);
 
     UCS_STATIC_ASSERT(sizeof(whole) <= UCT_MONARCH_CONTROL_MAX_MESSAGE);
     if ((message->type <= UCT_MONARCH_RC_REPLY) &&
         (uct_monarch_address_order(&peer->port) !=
          UCT_MONARCH_ORDER_UNSTATED)) {
         whole.options = conn->options;
+        whole.origin  = uct_monarch_origin_here();
+        length        = sizeof(whole);
     }
 
-    uct_monarch_control_send(iface->control, peer, &whole,
-                             (whole.options.is_adaptive ||
-                              whole.options.target || whole.options.ece) ?
-                                     sizeof(whole) :
-                                     sizeof(*message));
+    uct_monarch_control_send(iface->control, peer, &whole, length);
 }
 
 /* The first release knows none of these, but for a target's goodbye. */
@@ -207,20 +206,21 @@ static void uct_monarch_rc_handshake_arrived(uct_monarch_iface_t *iface,
 
     memcpy(&body.whole, data, ucs_min(length, sizeof(body.whole)));
     msg = (uct_monarch_msg_t){
-            .type  = types[message.type],
-            .role  = (message.type >= UCT_MONARCH_RC_GOODBYE) ?
-                             message.detail :
-                     ((message.type == UCT_MONARCH_RC_REQUEST) ||
+            .type   = types[message.type],
+            .role   = (message.type >= UCT_MONARCH_RC_GOODBYE) ?
+                              message.detail :
+                      ((message.type == UCT_MONARCH_RC_REQUEST) ||
                      (message.type == UCT_MONARCH_RC_DISCONNECT)) ?
-                             UCT_MONARCH_CONN_PASSIVE :
-                             UCT_MONARCH_CONN_ACTIVE,
-            .peer  = {.cookie = le64toh(message.source_cookie),
-                      .control_qpn =
-                              uct_monarch_rc_unpack_qpn(message.source_qpn),
-                      .port = message.source_port},
-            .id    = le64toh(message.id),
-            .body  = &body,
-            .cause = uct_monarch_rc_rejection(message.detail)};
+                              UCT_MONARCH_CONN_PASSIVE :
+                              UCT_MONARCH_CONN_ACTIVE,
+            .peer   = {.cookie = le64toh(message.source_cookie),
+                       .control_qpn =
+                               uct_monarch_rc_unpack_qpn(message.source_qpn),
+                       .port = message.source_port},
+            .id     = le64toh(message.id),
+            .body   = &body,
+            .origin = body.whole.origin,
+            .cause  = uct_monarch_rc_rejection(message.detail)};
     if ((msg.type == UCT_MONARCH_MSG_DISCONNECT) &&
         (msg.id & UCT_MONARCH_RC_ID_ECHO)) {
         msg.type = UCT_MONARCH_MSG_ALIVE;

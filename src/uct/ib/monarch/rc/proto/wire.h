@@ -8,6 +8,7 @@
 #ifndef UCT_MONARCH_RC_WIRE_H_
 #define UCT_MONARCH_RC_WIRE_H_
 
+#include "base/origin.h"
 #include "base/conn.h"
 
 #include <endian.h>
@@ -165,7 +166,7 @@ enum {
     UCT_MONARCH_RC_TARGET_RELAXED  = UCS_BIT(1)  /* it hands out such keys */
 };
 
-/* Follow a request or a reply, unless all are 0 or the peer knows none. */
+/* Follow a request or a reply, unless the peer is of the first release. */
 typedef struct {
     uint8_t is_adaptive; /* the initiator's queue pair places out of order */
     uint8_t target;      /* in a reply: the flags above */
@@ -176,6 +177,7 @@ typedef struct {
 typedef struct {
     uct_monarch_rc_message_t super;
     uct_monarch_rc_options_t options;
+    uct_monarch_origin_t origin;
 } UCS_S_PACKED uct_monarch_rc_long_message_t;
 
 /* Of a datagram of this type with options, if it can have any. */

@@ -304,7 +304,7 @@ static void uct_monarch_rc_tags_log(const uct_monarch_rc_iface_t *iface,
     if ((event->status == IBV_WC_SUCCESS) &&
         (is_expected || ((event->opcode == IBV_WC_TM_RECV) &&
                          !(event->flags & IBV_WC_TM_MATCH)))) {
-        ucs_trace_data(
+        uct_monarch_trace_data(
                 "%s: iface %p RX %s tag 0x%" PRIx64 " len %zu",
                 iface->super.port.name, (const void *)iface,
                 is_expected ? "expected" : "unexpected",
