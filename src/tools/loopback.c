@@ -6,7 +6,7 @@
 #include <endian.h>
 #include <sched.h>
 
-/* Seconds: longer than the plugin's own time-outs, which tell more. */
+/* Seconds: longer than the NIC retries, since its failure tells more. */
 #define LOOPBACK_TIME_LIMIT 20.0
 
 static ucs_status_t
