@@ -9,7 +9,7 @@ use_sanitizer thread tsan
 
 small=(ucp_check --max-size 100000 --rounds 4)
 for transport in "${rc_transports[@]}"; do
-    check_sanitized mlx5,devices=2 "$transport" 'connect.*:handshake.*:passive.*:events.*:bursts.*'
+    check_sanitized mlx5,devices=2 "$transport" 'connect.*:handshake.*:passive.*:events.*:bursts.*:eviction.by*:eviction.target*'
     check_job "$transport: threads share a worker" mlx5 "$transport" \
         'wqes_send > 100' "${small[@]}" threads wakeup
     check_job "$transport: threads, connected by tcp:aux" mlx5 "$transport,tcp:aux" \
