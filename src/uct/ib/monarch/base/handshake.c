@@ -694,7 +694,11 @@ static void uct_monarch_handshake_dispatch(uct_monarch_conn_t *conn,
         uct_monarch_handshake_on_resume(conn, msg);
     } else if (uct_monarch_conn_has_stopped(conn) ||
                (conn->failure.status != UCS_OK)) {
-        return;
+        /* A late copy of the request may have overtaken the disconnect. */
+        if ((msg->type == UCT_MONARCH_MSG_REPLY) &&
+            (conn->handshake.question == UCT_MONARCH_MSG_DISCONNECT)) {
+            uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_DISCONNECT);
+        }
     } else if (msg->type == UCT_MONARCH_MSG_REQUEST) {
         if (conn->state == UCT_MONARCH_CONN_WAITING) {
             uct_monarch_handshake_tell_busy(conn);
