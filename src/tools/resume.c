@@ -64,13 +64,22 @@ unsigned resume_count_unplanned(const trial_t *trial)
 static int resume_try_operation(trial_t *trial, const operation_t *operation,
                                 const char *name)
 {
+    unsigned i;
+
     while (strcmp(operation->name, name) != 0) {
         ++operation;
     }
 
-    return !operation_is_advertised(operation, &trial->loop->attr) ||
-           (operation_try_longest(trial, operation) &&
-            operation_try_longest(trial, operation));
+    /* Twice, as for an atomic: with the pause and without. */
+    for (i = 0;
+         (i < 2) && operation_is_advertised(operation, &trial->loop->attr);
+         ++i) {
+        if (!operation_try_longest(trial, operation)) {
+            return 0;
+        }
+    }
+
+    return 1;
 }
 
 static int resume_try_atomic(trial_t *trial, const char *name)

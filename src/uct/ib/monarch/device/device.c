@@ -200,7 +200,7 @@ uct_monarch_device_open_context(uct_monarch_device_t *device)
     ucs_status_t status = UCS_ERR_NO_DEVICE;
 
     while ((entry != NULL) && (*entry != NULL) &&
-           strcmp((*entry)->name, device->name)) {
+           (strcmp((*entry)->name, device->name) != 0)) {
         ++entry;
     }
 

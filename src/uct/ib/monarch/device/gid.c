@@ -2,7 +2,6 @@
 
 #include "device/gid.h"
 #include "device/error.h"
-#include "device/error.h"
 
 int uct_monarch_gid_is_global(const union ibv_gid *gid)
 {
