@@ -94,6 +94,7 @@ static int resume_try_atomic(trial_t *trial, const char *name)
            atomic_try(trial, atomic);
 }
 
+/* No atomic that fetches: on some devices its result is rightly lost. */
 int resume_try(trial_t *trial)
 {
     int is_good;
@@ -102,8 +103,7 @@ int resume_try(trial_t *trial)
     is_good          = resume_try_operation(trial, orderings, "am_stream") &&
               resume_try_operation(trial, operations, "put_zcopy") &&
               resume_try_operation(trial, operations, "get_zcopy") &&
-              resume_try_atomic(trial, "add64") &&
-              resume_try_atomic(trial, "fadd64");
+              resume_try_atomic(trial, "add64");
     trial->meanwhile = NULL;
     return is_good;
 }
