@@ -155,17 +155,18 @@ check "bad requests get no answer" \
 
 printf '%b\n' iface '"port a\033[2J\r"}\\\xff%s' '#bad"name 1' '#endpoints nan' \
     '"no_value' conn '?pending 1' >"$scratch/answer"
+fake=(python3 "$root/test/lib/fake_process.py" "$scratch/answer")
 stays_plain() {
     shows 0 '.ifaces == [{port: "a?[2J?\"}\\?%s", connections: [{pending: true}]}]' &&
         on host monarch_info --pid "$pid" >"$scratch/text" &&
         grep -F 'port: a?[2J?"}\?%s' "$scratch/text" && ! LC_ALL=C grep '[^ -~]' "$scratch/text"
 }
-check "text stays text" hanging host fake-process "$scratch/answer" -- stays_plain
+check "text stays text" hanging host "${fake[@]}" -- stays_plain
 
 is_not_believed() {
     local pid=$$
     shows 1 'finding == "no-answer", .ifaces == []'
 }
-check "an answer from another process" hanging host fake-process "$scratch/answer" $$ -- \
+check "an answer from another process" hanging host "${fake[@]}" $$ -- \
     is_not_believed
 finish

@@ -1,6 +1,5 @@
-#!/usr/bin/env python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""fake-process ANSWER [PID]: answers `monarch_info --pid` with the file ANSWER.
+"""fake_process.py ANSWER [PID]: answers `monarch_info --pid` with the file ANSWER.
 
 It prints "pid NUMBER" once it listens, under its own number or under PID.
 """
