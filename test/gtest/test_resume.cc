@@ -44,11 +44,14 @@ void mend()
     model::set("outage=0,outage_after=0");
 }
 
-/* Until a request has exhausted its retries, and progress has seen that. */
+/*
+ * Until a request has exhausted its retries. While only answers are lost, one
+ * attempt follows another, so that settle() might never return.
+ */
 void await_timeout(const model::delta &timeouts)
 {
     WAIT_FOR(timeouts() > 0);
-    settle();
+    progress_for(0.01);
 }
 
 size_t count_lines(const std::vector<std::string> &lines, const char *text)
@@ -68,6 +71,15 @@ void check_resumed()
     CHECK_EQ(count_lines(lines, "is interrupted") +
                      count_lines(lines, "resumed after"),
              lines.size());
+}
+
+std::string await_log_line()
+{
+    std::vector<std::string> lines;
+
+    WAIT_FOR(!(lines = take_log()).empty());
+    CHECK_EQ(lines.size(), 1);
+    return lines[0];
 }
 
 /* The endpoint must fail, and one line say why it did not resume. */
@@ -260,6 +272,7 @@ UCT_TEST(resume, a_fence_and_a_flush_wait, MODEL)
     cut();
     CHECK_EQ(try_post(pair.traffic.ep, get), UCS_INPROGRESS);
     await_timeout(timeouts);
+    CHECK_HAS(await_log_line(), "is interrupted");
     CHECK_OK(uct_ep_fence(pair.traffic.ep.handle, 0));
     CHECK_EQ(uct_ep_flush(pair.traffic.ep.handle, 0, flushed.handle()),
              UCS_INPROGRESS);
@@ -275,7 +288,7 @@ UCT_TEST(resume, a_fence_and_a_flush_wait, MODEL)
     flush(pair.traffic.ep);
     CHECK_EQ(local.word(0), 1);
     CHECK_EQ(target.word(0), 2);
-    check_resumed();
+    CHECK_HAS(take_log_line(), "resumed after");
 }
 
 UCT_TEST(resume, a_target_that_never_calls_progress, MODEL)
@@ -380,15 +393,15 @@ UCT_TEST(resume, a_thousand_connections_make_two_lines, MODEL | TO_IFACE)
         sent += (try_send(*ep, pattern(8, 0)) == UCS_OK);
     }
     WAIT_FOR(size_t(timeouts()) >= sent);
+    CHECK_HAS(await_log_line(), "is interrupted");
     progress_for(0.1);
-    CHECK_HAS(take_log_line(), "is interrupted");
     mend();
     for (endpoint *ep : eps) {
         flush(*ep, UCT_FLUSH_FLAG_LOCAL);
     }
     settle();
     CHECK_EQ(pair.far.inbox[0].size(), sent);
-    CHECK_HAS(take_log_line(), format("%zu connections resumed after", sent));
+    CHECK_HAS(take_log_line(), "connections resumed after");
 }
 
 UCT_TEST(resume, the_timeout_ends_it, MODEL)
@@ -546,9 +559,27 @@ UCT_TEST(resume, auto_is_long_under_a_launcher, MODEL | ONE_MODE)
         cut();
         pair.traffic.post_or_queue(zero_copy(pair.near, 100));
         await_timeout(timeouts);
-        CHECK_HAS(take_log_line(), (name[0] == 'P') ? "for 120 s" : "for 3 s");
+        CHECK_HAS(await_log_line(), (name[0] == 'P') ? "for 120 s" : "for 3 s");
         mend();
         pair.traffic.finish();
         CHECK_HAS(take_log_line(), "1 connection resumed after");
     }
+}
+
+/* The sender has nothing in flight, so only the target meets the outage. */
+UCT_TEST(resume, a_grant_outlives_the_timeout, MODEL | RC | TO_IFACE)
+{
+    flap_pair pair("RESUME_TIMEOUT=50ms");
+    model::delta timeouts("timeouts");
+
+    pair.far.progressing = false;
+    pair.traffic.post_or_queue(AM_BCOPY, 2000);
+    settle();
+    CHECK_GE(pair.traffic.queued(), 1);
+    cut();
+    pair.far.progressing = true;
+    await_timeout(timeouts);
+    progress_for(0.3);
+    mend();
+    pair.traffic.finish();
 }

@@ -26,7 +26,7 @@ set_loss() {
 check_job "a 5 s outage loses and repeats nothing" guest monarch \
     'completer_retry_err > 0 && retry_exceeded_err == 0' \
     "${pair[@]}" --cut "$(set_loss 100)" --mend "$(set_loss 0)" outage
-kill $!
+kill -KILL $! # which runs no trap, should it still be a copy of this shell
 
 check "a long outage" job guest monarch "$gave_up" \
     "${pair[@]}" --error-limit 12 --cut 'netem loss 100%' --mend netem broken

@@ -35,6 +35,7 @@ libmonarch_la_LIBADD = -luct -lucs -libverbs -ldl -lm
 libmonarch_la_SOURCES = \
 	base/alarm.c \
 	base/alarm.h \
+	base/answer.c \
 	base/conn.c \
 	base/conn.h \
 	base/control.c \
@@ -44,6 +45,8 @@ libmonarch_la_SOURCES = \
 	base/deadline.h \
 	base/drill.c \
 	base/drill.h \
+	base/directory.c \
+	base/directory.h \
 	base/ep.c \
 	base/ep.h \
 	base/handshake.c \
@@ -64,6 +67,7 @@ libmonarch_la_SOURCES = \
 	base/pool.h \
 	base/progress.c \
 	base/progress.h \
+	base/question.h \
 	base/quota.c \
 	base/quota.h \
 	base/receive.c \

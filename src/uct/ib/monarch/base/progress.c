@@ -290,11 +290,9 @@ static void uct_monarch_conn_serve(uct_monarch_conn_t *conn)
 
     uct_monarch_list_unlink(&conn->mailbox);
 
-    /* The async thread destroys the address handle that it may give up. */
     if (uct_monarch_conn_has_stopped(conn)) {
         uct_monarch_quota_stop(conn);
-        uct_monarch_iface_set_alarm(iface, uct_monarch_now() +
-                                                   UCT_MONARCH_AH_LIFETIME);
+
         uct_monarch_resume_end(conn);
     }
 
@@ -332,6 +330,10 @@ static void uct_monarch_conn_serve(uct_monarch_conn_t *conn)
     uct_monarch_iface_lock(iface);
     if (is_waiting) {
         uct_monarch_conn_look_again(conn);
+    } else if (!is_live) {
+        /* The async thread destroys the address handle that it has given up. */
+        uct_monarch_iface_set_alarm(iface, uct_monarch_now() +
+                                                   UCT_MONARCH_AH_LIFETIME);
     }
 }
 

@@ -174,6 +174,13 @@ void uct_monarch_srd_expect_grant(uct_monarch_srd_ep_t *ep)
     uct_monarch_srd_iface_t *iface = uct_monarch_srd_ep_iface(ep);
 
     uct_monarch_ledger_promise(&iface->super.receiver.ledger, &ep->promise, 1);
+
+    /* A send must not wait for a borrower, who may be in the kernel. */
+    if (uct_monarch_iface_is_borrowed(&iface->super)) {
+        uct_monarch_iface_attend(&iface->super);
+        return;
+    }
+
     uct_monarch_iface_enter(&iface->super);
     uct_monarch_srd_add_receives(iface);
     uct_monarch_iface_leave(&iface->super);
