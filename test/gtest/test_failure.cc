@@ -274,6 +274,18 @@ UCT_TEST(failure, invalidate_busy_or_idle, ALL)
     }
 }
 
+UCT_TEST(failure, only_an_empty_put_passes_before_the_handler, ALL)
+{
+    stream &traffic = open_fragile();
+
+    require(traffic.ep.owner, PUT_SHORT);
+    CHECK_OK(uct_ep_invalidate(traffic.ep.handle, nullptr));
+    CHECK_OK(uct_ep_put_short(traffic.ep.handle, nullptr, 0, 0, 0));
+    CHECK_STATUS(traffic.try_post(PUT_SHORT), UCS_ERR_NO_RESOURCE);
+    ucs_status_t status = traffic.ep.wait_error();
+    CHECK_STATUS(uct_ep_put_short(traffic.ep.handle, nullptr, 0, 0, 0), status);
+}
+
 UCT_TEST(failure, invalidate_before_first_use, ALL)
 {
     stream &traffic = open_stream();

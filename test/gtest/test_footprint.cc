@@ -168,7 +168,9 @@ UCT_TEST(footprint, connected_endpoint, MODEL | RC | TO_IFACE)
     eps.add(COUNT);
     eps.use(1);
     CHECK_EQ(model::rc_qps().size(), 4 * COUNT);
-    CHECK_LE(used(), COUNT * 40 * UCS_KBYTE);
+
+    /* monarch_v keeps its requests for a resume in a shadow ring of 12 KiB */
+    CHECK_LE(used(), COUNT * (current().is(RC_VERBS) ? 44 : 40) * UCS_KBYTE);
 }
 
 UCT_TEST(footprint, ten_thousand_endpoints, MODEL | RC | TO_IFACE)

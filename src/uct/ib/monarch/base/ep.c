@@ -91,6 +91,15 @@ ucs_status_t uct_monarch_ep_use(uct_monarch_ep_t *ep)
     return UCS_OK;
 }
 
+ucs_status_t
+uct_monarch_ep_put_nothing(const uct_monarch_ep_t *ep, ucs_status_t status)
+{
+    return ((status == UCS_ERR_NO_RESOURCE) && (ep->conn != NULL) &&
+            uct_monarch_conn_has_stopped(ep->conn)) ?
+                   UCS_OK :
+                   status;
+}
+
 void uct_monarch_ep_watch(uct_monarch_ep_t *ep)
 {
     if ((ep->conn != NULL) && !ep->conn->is_watched) {

@@ -45,4 +45,11 @@ uct_monarch_ep_invalidate(uct_ep_h ep, uct_monarch_invalidate_arg_t arg);
 ucs_status_t uct_monarch_ep_query(uct_ep_h ep, uct_ep_attr_t *attr);
 ucs_status_t uct_monarch_ep_get_device_ep(uct_ep_h ep, void *device_ep_p);
 
+/*
+ * What a put of no bytes returns, given what its gate has said. It has nothing
+ * to lose, so it need not wait to hear why its connection has stopped.
+ */
+ucs_status_t
+uct_monarch_ep_put_nothing(const uct_monarch_ep_t *ep, ucs_status_t status);
+
 #endif

@@ -334,10 +334,13 @@ static UCS_F_NOINLINE ucs_status_t uct_monarch_srd_put_short_slow(
     }
 
     status = uct_monarch_srd_enter(ep, 0);
-    return ((status != UCS_OK) || (length == 0)) ?
-                   status :
-                   uct_monarch_srd_put_copy(ep, buffer, length, remote_addr,
-                                            rkey);
+    if (length == 0) {
+        return uct_monarch_ep_put_nothing(&ep->super, status);
+    }
+
+    return (status != UCS_OK) ? status :
+                                uct_monarch_srd_put_copy(ep, buffer, length,
+                                                         remote_addr, rkey);
 }
 
 static ucs_status_t

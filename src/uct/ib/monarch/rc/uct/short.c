@@ -2,6 +2,7 @@
 
 #include "rc/uct/short.h"
 #include "base/copy.h"
+#include "base/ep.h"
 #include "rc/conn/gate.h"
 
 typedef struct {
@@ -56,10 +57,13 @@ uct_monarch_rc_put_short_slow(uct_ep_h ep, const void *buffer, unsigned length,
     }
 
     result = uct_monarch_rc_ep_admit(uct_monarch_rc_ep(ep), NULL);
-    return ((result != UCS_OK) || (length == 0)) ?
-                   (ucs_status_t)result :
-                   iface->super.untraced->ep_put_short(ep, buffer, length,
-                                                       remote_addr, rkey);
+    if (length == 0) {
+        return uct_monarch_ep_put_nothing(uct_monarch_ep(ep), result);
+    }
+
+    return (result != UCS_OK) ? (ucs_status_t)result :
+                                iface->super.untraced->ep_put_short(
+                                        ep, buffer, length, remote_addr, rkey);
 }
 
 ssize_t uct_monarch_rc_put_bcopy_slow(uct_ep_h ep, uct_pack_callback_t pack,
