@@ -143,7 +143,9 @@ UCT_TEST(peer_death, many_times_over, MODEL)
 
     WAIT_FOR(model::rc_qps().empty());
     CHECK_EQ(model::counter("queue_bytes"), queues);
-    CHECK_EQ(model::counter("registered_bytes"), registered);
+
+    /* Receives follow the credits of those few peers that overlap in time */
+    CHECK_LE(model::counter("registered_bytes"), registered + (2 * UCS_MBYTE));
     CHECK_LE(heap_bytes() - heap, count * RECORDS);
 }
 

@@ -211,11 +211,13 @@ UCT_TEST(resume, an_atomic_keeps_its_result, MODEL | RC)
     uint64_t results[8];
 
     cut("answers");
+    model::set_pace(model::pace::frozen);
     for (uint64_t &result : results) {
         operation add = atomic(UCT_ATOMIC_OP_ADD, target.remote(), 1, &result);
         add.comp      = &done;
         CHECK_EQ(try_post(pair.traffic.ep, add), UCS_INPROGRESS);
     }
+    model::set_pace(model::pace::free);
     await_timeout(timeouts);
     CHECK_EQ(target.word(0), 8);
     mend();
