@@ -298,9 +298,11 @@ void uct_monarch_handshake_give_up(uct_monarch_conn_t *conn,
     }
 }
 
+/* However short CONNECT_TIMEOUT is, a few lost datagrams must not be enough. */
 float uct_monarch_handshake_leave_patience(const uct_monarch_conn_t *conn)
 {
-    return (float)conn->iface->handshake->times.connect_timeout / 2;
+    return (float)fmax(conn->iface->handshake->times.connect_timeout / 2,
+                       2 * UCT_MONARCH_HANDSHAKE_DOUBT);
 }
 
 /*
