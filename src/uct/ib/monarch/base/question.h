@@ -34,7 +34,7 @@ void uct_monarch_handshake_on_gone(uct_monarch_conn_t *conn,
 void uct_monarch_handshake_give_up(uct_monarch_conn_t *conn,
                                    const uct_monarch_failure_t *failure);
 
-/* Half of the time, so that whoever waits for the seat can still have it. */
+/* Seconds for which a leave may go unanswered. */
 float uct_monarch_handshake_leave_patience(const uct_monarch_conn_t *conn);
 
 #endif
