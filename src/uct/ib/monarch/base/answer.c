@@ -122,7 +122,7 @@ static void uct_monarch_handshake_on_busy(uct_monarch_conn_t *conn,
     }
 
     conn->handshake.was_answered = 1;
-    conn->handshake.patience     = iface->handshake->times.connect_timeout;
+    conn->handshake.time_left    = iface->handshake->times.connect_timeout;
     if ((msg->type == UCT_MONARCH_MSG_EXHAUSTED) &&
         uct_monarch_address_is_same_port(&iface->port.address,
                                          &conn->peer.port)) {
@@ -142,7 +142,7 @@ static void uct_monarch_handshake_on_resumed(uct_monarch_conn_t *conn,
         return;
     }
 
-    conn->handshake.patience = uct_monarch_handshake_resume_patience(conn);
+    conn->handshake.time_left = uct_monarch_handshake_resume_time_left(conn);
     conn->iface->handshake->ops->keep_answer(conn, msg);
     uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_RESUME);
 }
@@ -245,8 +245,8 @@ static void uct_monarch_handshake_dispatch(uct_monarch_conn_t *conn,
         uct_monarch_quota_dismiss(conn);
     } else if (msg->type == UCT_MONARCH_MSG_LEAVING) {
         if (conn->handshake.question == UCT_MONARCH_MSG_LEAVE) {
-            conn->handshake.patience =
-                    uct_monarch_handshake_leave_patience(conn);
+            conn->handshake.time_left =
+                    uct_monarch_handshake_leave_time_left(conn);
         }
     } else if (msg->type == UCT_MONARCH_MSG_PROBE) {
         uct_monarch_handshake_tell(conn, UCT_MONARCH_MSG_ALIVE);
@@ -319,7 +319,7 @@ void uct_monarch_handshake_delivered(uct_monarch_iface_t *iface,
         if (delivery == UCT_MONARCH_DELIVERY_DONE) {
             /* A process that is stopped does not answer, but it is alive. */
             if (msg->type == UCT_MONARCH_MSG_PROBE) {
-                conn->handshake.patience =
+                conn->handshake.time_left =
                         iface->handshake->times.probe_timeout;
             }
         } else if ((conn->role != UCT_MONARCH_CONN_PASSIVE) &&

@@ -97,8 +97,8 @@ struct uct_monarch_conn {
     /* Under the lock, and written by handshake.c alone */
     struct {
         uint64_t id;
-        float interval; /* until the question is asked again */
-        float patience; /* seconds of asking that are left */
+        float interval;  /* until the question is asked again */
+        float time_left; /* seconds of asking that are left */
         uint8_t question;
         uint8_t was_answered;
         uint8_t is_resuming; /* its question keeps its deadline near */
@@ -161,7 +161,7 @@ struct uct_monarch_conn_ops {
 
     /* Whether a passive one can end or resume with no help from the user's
      * thread. */
-    int (*is_quiet)(const uct_monarch_conn_t *conn);
+    int (*can_borrow)(const uct_monarch_conn_t *conn);
 
     /* Opens or closes the one test that each operation makes. */
     void (*update_gate)(uct_monarch_conn_t *conn);

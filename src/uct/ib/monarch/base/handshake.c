@@ -71,11 +71,11 @@ void uct_monarch_handshake_decline(uct_monarch_iface_t *iface,
 
 static void uct_monarch_handshake_ask(uct_monarch_conn_t *conn,
                                       uct_monarch_msg_type_t question,
-                                      double interval, double patience)
+                                      double interval, double time_left)
 {
-    conn->handshake.question = question;
-    conn->handshake.interval = fmin(interval, patience / 4);
-    conn->handshake.patience = patience;
+    conn->handshake.question  = question;
+    conn->handshake.interval  = fmin(interval, time_left / 4);
+    conn->handshake.time_left = time_left;
     uct_monarch_conn_set_deadline(conn,
                                   uct_monarch_now() + conn->handshake.interval);
     uct_monarch_handshake_tell(conn, question);
@@ -187,7 +187,7 @@ uct_monarch_handshake_resume_interval(const uct_monarch_conn_t *conn,
                 conn->iface->resume.timeout / 4);
 }
 
-double uct_monarch_handshake_resume_patience(const uct_monarch_conn_t *conn)
+double uct_monarch_handshake_resume_time_left(const uct_monarch_conn_t *conn)
 {
     const uct_monarch_iface_t *iface = conn->iface;
 
@@ -203,7 +203,7 @@ void uct_monarch_handshake_resume(uct_monarch_conn_t *conn)
     uct_monarch_handshake_ask(conn, UCT_MONARCH_MSG_RESUME,
                               uct_monarch_handshake_resume_interval(
                                       conn, UCT_MONARCH_HANDSHAKE_RESUME_FIRST),
-                              uct_monarch_handshake_resume_patience(conn));
+                              uct_monarch_handshake_resume_time_left(conn));
 }
 
 void uct_monarch_handshake_resumed(uct_monarch_conn_t *conn)
@@ -299,15 +299,16 @@ void uct_monarch_handshake_give_up(uct_monarch_conn_t *conn,
 }
 
 /* However short CONNECT_TIMEOUT is, a few lost datagrams must not be enough. */
-float uct_monarch_handshake_leave_patience(const uct_monarch_conn_t *conn)
+float uct_monarch_handshake_leave_time_left(const uct_monarch_conn_t *conn)
 {
     return (float)fmax(conn->iface->handshake->times.connect_timeout / 2,
                        2 * UCT_MONARCH_HANDSHAKE_DOUBT);
 }
 
 /*
- * Patience is spent by asking, not by the clock. So the time for which this
- * process is suspended, or short of the processor, is not held against a peer.
+ * The time left is spent by asking, not by the clock. So the time for which
+ * this process is suspended, or short of the processor, is not held against a
+ * peer.
  */
 int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now)
 {
@@ -330,7 +331,7 @@ int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now)
                (conn->handshake.question != UCT_MONARCH_MSG_LEAVE)) {
         uct_monarch_handshake_ask(conn, UCT_MONARCH_MSG_LEAVE,
                                   iface->handshake->ops->first_repeat,
-                                  uct_monarch_handshake_leave_patience(conn));
+                                  uct_monarch_handshake_leave_time_left(conn));
         return 1;
     } else if (conn->handshake.question == UCT_MONARCH_MSG_NONE) {
         if (conn->role != UCT_MONARCH_CONN_PASSIVE) {
@@ -341,8 +342,8 @@ int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now)
         return 1;
     }
 
-    conn->handshake.patience -= *interval;
-    if (conn->handshake.patience <= 0) {
+    conn->handshake.time_left -= *interval;
+    if (conn->handshake.time_left <= 0) {
         uct_monarch_handshake_give_up(conn, &timeout);
         return 1;
     }
@@ -354,7 +355,7 @@ int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now)
                 conn, fmin(*interval, UCT_MONARCH_HANDSHAKE_RESUME_LAST));
     }
 
-    *interval = fminf(*interval, conn->handshake.patience);
+    *interval = fminf(*interval, conn->handshake.time_left);
     uct_monarch_conn_set_deadline(conn, now + *interval);
     if (!uct_monarch_control_is_congested(iface->control, &conn->peer)) {
         uct_monarch_handshake_tell(conn, conn->handshake.question);
@@ -362,8 +363,8 @@ int uct_monarch_handshake_expire(uct_monarch_conn_t *conn, double now)
 
     /* The queue pair can tell much sooner that its initiator has crashed. */
     if ((conn->handshake.question == UCT_MONARCH_MSG_LEAVE) &&
-        (conn->handshake.patience + UCT_MONARCH_HANDSHAKE_DOUBT <
-         uct_monarch_handshake_leave_patience(conn))) {
+        (conn->handshake.time_left + UCT_MONARCH_HANDSHAKE_DOUBT <
+         uct_monarch_handshake_leave_time_left(conn))) {
         uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_SILENCE);
     }
 

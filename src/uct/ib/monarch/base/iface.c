@@ -302,7 +302,7 @@ void uct_monarch_iface_close(uct_monarch_iface_t *iface,
     uct_monarch_iface_leave(iface);
 }
 
-unsigned uct_monarch_iface_afford(size_t size, double part, size_t max)
+unsigned uct_monarch_iface_max_bufs(size_t size, double part, size_t max)
 {
     /* Below this an iface cannot work, and had better fail as it opens. */
     const double least = 16;

@@ -67,7 +67,7 @@ void uct_monarch_iface_close(uct_monarch_iface_t *iface,
                              void (*destroy)(uct_monarch_iface_t *iface));
 
 /* How many buffers of a size fit into a part of the locked-memory limit. */
-unsigned uct_monarch_iface_afford(size_t size, double part, size_t max);
+unsigned uct_monarch_iface_max_bufs(size_t size, double part, size_t max);
 
 /* Makes each RMA and atomic operation answer UCS_ERR_UNSUPPORTED. */
 void uct_monarch_set_unsupported_ops(uct_iface_ops_t *ops);

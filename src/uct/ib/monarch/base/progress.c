@@ -368,7 +368,7 @@ uct_monarch_iface_next_due(const uct_monarch_iface_t *iface, double now)
 }
 
 /* With the lock: whether it is a passive one that progress has left lying. */
-static int uct_monarch_conn_is_neglected(const uct_monarch_conn_t *conn)
+static int uct_monarch_conn_needs_borrower(const uct_monarch_conn_t *conn)
 {
     return (conn->role == UCT_MONARCH_CONN_PASSIVE) && (conn->events != 0) &&
            (uct_monarch_conn_has_stopped(conn) ||
@@ -378,7 +378,7 @@ static int uct_monarch_conn_is_neglected(const uct_monarch_conn_t *conn)
 
 void uct_monarch_iface_expire(uct_monarch_iface_t *iface, double now)
 {
-    int has_tried = 0, is_owner = 0, is_neglected, is_asking;
+    int has_tried = 0, is_owner = 0, needs_borrower, is_asking;
     uct_monarch_conn_t *conn;
     unsigned count = 0;
 
@@ -387,7 +387,7 @@ void uct_monarch_iface_expire(uct_monarch_iface_t *iface, double now)
     uct_monarch_handshake_admit(iface);
     while ((count < UCT_MONARCH_CONN_BATCH) &&
            ((conn = uct_monarch_iface_next_due(iface, now)) != NULL)) {
-        if (uct_monarch_conn_is_neglected(conn) && !has_tried) {
+        if (uct_monarch_conn_needs_borrower(conn) && !has_tried) {
             uct_monarch_iface_unlock(iface);
             has_tried = 1;
             is_owner  = uct_monarch_iface_borrow(iface);
@@ -397,15 +397,15 @@ void uct_monarch_iface_expire(uct_monarch_iface_t *iface, double now)
 
         ++count;
         uct_monarch_conn_set_deadline(conn, INFINITY);
-        is_neglected = uct_monarch_conn_is_neglected(conn);
-        is_asking    = uct_monarch_handshake_expire(conn, now);
-        if (is_neglected && is_owner) {
-            if (iface->conn_ops->is_quiet(conn)) {
+        needs_borrower = uct_monarch_conn_needs_borrower(conn);
+        is_asking      = uct_monarch_handshake_expire(conn, now);
+        if (needs_borrower && is_owner) {
+            if (iface->conn_ops->can_borrow(conn)) {
                 uct_monarch_conn_serve(conn);
             }
         } else if (is_asking) {
             continue;
-        } else if (is_neglected) {
+        } else if (needs_borrower) {
             uct_monarch_conn_look_again(conn);
         } else {
             uct_monarch_conn_post(conn, UCT_MONARCH_CONN_EVENT_TIMER);

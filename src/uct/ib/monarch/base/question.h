@@ -25,7 +25,7 @@ void uct_monarch_handshake_rest(uct_monarch_conn_t *conn);
  * No user waits for a passive end to fail, but its initiator may be waiting for
  * a grant, with nothing in flight. So it tries for as long as it would probe.
  */
-double uct_monarch_handshake_resume_patience(const uct_monarch_conn_t *conn);
+double uct_monarch_handshake_resume_time_left(const uct_monarch_conn_t *conn);
 
 /* Its place is free at once, though its queues take a while to go. */
 void uct_monarch_handshake_on_gone(uct_monarch_conn_t *conn,
@@ -35,6 +35,6 @@ void uct_monarch_handshake_give_up(uct_monarch_conn_t *conn,
                                    const uct_monarch_failure_t *failure);
 
 /* Seconds for which a leave may go unanswered. */
-float uct_monarch_handshake_leave_patience(const uct_monarch_conn_t *conn);
+float uct_monarch_handshake_leave_time_left(const uct_monarch_conn_t *conn);
 
 #endif

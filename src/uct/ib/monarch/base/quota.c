@@ -315,7 +315,7 @@ void uct_monarch_quota_shed(uct_monarch_iface_t *iface)
 int uct_monarch_quota_refused(uct_monarch_conn_t *conn)
 {
     uct_monarch_quota_t *quota = &conn->iface->quota;
-    double now = uct_monarch_now(), patience = quota->params.patience;
+    double now = uct_monarch_now(), time_left = quota->params.time_left;
     uct_monarch_conn_t *oldest;
 
     if (conn->seat.place != UCT_MONARCH_SEAT_GIVEN) {
@@ -326,10 +326,10 @@ int uct_monarch_quota_refused(uct_monarch_conn_t *conn)
 
     if (uct_monarch_quota_all_seated(quota) ==
         uct_monarch_quota_total(quota, UCT_MONARCH_SEAT_GIVEN)) {
-        patience = fmin(patience, UCT_MONARCH_QUOTA_EMPTY_PATIENCE);
+        time_left = fmin(time_left, UCT_MONARCH_QUOTA_EMPTY_PATIENCE);
     }
 
-    if (now - quota->refused_since >= patience) {
+    if (now - quota->refused_since >= time_left) {
         return 0;
     }
 

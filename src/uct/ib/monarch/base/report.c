@@ -187,7 +187,7 @@ static ucs_log_level_t uct_monarch_report_note(uct_monarch_iface_t *iface,
 }
 
 /* Whether the peer may be silent because no packet has ever got through. */
-static int uct_monarch_conn_may_be_astray(const uct_monarch_conn_t *conn)
+static int uct_monarch_conn_may_be_unroutable(const uct_monarch_conn_t *conn)
 {
     return uct_monarch_port_is_roce(&conn->iface->port) &&
            ((conn->failure.status == UCS_ERR_ENDPOINT_TIMEOUT) ||
@@ -219,7 +219,7 @@ void uct_monarch_conn_report(uct_monarch_conn_t *conn)
 
     level = uct_monarch_report_note(iface, kind, &text);
     if ((level <= UCS_LOG_LEVEL_WARN) && (kind == UCT_MONARCH_REPORT_SILENCE) &&
-        uct_monarch_conn_may_be_astray(conn)) {
+        uct_monarch_conn_may_be_unroutable(conn)) {
         uct_monarch_rail_advise(&iface->port, &conn->peer.port, &text);
     }
 

@@ -29,9 +29,9 @@ typedef struct {
 
 typedef struct {
     unsigned max_qps;
-    int is_strict;   /* the bound also holds for those that cannot be evicted */
-    int can_evict;   /* any of its connections */
-    double patience; /* seconds for which the device may refuse */
+    int is_strict; /* the bound also holds for those that cannot be evicted */
+    int can_evict; /* any of its connections */
+    double time_left; /* seconds for which the device may refuse */
 } uct_monarch_quota_params_t;
 
 typedef struct {

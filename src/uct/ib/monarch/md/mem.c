@@ -89,9 +89,9 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
                              UCT_DMABUF_FD_INVALID);
     size_t offset = UCS_PARAM_VALUE(UCT_MD_MEM_REG_FIELD, params, dmabuf_offset,
                                     DMABUF_OFFSET, 0);
-    int is_quiet  = flags & UCT_MD_MEM_FLAG_HIDE_ERRORS;
-    int is_dmabuf = (fd != UCT_DMABUF_FD_INVALID);
-    uint64_t type = UCS_BIT(uct_monarch_reg_mem_type(params));
+    int can_borrow = flags & UCT_MD_MEM_FLAG_HIDE_ERRORS;
+    int is_dmabuf  = (fd != UCT_DMABUF_FD_INVALID);
+    uint64_t type  = UCS_BIT(uct_monarch_reg_mem_type(params));
     unsigned relaxed =
             uct_monarch_md_relaxed_access(md, uct_monarch_reg_mem_type(params));
     uint64_t host = UCS_BIT(UCS_MEMORY_TYPE_HOST);
@@ -100,8 +100,8 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
     int error;
 
     status = uct_monarch_mem_check(md, length, is_dmabuf,
-                                   is_quiet ? UCS_LOG_LEVEL_DEBUG :
-                                              UCS_LOG_LEVEL_ERROR);
+                                   can_borrow ? UCS_LOG_LEVEL_DEBUG :
+                                                UCS_LOG_LEVEL_ERROR);
     if (status != UCS_OK) {
         return status;
     }
@@ -146,8 +146,9 @@ ucs_status_t uct_monarch_mem_reg(uct_md_h tl_md, void *address, size_t length,
     }
 
     if (error != 0) {
-        status = is_quiet ? uct_monarch_errno_status(error) :
-                            uct_monarch_mem_failed(md, memh, is_dmabuf, error);
+        status = can_borrow ?
+                         uct_monarch_errno_status(error) :
+                         uct_monarch_mem_failed(md, memh, is_dmabuf, error);
         ucs_free(memh);
         return status;
     }

@@ -252,7 +252,7 @@ static void uct_monarch_srd_channel_grant(uct_monarch_srd_iface_t *iface,
 {
     uct_monarch_ledger_t *ledger   = &iface->super.receiver.ledger;
     uct_monarch_promise_t *promise = &channel->promise;
-    int is_quiet     = (promise->window == 1) && !promise->was_renewed;
+    int can_borrow   = (promise->window == 1) && !promise->was_renewed;
     unsigned credits = channel->limit - channel->delivered;
 
     if (uct_monarch_conn_has_stopped(&channel->conn)) {
@@ -272,7 +272,7 @@ static void uct_monarch_srd_channel_grant(uct_monarch_srd_iface_t *iface,
     /* A window that has shrunk takes effect once the old credits are spent. */
     channel->grant_at = channel->limit - promise->window +
                         uct_monarch_srd_grant_interval(promise->window);
-    uct_monarch_ledger_promise(ledger, promise, is_quiet ? 0 : credits);
+    uct_monarch_ledger_promise(ledger, promise, can_borrow ? 0 : credits);
     uct_monarch_srd_add_receives(iface);
 }
 

@@ -39,7 +39,7 @@ uct_monarch_srd_complete(uct_monarch_srd_iface_t *iface,
 {
     uct_monarch_srd_ep_t *ep = op->ep;
     int is_usual             = ucs_likely(code == UCT_MONARCH_EFA_OK) &&
-                   ucs_likely(!ep->is_waited);
+                   ucs_likely(!ep->has_waiters);
 
     if (is_usual && (op->kind == UCT_MONARCH_SRD_OP_PLAIN)) {
         uct_monarch_srd_retire(iface, ep, op);

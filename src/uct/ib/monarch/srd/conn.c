@@ -170,7 +170,7 @@ static void uct_monarch_srd_conn_destroy(uct_monarch_conn_t *conn)
     ucs_free(uct_monarch_srd_conn_ep(conn));
 }
 
-static int uct_monarch_srd_conn_is_quiet(const uct_monarch_conn_t *conn)
+static int uct_monarch_srd_conn_can_borrow(const uct_monarch_conn_t *conn)
 {
     const uct_monarch_srd_channel_t *channel =
             uct_monarch_srd_conn_channel(conn);
@@ -207,7 +207,7 @@ const uct_monarch_conn_ops_t uct_monarch_srd_conn_ops = {
         .complete    = uct_monarch_srd_conn_complete,
         .release     = uct_monarch_srd_conn_release,
         .destroy     = uct_monarch_srd_conn_destroy,
-        .is_quiet    = uct_monarch_srd_conn_is_quiet,
+        .can_borrow  = uct_monarch_srd_conn_can_borrow,
         .update_gate = uct_monarch_srd_conn_update_gate,
         .get_load    = uct_monarch_srd_conn_get_load,
         .verdict     = uct_monarch_srd_ep_verdict};

@@ -106,7 +106,7 @@ uct_monarch_srd_ep_flush(uct_ep_h tl_ep, unsigned flags, uct_completion_t *comp)
     flush->epoch     = ep->stamp.epoch++;
     flush->remaining = in_flight - ep->flushed_ops;
     ep->flushed_ops  = in_flight;
-    ep->is_waited    = 1;
+    ep->has_waiters  = 1;
     return UCS_INPROGRESS;
 }
 

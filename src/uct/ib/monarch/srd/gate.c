@@ -23,8 +23,8 @@ void uct_monarch_srd_ep_update_gate(uct_monarch_srd_ep_t *ep)
 
     ep->idle_available = is_closed ? -1 : (iface->settings.tx_max_wr - 1);
     ep->available      = ep->idle_available - in_flight;
-    ep->is_waited      = is_closed || uct_monarch_ep_has_pending(&ep->super) ||
-                    !uct_monarch_queue_is_empty(&ep->flushes);
+    ep->has_waiters    = is_closed || uct_monarch_ep_has_pending(&ep->super) ||
+                      !uct_monarch_queue_is_empty(&ep->flushes);
 }
 
 /*

@@ -112,10 +112,10 @@ static const uct_iface_internal_ops_t uct_monarch_srd_internal_ops = {
 
 static void uct_monarch_srd_iface_init_state(uct_monarch_srd_iface_t *iface)
 {
-    iface->super.costs     = &uct_monarch_srd_costs;
-    iface->cookie          = uct_monarch_random();
-    iface->last_channel    = uct_monarch_random();
-    iface->no_ep.is_waited = 1;
+    iface->super.costs       = &uct_monarch_srd_costs;
+    iface->cookie            = uct_monarch_random();
+    iface->last_channel      = uct_monarch_random();
+    iface->no_ep.has_waiters = 1;
 
     uct_monarch_queue_init(&iface->tx.batch);
     uct_monarch_queue_init(&iface->tx.deferred);
@@ -184,14 +184,14 @@ uct_monarch_srd_iface_add_buffers(uct_monarch_srd_iface_t *iface,
             .size      = UCT_MONARCH_CACHE_LINE + segment,
             .alignment = UCT_MONARCH_CACHE_LINE,
             .grow      = config->tx_bufs_grow,
-            .max       = uct_monarch_iface_afford(segment, 1.0 / 8,
-                                                  config->tx_max_bufs)};
+            .max       = uct_monarch_iface_max_bufs(segment, 1.0 / 8,
+                                                    config->tx_max_bufs)};
     uct_monarch_pool_params_t receives = {
             .name = "monarch receive buffers",
             .size = segment,
             .grow = config->rx_bufs_grow,
-            .max  = uct_monarch_iface_afford(segment, 3.0 / 8,
-                                             config->rx_max_bufs)};
+            .max  = uct_monarch_iface_max_bufs(segment, 3.0 / 8,
+                                               config->rx_max_bufs)};
     uct_monarch_srd_rx_t *rx = &iface->rx;
     ucs_status_t status;
 

@@ -41,8 +41,8 @@ typedef struct {
     uct_monarch_srd_path_t path;
     uint32_t immediate; /* of the next message, but for its id */
     uct_monarch_srd_stamp_t stamp;
-    uint8_t is_waited;  /* its completions have more to do */
-    int idle_available; /* `available` with nothing in flight */
+    uint8_t has_waiters; /* its completions have more to do */
+    int idle_available;  /* `available` with nothing in flight */
 
     uint32_t answer_limit; /* atomic: of the latest answer to the handshake */
     uint16_t channel;

@@ -40,7 +40,7 @@ int uct_monarch_rc_conn_drain(uct_monarch_conn_t *base_conn)
         base_conn->failure.is_harmless = 0;
     }
 
-    conn->is_waited = 1;
+    conn->has_waiters = 1;
     uct_monarch_rc_ctrl_post(conn, uct_monarch_rc_conn_is_unsignaled(conn) ?
                                            UCT_MONARCH_RC_CTRL_SIGNAL :
                                            0);
@@ -149,7 +149,7 @@ void uct_monarch_rc_conn_destroy(uct_monarch_conn_t *base_conn)
     ucs_free(conn);
 }
 
-int uct_monarch_rc_conn_is_quiet(const uct_monarch_conn_t *base_conn)
+int uct_monarch_rc_conn_can_borrow(const uct_monarch_conn_t *base_conn)
 {
     const uct_monarch_rc_conn_t *conn =
             (const uct_monarch_rc_conn_t *)base_conn;

@@ -19,7 +19,7 @@ int uct_monarch_rc_conn_drain(uct_monarch_conn_t *conn);
 void uct_monarch_rc_conn_complete(uct_monarch_conn_t *conn);
 int uct_monarch_rc_conn_release(uct_monarch_conn_t *conn);
 void uct_monarch_rc_conn_destroy(uct_monarch_conn_t *conn);
-int uct_monarch_rc_conn_is_quiet(const uct_monarch_conn_t *conn);
+int uct_monarch_rc_conn_can_borrow(const uct_monarch_conn_t *conn);
 
 /* Runs the callbacks of a stopped connection now, since its endpoint is going.
  */

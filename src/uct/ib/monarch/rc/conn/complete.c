@@ -74,7 +74,7 @@ void uct_monarch_rc_send_failed(uct_monarch_rc_conn_t *conn,
 
     conn->txq.has_error = 1;
     conn->txq.flushed   = error->end;
-    conn->is_waited     = 1;
+    conn->has_waiters   = 1;
 
     /* Unsignaled requests before the first error have succeeded. */
     if (uct_monarch_conn_is_interrupted(&conn->super)) {

@@ -135,7 +135,7 @@ uct_monarch_rc_retire(uct_monarch_rc_iface_t *iface,
 {
     uct_monarch_rc_free_units(iface, &conn->txq, end);
     uct_monarch_rc_end_ops(iface, conn, end, status);
-    if (ucs_unlikely(conn->is_waited)) {
+    if (ucs_unlikely(conn->has_waiters)) {
         uct_monarch_rc_conn_retired(conn);
     }
 }
@@ -147,7 +147,7 @@ uct_monarch_rc_ends_alone(const uct_monarch_rc_conn_t *conn,
 {
     return ucs_likely(op != NULL) && ucs_likely(op->end == end) &&
            ucs_likely(op->super.link.next == NULL) &&
-           ucs_likely(!conn->is_waited);
+           ucs_likely(!conn->has_waiters);
 }
 
 /* Then this takes the place of uct_monarch_rc_retire. `op` is the caller's. */

@@ -62,7 +62,7 @@ uct_monarch_rc_conn_serve(uct_monarch_conn_t *base_conn, unsigned events)
 
     if ((events & UCT_MONARCH_CONN_EVENT_READY) &&
         (base_conn->resume.count == 0)) {
-        uct_monarch_rc_credits_welcome(conn);
+        uct_monarch_rc_credits_on_ready(conn);
     }
 
     /* A peer that has closed its iface has not failed. */
@@ -119,7 +119,7 @@ const uct_monarch_conn_ops_t uct_monarch_rc_conn_ops = {
         .complete    = uct_monarch_rc_conn_complete,
         .release     = uct_monarch_rc_conn_release,
         .destroy     = uct_monarch_rc_conn_free,
-        .is_quiet    = uct_monarch_rc_conn_is_quiet,
+        .can_borrow  = uct_monarch_rc_conn_can_borrow,
         .update_gate = uct_monarch_rc_update_gate,
         .get_load    = uct_monarch_rc_conn_get_load,
         .verdict     = uct_monarch_rc_ep_verdict};

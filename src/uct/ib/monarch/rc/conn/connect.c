@@ -161,7 +161,7 @@ static int uct_monarch_rc_conn_connect_qps(uct_monarch_rc_conn_t *conn,
     if (error == 0) {
         uct_monarch_port_tie(&conn->super.iface->port, conn->txq.qp->verbs,
                              conn->path_index);
-        uct_monarch_rc_options_settle(conn);
+        uct_monarch_rc_options_on_rts(conn);
     }
 
     return error;

@@ -195,7 +195,7 @@ int uct_monarch_rc_credits_restore(uct_monarch_rc_conn_t *conn,
     return conn->txq.qp->receives >= receives;
 }
 
-void uct_monarch_rc_credits_welcome(uct_monarch_rc_conn_t *conn)
+void uct_monarch_rc_credits_on_ready(uct_monarch_rc_conn_t *conn)
 {
     uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
     int is_flooded                = conn->fc.is_unlimited &&

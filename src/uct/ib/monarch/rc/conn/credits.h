@@ -22,7 +22,7 @@ void uct_monarch_rc_credits_close(uct_monarch_rc_conn_t *conn);
 int uct_monarch_rc_credits_init(uct_monarch_rc_conn_t *conn, unsigned offered);
 
 /* Posts receives for a connection that has become ready. */
-void uct_monarch_rc_credits_welcome(uct_monarch_rc_conn_t *conn);
+void uct_monarch_rc_credits_on_ready(uct_monarch_rc_conn_t *conn);
 
 /* Acts on a word that is more than an id. Returns whether to deliver it. */
 int uct_monarch_rc_credits_receive(uct_monarch_rc_iface_t *iface, uint32_t qpn,

@@ -36,7 +36,7 @@ void uct_monarch_rc_set_quota(uct_monarch_rc_iface_t *iface)
             .is_strict = !is_auto,
             .can_evict =
                     (iface->super.handshake != NULL) && (iface->tags == NULL),
-            .patience = iface->settings.connect_timeout};
+            .time_left = iface->settings.connect_timeout};
 }
 
 /* Returns NULL if it can be evicted, and else what to say at the bound. */

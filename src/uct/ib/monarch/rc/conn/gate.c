@@ -26,8 +26,8 @@ void uct_monarch_rc_update_gate(uct_monarch_conn_t *base_conn)
         conn->list_units = 0;
     }
 
-    conn->is_waited = uct_monarch_ep_has_pending(&ep->super) ||
-                      (base_conn->state > UCT_MONARCH_CONN_READY);
+    conn->has_waiters = uct_monarch_ep_has_pending(&ep->super) ||
+                        (base_conn->state > UCT_MONARCH_CONN_READY);
     if (uct_monarch_rc_conn_is_held(conn) || (conn->list_units > 0) ||
         conn->is_stranger || uct_monarch_pending_blocks(&ep->super)) {
         ep->tx = &uct_monarch_rc_conn_closed;

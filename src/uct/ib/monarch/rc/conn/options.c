@@ -161,7 +161,7 @@ static void uct_monarch_rc_options_finish_reply(uct_monarch_rc_conn_t *conn)
     }
 }
 
-void uct_monarch_rc_options_settle(uct_monarch_rc_conn_t *conn)
+void uct_monarch_rc_options_on_rts(uct_monarch_rc_conn_t *conn)
 {
     const uct_monarch_rc_iface_t *iface = uct_monarch_rc_conn_iface(conn);
     int is_able       = iface->super.port.device->features.may_reorder;

@@ -24,7 +24,7 @@ void uct_monarch_rc_options_take_reply(uct_monarch_rc_conn_t *conn,
 struct ibv_ece uct_monarch_rc_options_ece(const uct_monarch_rc_conn_t *conn);
 
 /* Notes what has come of them, once its queue pair is in RTS. */
-void uct_monarch_rc_options_settle(uct_monarch_rc_conn_t *conn);
+void uct_monarch_rc_options_on_rts(uct_monarch_rc_conn_t *conn);
 
 /*
  * Whether a NIC may take the connection's packets out of order, as agreed or as

@@ -92,7 +92,7 @@ static void uct_monarch_rc_resume_stop(uct_monarch_rc_conn_t *conn)
 
     conn->replay.receives   = conn->txq.qp->receives;
     conn->replay.stopped_at = uct_monarch_now();
-    conn->is_waited         = 1;
+    conn->has_waiters       = 1;
     uct_monarch_rc_qp_stop(conn->txq.qp);
 }
 

@@ -89,7 +89,7 @@ struct uct_monarch_rc_conn {
     uct_monarch_rc_fc_t fc;
     uint8_t is_dirty;     /* has written since the last remote flush */
     uint8_t is_reader;    /* is in the iface's list of readers */
-    uint8_t is_waited;    /* pending requests, or its end, await a completion */
+    uint8_t has_waiters;  /* pending requests, or its end, await a completion */
     ucs_queue_head_t ops; /* that are posted, oldest first */
     uct_monarch_rc_txq_t txq; /* last, since a path extends it */
 };

@@ -102,8 +102,8 @@ static unsigned
 uct_monarch_rc_iface_max_receive_buffers(const uct_monarch_rc_iface_t *iface,
                                          const uct_monarch_rc_config_t *config)
 {
-    return uct_monarch_iface_afford(uct_monarch_rc_iface_receive_size(iface),
-                                    3.0 / 8, config->super.rx_max_bufs);
+    return uct_monarch_iface_max_bufs(uct_monarch_rc_iface_receive_size(iface),
+                                      3.0 / 8, config->super.rx_max_bufs);
 }
 
 ucs_status_t uct_monarch_rc_iface_init(uct_monarch_rc_iface_t *iface,
@@ -284,8 +284,8 @@ uct_monarch_rc_iface_add_pools(uct_monarch_rc_iface_t *iface,
             .size      = head + iface->settings.seg_size,
             .alignment = UCT_MONARCH_CACHE_LINE,
             .grow      = config->super.tx_bufs_grow,
-            .max = uct_monarch_iface_afford(iface->settings.seg_size, 1.0 / 8,
-                                            config->super.tx_max_bufs)};
+            .max = uct_monarch_iface_max_bufs(iface->settings.seg_size, 1.0 / 8,
+                                              config->super.tx_max_bufs)};
     uct_monarch_pool_params_t messages = {
             .name = "monarch receive buffers",
             .size = uct_monarch_rc_iface_receive_size(iface),
