@@ -15,6 +15,9 @@ PATH=$root/test/lib/bin:$PATH
 # Seconds after which `on` and `bounded` give a command up as hung.
 case_limit=120
 
+# A regex of the cases that run only with MONARCH_LONG=1.
+long_cases='^$'
+
 # A directory for the suite's files, and the output of its latest check.
 scratch=$(mktemp -d)
 output=$scratch/output
@@ -80,7 +83,7 @@ on() {
 
 # selected NAME: MONARCH_CASES, if set, is a regex of the cases to run.
 selected() {
-    [[ $1 =~ ${MONARCH_CASES-} ]]
+    [[ $1 =~ ${MONARCH_CASES-} ]] && [[ -n ${MONARCH_LONG-} || ! $1 =~ $long_cases ]]
 }
 
 capture() {

@@ -8,7 +8,13 @@ enter_guest rxe,devices=2
 
 export MONARCH_GTEST_SCALE=0.1 MONARCH_GTEST_TIMEOUT=60
 
-MONARCH_GTEST_MODES=iface check_uct rxe monarch_v '*'
+# What depends least on the device runs here only with MONARCH_LONG=1.
+filter='*'
+if [[ -z ${MONARCH_LONG-} ]]; then
+    filter='atomics.*:chaos.*:connect.*:credits.*:events.*:eviction.*:failure.*:fence.*'
+    filter+=':flush.*:keys.*:memory.*:messages.*:operations.*:random.*:split_reads.*'
+fi
+MONARCH_GTEST_MODES=iface check_uct rxe monarch_v "$filter"
 
 # The modes differ in how a connection starts and ends, and in its credits.
 MONARCH_GTEST_MODES=ep check_uct rxe monarch_v \

@@ -9,6 +9,7 @@ enter_guest rxe,devices=2
 pair=(UCX_NET_DEVICES=rxe0:1 ucp_check --follower UCX_NET_DEVICES=rxe1:1
     --max-size 100000 --rounds 1)
 gave_up='retry_exceeded_err > 0'
+long_cases='an idle peer|a long outage|total loss|UCP outlives a link|MPI outlives the loss'
 
 check "a busy peer is killed" job guest monarch "$gave_up" \
     "${pair[@]}" --error-limit 12 kill-busy
@@ -40,10 +41,10 @@ patient=(UCX_MONARCH_RESUME_TIMEOUT=120)
 [[ -n ${MONARCH_LONG-} ]] || seconds=3 patient+=(UCX_MONARCH_TIMEOUT=100ms)
 case_limit=120
 
-# check_ucp_flap NAME CUT MEND
+# check_ucp_flap NAME CONDITION CUT MEND
 check_ucp_flap() {
-    check "UCP outlives $1" resumes job guest monarch "$gave_up" "${patient[@]}" \
-        "${pair[@]}" --outage "$seconds" --cut "$2" --mend "$3" outage
+    check "UCP outlives $1" resumes job guest monarch "$2" "${patient[@]}" \
+        "${pair[@]}" --outage "$seconds" --cut "$3" --mend "$4" outage
 }
 
 check_mpi_flap() {
@@ -51,22 +52,21 @@ check_mpi_flap() {
         skip "Open MPI outlives $1" "configured without Open MPI"
         return
     fi
-    check "Open MPI outlives $1" resumes job guest monarch "$gave_up" "${patient[@]:1}" \
+    check "Open MPI outlives $1" resumes job guest monarch "$2" "${patient[@]:1}" \
         RANK_DEVICES='rxe0:1 rxe1:1' launch mpi 2 mpi_flap 8 \
-        "$2; (sleep $seconds; $3) >/dev/null 2>&1 &"
+        "$3; (sleep $seconds; $4) >/dev/null 2>&1 &"
 }
 
-check_ucp_flap "the loss of acknowledgements" 'lose-acks on' 'lose-acks off'
-check_mpi_flap "a link that goes down" 'ip link set net0 down' "$link_up"
-if [[ -n ${MONARCH_LONG-} ]]; then
-    check_ucp_flap "total loss" 'netem loss 100%' netem
-    check_ucp_flap "a link that goes down" 'ip link set net0 down' "$link_up"
-    check_mpi_flap "total loss" 'netem loss 100%' netem
-    check_mpi_flap "the loss of acknowledgements" 'lose-acks on' 'lose-acks off'
-fi
+for program in ucp mpi; do
+    "check_${program}_flap" "total loss" "$gave_up" 'netem loss 100%' netem
+    "check_${program}_flap" "the loss of acknowledgements" "$gave_up" \
+        'lose-acks on' 'lose-acks off'
+    "check_${program}_flap" "a link that goes down" 'link_downed > 0' \
+        'ip link set net0 down' "$link_up"
+done
 
 # An address of another subnet takes the entry that ours had.
-check_ucp_flap "a GID that moves to another index" \
+check_ucp_flap "a GID that moves to another index" 'link_downed > 0' \
     'ip link set net0 down; ip address flush dev net0' \
     "$link_up
      ip address add 198.51.100.1/24 dev net0; sleep 0.5

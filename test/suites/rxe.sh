@@ -6,6 +6,8 @@
 . "$(dirname "$0")/../lib/jobs.sh"
 enter_guest rxe,devices=2
 
+# An emulated guest takes ten seconds to start a job.
+long_cases='-t (am_lat|put_|get|fadd|cswap|tag_lat|ucp_[gap])|1% loss: ucx|reordering: Open|8192: Open|by tcp|4 ranks'
 case_limit=120
 crossed='sent_pkts@0 > 100 && sent_pkts@1 > 100'
 pair=(UCX_NET_DEVICES=rxe0:1 ucp_check --follower UCX_NET_DEVICES=rxe1:1 --rounds 2)

@@ -111,8 +111,13 @@ static void put_port(unsigned device, const char *directory)
     union ibv_gid gid;
 
     /* As NVIDIA's own driver has it: empty unless an administrator sets it. */
-    put(directory, "tc/1/traffic_class",
-        config->tclass ? "Global tclass=%lu" : "", config->tclass);
+    if (config->tclass != 0) {
+        put(directory, "tc/1/traffic_class", "Global tclass=%lu",
+            config->tclass);
+    } else {
+        put(directory, "tc/1/traffic_class", "%s", "");
+    }
+
     for (unsigned i = 0; i < MAX_LIST_LENGTH; ++i) {
         gid_kind_t kind = port_gid(device, i, &gid);
 

@@ -318,9 +318,8 @@ static double uct_monarch_control_work(uct_monarch_control_t *control)
     if (control->state != UCT_MONARCH_CONTROL_RUNNING) {
         if (control->ops->restart_qp == NULL) {
             uct_monarch_iface_break(control->iface);
-        }
-
-        if (uct_monarch_iface_is_broken(control->iface)) {
+            return INFINITY;
+        } else if (uct_monarch_iface_is_broken(control->iface)) {
             return INFINITY;
         }
 
