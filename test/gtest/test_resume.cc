@@ -305,7 +305,8 @@ UCT_TEST(resume, a_target_that_never_calls_progress, MODEL)
     traffic.finish();
 
     /* The async thread also stands in for a passive end that has to stop */
-    for (bool stops : {false, current().is(RC | TO_IFACE)}) {
+    for (bool stops :
+         {false, current().is(RC | TO_IFACE) && !model::srqs().empty()}) {
         model::delta timeouts("timeouts");
 
         cut("all", 2);

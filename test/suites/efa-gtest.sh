@@ -9,8 +9,9 @@ require "${have_mlx5:+$have_efa}" "the model needs libmlx5 and libefa"
 check_uct efa,devices=2 monarch_e '-*many_times_over*'
 
 export MONARCH_GTEST_SCALE=0.2
-check_uct efa,devices=2,rdma=read,reorder=2 monarch '-efa.*:wrap.counters*'
-check_uct efa,devices=2,rdma=none,reorder=3 monarch_e '-efa.*:*many_times_over*'
+check_uct efa,devices=2,rdma=read,reorder=2 monarch '-efa.*:wrap.counters*:survival.*'
+check_uct efa,devices=2,rdma=none,reorder=3 monarch_e \
+    '-efa.*:*many_times_over*:survival.*:resume.*'
 
 # The first generation goes through libefa.
 check_uct efa,devices=2,generation=0,reorder=4 monarch_e \

@@ -10,12 +10,17 @@ export MONARCH_GTEST_SCALE=0.2
 slow='*many_times_over*:wrap.counters*'
 # These need a ConnectX, for which also the limit on a connection's memory is set.
 connectx='indirect.*:paging.*:tags.*:footprint.connected_endpoint*'
-connectx+=':bond.*:path.bandwidth*:order.*:relaxed.*:adaptive.*'
+connectx+=':bond.*:path.bandwidth*:order.*:relaxed.*:adaptive.*:resume.a_nic_that_reorders*'
 
-for options in srq=0 inline=0,sge=1 inline=96,wr_api=0,atomics=0 \
-    inline=101,ud=0,link=roce; do
+check_uct mlx5,devices=2,vendor=other,srq=0 monarch_v "-$slow:$connectx"
+
+# What waits for timers is the same on the others.
+slow+=':resume.*:eviction.*:survival.*:chaos.flaps_and*'
+for options in inline=0,sge=1 inline=96,wr_api=0,atomics=0; do
     check_uct "mlx5,devices=2,vendor=other,$options" monarch_v "-$slow:$connectx"
 done
+check_uct mlx5,devices=2,vendor=other,inline=101,ud=0,link=roce monarch_v \
+    "-$slow:$connectx:chaos.flaps*"
 
 data='boundaries.*:operations.*:wrap.send_ring*:fence.*:random.*'
 check_uct mlx5,bf=0,atomics=0,link=roce monarch_x "$data:connect.*:chaos.*"

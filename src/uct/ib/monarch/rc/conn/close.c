@@ -154,6 +154,12 @@ int uct_monarch_rc_conn_can_borrow(const uct_monarch_conn_t *base_conn)
     const uct_monarch_rc_conn_t *conn =
             (const uct_monarch_rc_conn_t *)base_conn;
 
+    /* Only progress takes back the receives of a queue pair's own queue. */
+    if (uct_monarch_conn_must_resume(base_conn) &&
+        (base_conn->failure.status == UCS_OK) && (conn->txq.qp->receives > 0)) {
+        return 0;
+    }
+
     return (uct_monarch_rc_txq_used(&conn->txq) == 0) &&
            ucs_list_is_empty(&conn->blocked);
 }

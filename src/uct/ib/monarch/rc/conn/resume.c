@@ -3,13 +3,19 @@
 #include "rc/conn/resume.h"
 #include "base/handshake.h"
 #include "base/resume.h"
-#include "rc/conn/close.h"
+
 #include "rc/conn/connect.h"
 #include "rc/conn/credits.h"
 #include "rc/conn/ctrl.h"
 #include "rc/conn/journal.h"
 #include "rc/conn/options.h"
 #include "rc/queue/batch.h"
+
+/*
+ * Timer events, up to a second apart, for which a stopped queue pair may take
+ * to drain. The clock would count the time for which the user computes.
+ */
+#define UCT_MONARCH_RC_DRAIN_LOOKS 20
 
 /* Seconds that a device which does not tell gets to finish its last packet. */
 #define UCT_MONARCH_RC_SETTLE_TIME 0.015
@@ -92,6 +98,7 @@ static void uct_monarch_rc_resume_stop(uct_monarch_rc_conn_t *conn)
 
     conn->replay.receives   = conn->txq.qp->receives;
     conn->replay.stopped_at = uct_monarch_now();
+    conn->replay.looks      = 0;
     conn->has_waiters       = 1;
     uct_monarch_rc_qp_stop(conn->txq.qp);
 }
@@ -103,7 +110,7 @@ static int uct_monarch_rc_resume_is_drained(uct_monarch_rc_conn_t *conn)
     double age = uct_monarch_now() - conn->replay.stopped_at;
     const uct_monarch_rc_txq_t *txq = &conn->txq;
 
-    if (age >= UCT_MONARCH_RC_DRAIN_TIMEOUT) {
+    if (conn->replay.looks > UCT_MONARCH_RC_DRAIN_LOOKS) {
         return uct_monarch_rc_resume_give_up(
                 conn, "the device has not stopped the queue pair");
     } else if (!uct_monarch_rc_txq_is_flushed(txq)) {
@@ -268,6 +275,7 @@ int uct_monarch_rc_conn_resume(uct_monarch_conn_t *base_conn, unsigned events)
     }
 
     if (known.phase == UCT_MONARCH_RC_DRAINING) {
+        conn->replay.looks += !!(events & UCT_MONARCH_CONN_EVENT_TIMER);
         if (!uct_monarch_rc_resume_is_drained(conn) ||
             !uct_monarch_rc_resume_read_cut(conn)) {
             return 0;

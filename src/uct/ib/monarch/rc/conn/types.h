@@ -63,6 +63,7 @@ struct uct_monarch_rc_conn {
         double stopped_at;
         uint32_t psn;      /* where the last one began */
         unsigned receives; /* that its own queue had */
+        unsigned looks;    /* since it stopped */
     } replay;
 
     /* Each is in the iface's list of that name, or linked to itself. */
