@@ -320,36 +320,62 @@ UCT_TEST(handshake, goes_on_after_arp_has_failed, MODEL | HANDSHAKE)
     traffic.finish();
 }
 
-/* As on a host with several NICs, at the start of a large job */
-UCT_TEST(handshake, storm_leaves_other_ifaces_their_turn, MODEL | HANDSHAKE)
+/* Sends one message on each of a number of new endpoints. */
+UCT_PEER(askers)
 {
-    const size_t SENDERS = 3, EACH = 32, STORM = SENDERS * EACH;
-    entity &busy = open_entity(), &quiet = open_entity();
-    std::vector<endpoint *> eps;
+    entity &side   = open_entity();
+    address target = parent.read_address();
+    std::vector<endpoint *> eps(parent.read_number());
 
-    for (size_t i = 0; i < SENDERS; ++i) {
-        entity &sender = open_entity();
-
-        for (size_t j = 0; j < EACH; ++j) {
-            eps.push_back(&connect(sender, busy));
-        }
-    }
-    eps.push_back(&connect(open_entity(), quiet));
-
-    async_hold &thread = make<async_hold>();
-    WAIT_FOR(thread.is_holding);
-    for (endpoint *ep : eps) {
+    for (endpoint *&ep : eps) {
+        ep = &side.create_ep(&target);
         CHECK_STATUS(try_send(*ep, {}), UCS_ERR_NO_RESOURCE);
     }
-    thread.release();
     for (endpoint *ep : eps) {
         send(*ep, {});
     }
+    parent.barrier();
+}
 
-    /* The last to be accepted is not the one that asked last */
+/* As on a host with several NICs, at the start of a large job */
+UCT_TEST(handshake, storm_leaves_other_ifaces_their_turn, MODEL | HANDSHAKE)
+{
+    const size_t STORM = 96;
+    entity &busy = open_entity(), &quiet = open_entity();
+    async_hold &thread = make<async_hold>();
+
+    /* Returns once the requests wait in that iface's completion queue */
+    auto ask = [](entity &target, size_t index, size_t count) -> child & {
+        uint32_t cqn   = model::ud_qps().at(index).recv_cqn;
+        child &process = make<child>("askers");
+
+        process.write_address(target.get_address());
+        process.write_number(count);
+        WAIT_FOR(model::cq(cqn).produced >= count);
+        return process;
+    };
+
+    WAIT_FOR(thread.is_holding);
+    child &many = ask(busy, 0, STORM), &one = ask(quiet, 1, 1);
+
+    /* An event comes some time after its completion */
+    model::set_pace(model::pace::stepped);
+    model::run_until_idle();
+    model::set_pace(model::pace::free);
+    thread.release();
+    WAIT_FOR((busy.inbox[0].size() == STORM) && (quiet.inbox[0].size() == 1));
+
+    /* The one that asked last is accepted before most of the others */
     std::vector<nicsim_qp_info_t> qps = model::rc_qps();
-    CHECK_EQ(qps.size(), 2 * eps.size());
-    CHECK_NE(qps.back().dest_qpn, qps[STORM].qpn);
+    CHECK_EQ(qps.size(), STORM + 1);
+    for (size_t i = STORM / 2; i < STORM; ++i) {
+        CHECK_EQ(qps[i].send_cqn, qps.back().send_cqn);
+    }
+
+    for (child *process : {&many, &one}) {
+        process->barrier();
+        process->join();
+    }
 }
 
 /* As in a process that was stopped, or that the machine had no time for */

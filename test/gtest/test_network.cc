@@ -133,8 +133,10 @@ UCT_TEST(peer_death, many_times_over, MODEL)
                      UCS_ERR_ENDPOINT_TIMEOUT);
         peer.ep.destroy();
         take_log();
-        if (i == WARM_UP - 1) {
+        if ((i % WARM_UP) == WARM_UP - 1) {
             WAIT_FOR(model::rc_qps().empty());
+        }
+        if (i == WARM_UP - 1) {
             heap       = heap_bytes();
             queues     = model::counter("queue_bytes");
             registered = model::counter("registered_bytes");
@@ -144,7 +146,7 @@ UCT_TEST(peer_death, many_times_over, MODEL)
     WAIT_FOR(model::rc_qps().empty());
     CHECK_EQ(model::counter("queue_bytes"), queues);
 
-    /* Receives follow the credits of those few peers that overlap in time */
+    /* Receives follow the credits of peers that overlap: WARM_UP at most */
     CHECK_LE(model::counter("registered_bytes"), registered + (2 * UCS_MBYTE));
     CHECK_LE(heap_bytes() - heap, count * RECORDS);
 }

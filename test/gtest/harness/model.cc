@@ -127,6 +127,16 @@ nicsim_qp_info_t target_qp()
     return rc_qps().back();
 }
 
+nicsim_cq_info_t cq(uint32_t cqn)
+{
+    for (const nicsim_cq_info_t &found : cqs()) {
+        if (found.cqn == cqn) {
+            return found;
+        }
+    }
+    fail(format("the model has no completion queue %#x", cqn));
+}
+
 uint32_t handshake_qpn()
 {
     if (current().is(RC)) {

@@ -41,6 +41,8 @@ std::vector<nicsim_qp_info_t> ud_qps();
 std::vector<nicsim_cq_info_t> cqs();
 std::vector<nicsim_srq_info_t> srqs();
 
+nicsim_cq_info_t cq(uint32_t cqn);
+
 /* Of the only connection that there is. */
 nicsim_qp_info_t sender_qp();
 nicsim_qp_info_t target_qp();
