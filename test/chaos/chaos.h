@@ -60,7 +60,7 @@ enum command {
     CONNECT,  /* target, address, memory; address */
     COMPLETE, /* sender, address; 0 */
     RUN,      /* seed, count, faults; 0 */
-    VERIFY,   /* ; operations, mask of the broken links */
+    VERIFY,   /* ; operations, mask of the broken links, log */
     QUIT
 };
 

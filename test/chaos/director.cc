@@ -245,9 +245,22 @@ private:
         }
     }
 
+    std::string describe(const seat &place, const bytes &log) const
+    {
+        std::string text = format("\n  worker %td, broken links %#lx",
+                                  &place - m_seats, place.broken);
+
+        for (const fault &next : place.faults) {
+            text += format(", %s (link %lu)", fault_kinds[next.kind].name,
+                           next.link);
+        }
+        return text.append(log.begin(), log.end());
+    }
+
     void verify()
     {
-        size_t strays = 0;
+        std::string account = "these faults and logs:";
+        size_t strays       = 0;
 
         for (const seat &place : m_seats) {
             if (!place.dies) {
@@ -261,7 +274,11 @@ private:
                 m_breaks += __builtin_popcountll(place.broken);
                 strays += __builtin_popcountll(place.broken & ~place.may_break);
             }
+            account += describe(place,
+                                place.dies ? bytes() : place.process->read());
         }
+
+        note context(account);
         check_range(int64_t(strays), int64_t(m_strays), relation::le,
                     "no link to break without a cause");
     }

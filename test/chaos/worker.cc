@@ -359,11 +359,14 @@ private:
             operations += m_links[peer].verify();
             broken |= uint64_t(m_links[peer].is_broken()) << peer;
         }
+
+        std::string log = peek_log();
         for (const std::string &line : take_log()) {
             fail("unexpected log line: " + line);
         }
         m_director.write_number(operations);
         m_director.write_number(broken);
+        m_director.write(bytes(log.begin(), log.end()));
     }
 
     channel &m_director;

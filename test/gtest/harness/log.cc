@@ -75,6 +75,17 @@ std::vector<std::string> take_log(ucs_log_level_t level)
     return taken;
 }
 
+std::string peek_log()
+{
+    std::lock_guard<std::mutex> lock(lines_lock);
+    std::string text;
+
+    for (const log_line &line : lines) {
+        text += "\n    " + line.text;
+    }
+    return text;
+}
+
 std::string take_log_line(ucs_log_level_t level, where at)
 {
     std::vector<std::string> taken = take_log(level);

@@ -21,7 +21,10 @@ void excuse_next_line(bool is_excused);
 /* Remove all lines, and return those at `level` or worse. */
 std::vector<std::string> take_log(ucs_log_level_t level = UCS_LOG_LEVEL_WARN);
 
-/* The same, where there must be exactly one. */
+/* All lines, diagnostics too, as one text. They stay. */
+std::string peek_log();
+
+/* Like take_log, where there must be exactly one. */
 std::string
 take_log_line(ucs_log_level_t level = UCS_LOG_LEVEL_WARN, where at = {});
 
