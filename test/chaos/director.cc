@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <utility>
 
 namespace chaos
 {
@@ -278,6 +279,13 @@ private:
                                 place.dies ? bytes() : place.process->read());
         }
 
+        /* A read that is meant for a dead queue pair can stop its heir */
+        if (model::present()) {
+            int64_t total = model::counter("stray_errors");
+
+            m_strays += total - std::exchange(m_stray_errors, total);
+        }
+
         note context(account);
         check_range(int64_t(strays), int64_t(m_strays), relation::le,
                     "no link to break without a cause");
@@ -285,7 +293,9 @@ private:
 
     seat m_seats[WORKERS];
     random_source m_random;
-    size_t m_strays             = 0; /* links that may break, whichever */
+    size_t m_strays = 0; /* links that may break, whichever */
+    int64_t m_stray_errors =
+            model::present() ? model::counter("stray_errors") : 0;
     size_t m_rounds             = 0;
     size_t m_breaks             = 0;
     size_t m_dealt[FAULT_KINDS] = {};

@@ -38,7 +38,7 @@
     _(cqes) _(cqes_send) _(cqes_recv) _(cqes_error) \
     _(bytes) _(rnr) _(early_sends) _(ud_dropped) \
     _(duplicates) _(replayed_reads) _(replayed_atomics) _(forgotten) \
-    _(out_of_sequence) _(cuts) _(cuts_continued) _(lost_answers) \
+    _(out_of_sequence) _(stray_errors) _(cuts) _(cuts_continued) _(lost_answers) \
     _(timeouts) _(delayed_outages) \
     _(tags_matched) _(tags_unexpected) _(prefetched_bytes) \
     _(relaxed_mrs) _(overtaking_writes) \

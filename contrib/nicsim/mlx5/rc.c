@@ -188,6 +188,8 @@ transmit(qp_t *qp, int device, wqe_t *wqe, cqe_t *cqe, attempt_t *attempt)
                                  acknowledge(&arrival, path, responder_store(&arrival),
                                              attempt);
     attempt->is_passed = arrival.is_passed;
+    COUNTERS(arrival.qp)->stray_errors += (arrival.qp->state == IBV_QPS_ERR) &&
+                                          !answers_reach(qp, arrival.qp);
     return outcome;
 }
 
