@@ -471,6 +471,57 @@ UCT_TEST(resume, a_restarted_peer_ends_it_at_once, MODEL)
     CHECK_EQ(pair.traffic.finish_broken(), 1);
 }
 
+/* It takes the read for a repeat if the PSN is in its past: one time in two */
+UCT_TEST(resume, outlives_a_read_for_the_last_owner_of_its_number, MODEL | RC)
+{
+    entity_params far = entity_params(PATIENT).on(other_device());
+    model::delta errors("stray_errors");
+
+    model::set("reuse_qpn=1");
+    while (errors() == 0) {
+        restart_watchdog();
+        entity &sender = open_entity(far), &target = open_entity(far);
+        entity &gone  = open_entity(far);
+        stream &stale = open_stream(open_entity("RESUME_TIMEOUT=0"), gone);
+
+        stale.warm_up();
+        stale.ep.may_fail = true;
+        model::set("outage@0=1");
+        stale.post(shape(GET_ZCOPY, 100));
+        gone.close();
+
+        stream &traffic = open_stream(sender, target);
+        traffic.warm_up();
+        settle();
+        model::set("outage@0=0");
+        WAIT_FOR(stale.outstanding() == 0);
+
+        traffic.post(shape(AM_BCOPY, 100), 10);
+        traffic.post(shape(PUT_ZCOPY, 1000), 10);
+        traffic.finish();
+        take_log();
+        release_owned();
+    }
+}
+
+UCT_TEST(resume, a_bad_request_of_its_own_ends_it_on_both_sides, MODEL | RC)
+{
+    flap_pair pair("RESUME_TIMEOUT=1000s");
+    endpoint &ep  = pair.traffic.ep;
+    buffer &small = pair.far.alloc(8);
+    operation op(GET_ZCOPY, pair.near.alloc(8), small.remote() + UCS_MBYTE);
+
+    make_fragile(pair.traffic);
+    post(ep, op);
+    CHECK_STATUS(ep.wait_error(), UCS_ERR_CONNECTION_RESET);
+    if (ep.partner != nullptr) {
+        CHECK_STATUS(ep.partner->wait_error(), UCS_ERR_ENDPOINT_TIMEOUT);
+    } else {
+        WAIT_FOR(model::rc_qps().size() <= 1);
+    }
+    CHECK_EQ(count_lines(take_log(), "resumed"), 0);
+}
+
 UCT_TEST(resume, a_peer_that_has_it_off_declines, MODEL | RC)
 {
     flap_pair pair("RESUME_TIMEOUT=1000s", "RESUME_TIMEOUT=0");

@@ -9,7 +9,11 @@ uct_monarch_rc_qp_iface(const uct_monarch_rc_qp_t *qp)
     return ucs_derived_of(qp->conn->iface, uct_monarch_rc_iface_t);
 }
 
-/* Each of these events means that it is in the error state. */
+/*
+ * Each of these events means that it is in the error state. None is final: a
+ * bad request may have been meant for the last queue pair of this number. If
+ * it was the peer's own, the peer has failed by it, and declines to resume.
+ */
 static void uct_monarch_rc_qp_on_event(uct_monarch_listener_t *listener,
                                        enum ibv_event_type event)
 {
@@ -28,12 +32,7 @@ static void uct_monarch_rc_qp_on_event(uct_monarch_listener_t *listener,
     }
 
     uct_monarch_iface_lock(iface);
-    if (failure.is_vague) {
-        uct_monarch_conn_post_interruption(qp->conn, &failure);
-    } else {
-        uct_monarch_conn_post_failure(qp->conn, &failure);
-    }
-
+    uct_monarch_conn_post_interruption(qp->conn, &failure);
     if (event == IBV_EVENT_QP_LAST_WQE_REACHED) {
         __atomic_store_n(&qp->uses_srq, 0, __ATOMIC_RELEASE);
         uct_monarch_conn_post(qp->conn, UCT_MONARCH_CONN_EVENT_QUEUE);
