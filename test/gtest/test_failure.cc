@@ -286,6 +286,19 @@ UCT_TEST(failure, only_an_empty_put_passes_before_the_handler, ALL)
     CHECK_STATUS(uct_ep_put_short(traffic.ep.handle, nullptr, 0, 0, 0), status);
 }
 
+UCT_TEST(failure, an_empty_put_overtakes_no_pending_request, ALL)
+{
+    stream &traffic = open_fragile();
+
+    require(traffic.ep.owner, PUT_SHORT);
+    CHECK_OK(uct_ep_invalidate(traffic.ep.handle, nullptr));
+    traffic.post_or_queue(PUT_SHORT);
+    CHECK_EQ(traffic.queued(), 1);
+    CHECK_STATUS(uct_ep_put_short(traffic.ep.handle, nullptr, 0, 0, 0),
+                 UCS_ERR_NO_RESOURCE);
+    CHECK(UCS_STATUS_IS_ERR(see_failure(traffic)));
+}
+
 UCT_TEST(failure, invalidate_before_first_use, ALL)
 {
     stream &traffic = open_stream();

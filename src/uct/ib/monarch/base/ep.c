@@ -95,7 +95,8 @@ ucs_status_t
 uct_monarch_ep_put_nothing(const uct_monarch_ep_t *ep, ucs_status_t status)
 {
     return ((status == UCS_ERR_NO_RESOURCE) && (ep->conn != NULL) &&
-            uct_monarch_conn_has_stopped(ep->conn)) ?
+            uct_monarch_conn_has_stopped(ep->conn) &&
+            !uct_monarch_pending_blocks(ep)) ?
                    UCS_OK :
                    status;
 }

@@ -47,7 +47,8 @@ ucs_status_t uct_monarch_ep_get_device_ep(uct_ep_h ep, void *device_ep_p);
 
 /*
  * What a put of no bytes returns, given what its gate has said. It has nothing
- * to lose, so it need not wait to hear why its connection has stopped.
+ * to lose, so it need not wait to hear why its connection has stopped. It
+ * still waits behind pending requests.
  */
 ucs_status_t
 uct_monarch_ep_put_nothing(const uct_monarch_ep_t *ep, ucs_status_t status);
