@@ -41,9 +41,9 @@ patient=(UCX_MONARCH_RESUME_TIMEOUT=120)
 [[ -n ${MONARCH_LONG-} ]] || seconds=3 patient+=(UCX_MONARCH_TIMEOUT=100ms)
 case_limit=120
 
-# check_ucp_flap NAME CONDITION CUT MEND
+# check_ucp_flap NAME CONDITION CUT MEND [SETTING...]
 check_ucp_flap() {
-    check "UCP outlives $1" resumes job guest monarch "$2" "${patient[@]}" \
+    check "UCP outlives $1" resumes job guest monarch "$2" "${patient[@]}" "${@:5}" \
         "${pair[@]}" --outage "$seconds" --cut "$3" --mend "$4" outage
 }
 
@@ -53,14 +53,15 @@ check_mpi_flap() {
         return
     fi
     check "Open MPI outlives $1" resumes job guest monarch "$2" "${patient[@]:1}" \
-        RANK_DEVICES='rxe0:1 rxe1:1' launch mpi 2 mpi_flap 8 \
+        "${@:5}" RANK_DEVICES='rxe0:1 rxe1:1' launch mpi 2 mpi_flap 8 \
         "$3; (sleep $seconds; $4) >/dev/null 2>&1 &"
 }
 
 for program in ucp mpi; do
     "check_${program}_flap" "total loss" "$gave_up" 'netem loss 100%' netem
+    # The reply to a read would acknowledge all that came before it.
     "check_${program}_flap" "the loss of acknowledgements" "$gave_up" \
-        'lose-acks on' 'lose-acks off'
+        'lose-acks on' 'lose-acks off' UCX_RNDV_SCHEME=put_zcopy
     "check_${program}_flap" "a link that goes down" 'link_downed > 0' \
         'ip link set net0 down' "$link_up"
 done
