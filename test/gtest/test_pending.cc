@@ -5,6 +5,8 @@
 #include "harness/model.h"
 #include "harness/stream.h"
 
+#include <unistd.h>
+
 namespace
 {
 
@@ -234,6 +236,16 @@ UCT_TEST(pending, busy_when_a_send_could_go, ALL)
 
     CHECK_STATUS(make<pending_request>(done).add_to(traffic.ep), UCS_ERR_BUSY);
     CHECK_EQ(purge_pending(traffic.ep).size(), 0);
+}
+
+UCT_TEST(pending, taken_after_a_refusal_though_the_reply_has_come, TO_IFACE)
+{
+    stream &traffic = open_stream();
+
+    CHECK_STATUS(traffic.try_post(AM_BCOPY), UCS_ERR_NO_RESOURCE);
+    usleep(100000);
+    pending_request &request = queue(traffic.ep, done);
+    WAIT_FOR(request.calls == 1);
 }
 
 UCT_TEST(pending, no_send_overtakes, ALL)

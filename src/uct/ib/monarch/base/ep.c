@@ -173,7 +173,14 @@ ucs_status_t uct_monarch_ep_pending_add(uct_ep_h tl_ep, uct_pending_req_t *req,
     uct_monarch_verdict_func_t verdict = iface->conn_ops->verdict;
     uct_monarch_ep_t *ep               = uct_monarch_ep(tl_ep);
     int is_first                       = !uct_monarch_ep_has_pending(ep);
-    ucs_status_t status                = uct_monarch_ep_use(ep);
+    ucs_status_t status                = UCS_ERR_NO_RESOURCE;
+
+    /* A reply is left to progress, so that the refusal before this call holds.
+     */
+    if ((ep->status != UCS_OK) || (ep->conn == NULL) ||
+        (ep->conn->state != UCT_MONARCH_CONN_CONNECTING)) {
+        status = uct_monarch_ep_use(ep);
+    }
 
     /* After a failure, the operation itself has the status to tell. */
     if (((status != UCS_OK) && (status != UCS_ERR_NO_RESOURCE)) ||
