@@ -114,8 +114,8 @@ UCT_TEST(peer_death, before_first_use, ALL)
 UCT_TEST(peer_death, many_times_over, MODEL)
 {
     const size_t WARM_UP = 10;
-    /* What this test itself keeps of each peer */
-    const size_t RECORDS = 1024;
+    /* More than this test keeps of each peer, and less than a connection */
+    const size_t RECORDS = 512;
     const size_t count   = scaled(200);
     entity &side =
             open_entity(current().is(RC) ? "PASSIVE_PROBE_INTERVAL=10ms" :
@@ -148,7 +148,10 @@ UCT_TEST(peer_death, many_times_over, MODEL)
 
     /* Receives follow the credits of peers that overlap: WARM_UP at most */
     CHECK_LE(model::counter("registered_bytes"), registered + (2 * UCS_MBYTE));
-    CHECK_LE(heap_bytes() - heap, count * RECORDS);
+
+    /* A connection stays for as long as it repeats its disconnect */
+    WAIT_FOR(heap_bytes() - heap <=
+             int64_t((count * RECORDS) + (32 * UCS_KBYTE)));
 }
 
 /* What the default settings make the device wait, in all */
