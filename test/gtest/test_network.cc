@@ -146,8 +146,11 @@ UCT_TEST(peer_death, many_times_over, MODEL)
     WAIT_FOR(model::rc_qps().empty());
     CHECK_EQ(model::counter("queue_bytes"), queues);
 
-    /* Receives follow the credits of peers that overlap: WARM_UP at most */
-    CHECK_LE(model::counter("registered_bytes"), registered + (2 * UCS_MBYTE));
+    /*
+     * Up to WARM_UP peers overlap, each with 32 receives of 8 KiB, and the pool
+     * grows in steps. Credits that stayed promised would take 32 MiB.
+     */
+    CHECK_LE(model::counter("registered_bytes"), registered + (4 * UCS_MBYTE));
 
     /* A connection stays for as long as it repeats its disconnect */
     WAIT_FOR(heap_bytes() - heap <=
