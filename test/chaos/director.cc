@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <utility>
+#include <optional>
 
 namespace chaos
 {
@@ -51,6 +51,9 @@ public:
         note context(format("round %zu", m_rounds++));
 
         restart_watchdog();
+        if (model::present()) {
+            m_stray_errors.emplace("stray_errors");
+        }
         mend();
         deal();
         run();
@@ -280,10 +283,8 @@ private:
         }
 
         /* A read that is meant for a dead queue pair can stop its heir */
-        if (model::present()) {
-            int64_t total = model::counter("stray_errors");
-
-            m_strays += total - std::exchange(m_stray_errors, total);
+        if (m_stray_errors) {
+            m_strays += (*m_stray_errors)();
         }
 
         note context(account);
@@ -293,9 +294,8 @@ private:
 
     seat m_seats[WORKERS];
     random_source m_random;
-    size_t m_strays = 0; /* links that may break, whichever */
-    int64_t m_stray_errors =
-            model::present() ? model::counter("stray_errors") : 0;
+    std::optional<model::delta> m_stray_errors; /* of this round */
+    size_t m_strays             = 0; /* links that may break, whichever */
     size_t m_rounds             = 0;
     size_t m_breaks             = 0;
     size_t m_dealt[FAULT_KINDS] = {};
